@@ -1,0 +1,1 @@
+"""The one fit check: a fleet and a request in, a decision out. Pure, and columnar throughout."""

@@ -1,0 +1,38 @@
+"""A host takes new work only while it is online, and it and its zone are enabled."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from scheduler.engine.arrays import Bools
+from scheduler.engine.checks import Check, Match
+from scheduler.engine.fleet import Fleet
+from scheduler.model.inventory import Host
+from scheduler.model.workload import Shape
+
+
+class _Status(NamedTuple):
+    enabled: bool
+    online: bool
+    zone: str | None
+
+
+def status(fleet: Fleet, shape: Shape) -> Iterator[Check]:
+    yield Match("status", open_hosts(fleet), lambda row: _fault(fleet, _status_of(fleet.hosts[row])))
+
+
+def open_hosts(fleet: Fleet) -> Bools:
+    return fleet.hosts.facet(_status_of).where(lambda status: not _fault(fleet, status))
+
+
+def _status_of(host: Host) -> _Status:
+    return _Status(host.enabled, host.online, host.zone)
+
+
+def _fault(fleet: Fleet, status: _Status) -> str:
+    if not status.enabled:
+        return "is disabled"
+    if not status.online:
+        return "is offline"
+    if status.zone and not fleet.zones[status.zone].enabled:
+        return f"is in zone {status.zone}, which is disabled"
+    return ""

@@ -1,0 +1,21 @@
+"""What makes one host better than another. Each score maps hosts to 0..1, and more is better.
+
+A score is a function of a fleet and a shape. It returns the function that rates rows, or None where it has
+nothing to say about that shape. A host's rating may depend on inventory and on what that host holds.
+"""
+
+from scheduler.engine.scores import baremetal, devices, load
+from scheduler.engine.scores.rating import Score
+
+SCORES: dict[str, Score] = {
+    "smallest_machine": baremetal.smallest_machine,
+    "headroom": load.headroom,
+    "even_use": load.even_use,
+    "low_load": load.low_load,
+    "few_workloads": load.few_workloads,
+    "tight_fit": load.tight_fit,
+    "in_use": load.in_use,
+    "spare_devices": devices.spare_devices,
+    "device_fit": devices.device_fit,
+    "devices_usable": devices.devices_usable,
+}

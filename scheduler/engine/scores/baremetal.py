@@ -1,0 +1,27 @@
+"""The score of bare metal, under every policy."""
+
+from scheduler.engine.arrays import Floats
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.hosts import HostTable
+from scheduler.engine.scores.rating import Rating
+from scheduler.model.inventory import Host
+from scheduler.model.units import Amount
+from scheduler.model.workload import Shape
+
+
+def smallest_machine(fleet: Fleet, shape: Shape) -> Rating | None:
+    """By CPUs, then memory, then devices. What the tenant does not use, nobody else can."""
+    if shape.host_type != "baremetal":
+        return None
+    smallness = fleet.hosts.derived(_smallness)
+    return lambda rows: smallness[rows]
+
+
+def _size(host: Host) -> tuple[Amount, int, int] | None:
+    return (host.cpus, host.memory_mib, len(host.devices)) if host.type == "baremetal" else None
+
+
+def _smallness(hosts: HostTable) -> Floats:
+    sizes = hosts.facet(_size)
+    rank_of = {size: rank for rank, size in enumerate(sorted(filter(None, sizes.values)))}
+    return sizes.measure(lambda size: 1 - rank_of[size] / len(rank_of) if size else 0)

@@ -1,0 +1,64 @@
+"""Scores of how full a host's CPUs and memory are."""
+
+import numpy as np
+
+from scheduler.engine.arrays import Floats, Rows
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.hosts import HostTable
+from scheduler.engine.resources import CPUS, MEMORY, Resource
+from scheduler.engine.scores.rating import Rating, for_shared_hosts
+from scheduler.model.workload import Shape
+
+
+def free_fraction(fleet: Fleet, resource: Resource, shape: Shape | None) -> Rating:
+    """The fraction of each host that is free, after it has taken the shape if one is given."""
+    offered = fleet.hosts.column(resource.offered)
+    divisor = fleet.hosts.derived(_divisor, resource)
+    wanted = resource.wanted(shape) if shape else 0
+    return lambda rows: np.maximum(offered[rows] - fleet.booked(resource, rows) - wanted, 0) / divisor[rows]
+
+
+def _divisor(hosts: HostTable, resource: Resource) -> Floats:
+    return np.maximum(hosts.column(resource.offered), 1).astype(np.float64)
+
+
+def _mean_free(fleet: Fleet, shape: Shape | None) -> Rating:
+    cpus, memory = free_fraction(fleet, CPUS, shape), free_fraction(fleet, MEMORY, shape)
+    return lambda rows: (cpus(rows) + memory(rows)) / 2
+
+
+@for_shared_hosts
+def headroom(fleet: Fleet, shape: Shape) -> Rating:
+    return _mean_free(fleet, shape)
+
+
+@for_shared_hosts
+def low_load(fleet: Fleet, shape: Shape) -> Rating:
+    """Looks at the host before placement, so that a small empty host beats a large one that is in use."""
+    return _mean_free(fleet, None)
+
+
+@for_shared_hosts
+def tight_fit(fleet: Fleet, shape: Shape) -> Rating:
+    free = _mean_free(fleet, shape)
+    return lambda rows: 1 - free(rows)
+
+
+@for_shared_hosts
+def even_use(fleet: Fleet, shape: Shape) -> Rating:
+    """A host that runs out of one resource strands the other."""
+    cpus, memory = free_fraction(fleet, CPUS, shape), free_fraction(fleet, MEMORY, shape)
+    return lambda rows: 1 - np.abs(cpus(rows) - memory(rows))
+
+
+@for_shared_hosts
+def few_workloads(fleet: Fleet, shape: Shape) -> Rating:
+    return lambda rows: 1 / (1 + fleet.workload_count(rows))
+
+
+@for_shared_hosts
+def in_use(fleet: Fleet, shape: Shape) -> Rating:
+    def rate(rows: Rows) -> Floats:
+        return (fleet.workload_count(rows) > 0).astype(np.float64)
+
+    return rate

@@ -1,0 +1,180 @@
+"""Decisions in words that an operator can act on."""
+
+from collections.abc import Iterator, Sequence
+
+from scheduler.model.decision import Assignment, Choice, Decision, Refusal, ScoredHost, Verdict
+from scheduler.model.request import PlacementRequest
+from scheduler.model.shortfall import NearMiss, Reason, Shortfall, Unit
+from scheduler.model.units import Amount, format_mib, from_milli, plural, to_milli
+from scheduler.model.workload import Shape
+
+# Each completes "3 hosts ...": what a mismatch under the rule means, and what a shortage does.
+_MISMATCHES = {
+    "status": "disabled, offline or in a disabled zone",
+    "host_type": "of another type",
+    "zone": "in another zone",
+    "hosts": "not among those named",
+    "arch": "of another architecture",
+    "devices": "without a suitable device",
+}
+_SHORTAGES = {
+    "cpus": "short of CPUs",
+    "memory": "short of memory",
+    "devices": "short of free devices",
+    "occupied": "already occupied",
+}
+
+
+def refusal_message(request: PlacementRequest, refusal: Refusal) -> str:
+    """One line, for an error reply."""
+    requested = sum(entry.count for entry in request.workloads)
+    opening = f"no host can take {refusal.workload}"
+    if requested > 1:
+        opening = f"only {refusal.fits:,} of {requested:,} workloads fit; {opening}"
+    if not refusal.near_misses:
+        return f"{opening}: the inventory has no hosts"
+    nearest = refusal.near_misses[0]
+    reasons = ", ".join(_reason(reason) for reason in refusal.reasons)
+    return f"{opening}: {reasons}. Nearest miss: {nearest.host} {_lacks(nearest.shortfalls)}"
+
+
+def tell_decision(request: PlacementRequest, decision: Decision) -> list[str]:
+    shapes = {id: entry for entry, ids in request.entries() for id in ids}
+    lines = [_headline(request, decision, len(shapes))]
+    if decision.repacked:
+        lines.append(f"Under {request.policy} a workload was left without room, so the request was packed tightly.")
+    assignments = {assignment.id: assignment for assignment in decision.workloads}
+    for choice in decision.choices:
+        lines += ["", *_tell_choice(choice, shapes[choice.workload], assignments[choice.workload])]
+    if untold := len(decision.workloads) - len(decision.choices):
+        lines += ["", f"For the other {plural(untold, 'workload')}, ask about a host and a workload."]
+    if decision.refusal:
+        lines += ["", *_tell_refusal(decision.refusal, shapes[decision.refusal.workload])]
+    return lines
+
+
+def tell_verdict(verdict: Verdict) -> list[str]:
+    host, workload, choice = verdict.host, verdict.workload, verdict.choice
+    if not verdict.scored or not choice:
+        return [f"{host} could not take {workload}:", *_tell_shortfalls(verdict.shortfalls, "  ")]
+    winner = choice.winner
+    if winner.host == host:
+        return [f"{host} was chosen for {workload}.", *_score_table(choice, [winner])]
+    lost = "scored higher" if winner.score != verdict.scored.score else "scored the same and has the lower id"
+    return [f"{host} could take {workload}, but {winner.host} {lost}.", *_score_table(choice, [winner, verdict.scored])]
+
+
+def _headline(request: PlacementRequest, decision: Decision, requested: int) -> str:
+    name = f"Dry run {request.id}" if request.dry_run else request.id
+    policy = f"under the {request.policy} policy"
+    if not decision.refusal:
+        return f"{name}: placed {plural(requested, 'workload')} {policy}."
+    if decision.workloads:
+        return f"{name}: placed {len(decision.workloads):,} of {plural(requested, 'workload')} {policy}."
+    fits = f" Only {decision.refusal.fits:,} of its {requested:,} workloads would fit." if requested > 1 else ""
+    return f"{name}: refused, and nothing is held.{fits}"
+
+
+def _tell_choice(choice: Choice, shape: Shape, assignment: Assignment) -> Iterator[str]:
+    rivals = "the only host that fitted"
+    if choice.candidates > 1:
+        rivals = f"the best of {choice.candidates:,} hosts that fitted"
+    yield f"{choice.workload} ({_size(shape)}) went to {choice.winner.host}, {rivals}."
+    if assignment.devices:
+        uses = (use.id if use.share == 1 else f"{use.share} of {use.id}" for use in assignment.devices)
+        yield f"  It has {', '.join(uses)}."
+    yield from _score_table(choice, [choice.winner, *choice.runners_up])
+    if choice.runners_up and choice.runners_up[0].score == choice.winner.score:
+        yield "  Of equal scores, the lowest host id wins."
+
+
+def _score_table(choice: Choice, hosts: Sequence[ScoredHost]) -> Iterator[str]:
+    rows = [["score", "weight", *(each.host for each in hosts)]]
+    for name, weight in choice.weights.items():
+        rows.append([name, f"{weight:g}", *(f"{each.parts[name]:.3f}" for each in hosts)])
+    rows.append(["weighted mean", "", *(f"{each.score:.3f}" for each in hosts)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        figures = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
+        yield f"  {name.ljust(widths[0])}  {'  '.join(figures)}"
+
+
+def _tell_refusal(refusal: Refusal, shape: Shape) -> Iterator[str]:
+    if not refusal.near_misses:
+        yield f"No host could take {refusal.workload}: the inventory has no hosts."
+        return
+    counting = ", counting the request's own workloads that went first" if refusal.fits else ""
+    yield f"No host could take {refusal.workload} ({_size(shape)}){counting}:"
+    for reason in refusal.reasons:
+        yield f"  {reason.rule}: {_reason(reason)}"
+    yield ""
+    yield "Nearest misses:"
+    for miss in refusal.near_misses:
+        yield f"  {miss.host}"
+        yield from _tell_shortfalls(miss.shortfalls, "    ")
+    yield ""
+    yield _advice(refusal.near_misses[0])
+
+
+def _tell_shortfalls(shortfalls: Sequence[Shortfall], indent: str) -> Iterator[str]:
+    for shortfall in shortfalls:
+        yield f"{indent}{shortfall.rule}: {_shortfall(shortfall)}"
+        if shortfall.total is not None:
+            yield f"{indent}  {_arithmetic(shortfall)}"
+
+
+def _reason(reason: Reason) -> str:
+    kinds = (
+        (reason.short, _SHORTAGES.get(reason.rule, f"short of {reason.rule}")),
+        (reason.hosts - reason.short, _MISMATCHES.get(reason.rule, f"ruled out by {reason.rule}")),
+    )
+    return " and ".join(f"{plural(hosts, 'host')} {phrase}" for hosts, phrase in kinds if hosts)
+
+
+def _shortfall(shortfall: Shortfall) -> str:
+    if shortfall.wanted is None:
+        return shortfall.detail or "does not match"
+    wanted = " ".join(filter(None, [_amount(shortfall.unit, shortfall.wanted), shortfall.detail]))
+    return f"wanted {wanted}, free {_amount(shortfall.unit, shortfall.free or 0)}"
+
+
+def _lacks(shortfalls: Sequence[Shortfall]) -> str:
+    return " and ".join(
+        _shortfall(each) if each.wanted is None else f"is short of {each.rule} ({_shortfall(each)})"
+        for each in shortfalls
+    )
+
+
+def _arithmetic(shortfall: Shortfall) -> str:
+    def shown(field: str) -> str:
+        return _amount(shortfall.unit, getattr(shortfall, field))
+
+    return (
+        f"total {shown('total')} (ratio {shortfall.ratio}, after {shown('reserved')} reserved)"
+        f" - held {shown('held')} - used {shown('used')} - pending {shown('pending')}"
+    )
+
+
+def _advice(miss: NearMiss) -> str:
+    if any(shortfall.wanted is None for shortfall in miss.shortfalls):
+        return f"Freeing room would not help: no host is of the right kind. {miss.host} {_lacks(miss.shortfalls)}."
+    needs = []
+    for shortfall in miss.shortfalls:
+        lack = from_milli(to_milli(shortfall.wanted or 0) - to_milli(shortfall.free or 0))
+        what = shortfall.detail or (f"of {shortfall.rule}" if shortfall.unit == "mib" else "")
+        needs.append(f"{_amount(shortfall.unit, lack)} {what}".strip())
+    return f"It would fit on {miss.host} with another {' and '.join(needs)}."
+
+
+def _amount(unit: Unit | None, amount: Amount) -> str:
+    if unit == "mib":
+        return format_mib(amount) if amount else "0"
+    return plural(amount, "CPU") if unit == "cpus" and amount else f"{amount:,}"
+
+
+def _size(shape: Shape) -> str:
+    parts = [plural(shape.cpus, "CPU"), format_mib(shape.memory_mib)]
+    for device in shape.devices:
+        part = format_mib(device.memory_mib) if device.memory_mib else device.share
+        parts.append(f"{part} of a {device.type}" if part else f"{device.count} {device.type}")
+    return ", ".join(parts)

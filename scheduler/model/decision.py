@@ -1,0 +1,70 @@
+"""What the engine decided, and why."""
+
+from collections.abc import Mapping
+from typing import Literal
+
+from scheduler.model.record import Record
+from scheduler.model.shortfall import NearMiss, Reason, Shortfall
+from scheduler.model.workload import DeviceUse
+
+Weights = Mapping[str, float]
+"""A policy: how much each score counts, by name."""
+
+Outcome = Literal["placed", "partial", "refused"]
+
+
+class Assignment(Record, frozen=True, kw_only=True):
+    id: str
+    host: str
+    devices: tuple[DeviceUse, ...] = ()
+
+
+class ScoredHost(Record, frozen=True, kw_only=True):
+    host: str
+    score: float
+    parts: dict[str, float]
+    """Each score from 0 to 1, before weighting."""
+
+
+class Choice(Record, frozen=True, kw_only=True):
+    """How one workload's host won."""
+
+    workload: str
+    candidates: int
+    weights: dict[str, float]
+    winner: ScoredHost
+    runners_up: tuple[ScoredHost, ...]
+
+
+class Refusal(Record, frozen=True, kw_only=True):
+    """Why the first workload that found no host found none."""
+
+    workload: str
+    fits: int
+    reasons: tuple[Reason, ...]
+    near_misses: tuple[NearMiss, ...]
+
+
+class Decision(Record, frozen=True, kw_only=True):
+    workloads: tuple[Assignment, ...] = ()
+    unplaced: tuple[str, ...] = ()
+    choices: tuple[Choice, ...] = ()
+    refusal: Refusal | None = None
+    repacked: bool = False
+    """The policy's own order left a workload without room, and packing tightly found room for all."""
+
+    @property
+    def outcome(self) -> Outcome:
+        if not self.workloads:
+            return "refused"
+        return "partial" if self.unplaced else "placed"
+
+
+class Verdict(Record, frozen=True, kw_only=True):
+    """How one host stood when one workload's turn came: short of something, or scored."""
+
+    workload: str
+    host: str
+    shortfalls: tuple[Shortfall, ...]
+    scored: ScoredHost | None
+    choice: Choice | None

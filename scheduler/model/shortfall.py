@@ -1,0 +1,49 @@
+"""Why a host was turned away, as data. The words come last, in `scheduler.engine.words`."""
+
+from typing import Literal
+
+from scheduler.model.record import Record
+from scheduler.model.units import Amount
+
+Unit = Literal["cpus", "mib", "count"]
+
+
+class Usage(Record, frozen=True, kw_only=True):
+    """One resource of one host: total = (physical - reserved) * ratio; free = total - held - used - pending."""
+
+    total: Amount
+    ratio: Amount
+    reserved: Amount
+    held: Amount
+    used: Amount
+    pending: Amount
+    free: Amount
+
+
+class Shortfall(Record, frozen=True, kw_only=True):
+    """A shortage if it has `wanted` and `free`; otherwise a mismatch, which freeing room would not cure."""
+
+    rule: str
+    detail: str | None = None
+    """Of a shortage, what is counted. Of a mismatch, what is wrong."""
+    unit: Unit | None = None
+    wanted: Amount | None = None
+    free: Amount | None = None
+    total: Amount | None = None
+    ratio: Amount | None = None
+    reserved: Amount | None = None
+    held: Amount | None = None
+    used: Amount | None = None
+    pending: Amount | None = None
+
+
+class Reason(Record, frozen=True, kw_only=True):
+    rule: str
+    hosts: int
+    short: int
+    """How many of these hosts lack only quantity."""
+
+
+class NearMiss(Record, frozen=True, kw_only=True):
+    host: str
+    shortfalls: tuple[Shortfall, ...]
