@@ -1,0 +1,90 @@
+"""A CSV of hosts: with our field names as columns, or in the form of the openb trace."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, get_args
+
+from scheduler.files.document import Document
+from scheduler.files.row import Row
+from scheduler.files.table import find_header, read_rows
+from scheduler.files.text import TextFile
+from scheduler.model import limits
+from scheduler.model.inventory import HostType
+from scheduler.model.units import from_milli
+
+
+def _host_type(row: Row, column: str) -> str:
+    type = row.text(column).lower()
+    if type not in get_args(HostType):
+        raise row.error(column, f"must be one of {', '.join(get_args(HostType))}")
+    return type
+
+
+_cpus = partial(Row.amount, most=limits.CPUS)
+_ratio = partial(Row.amount, most=limits.RATIO)
+
+_FIELDS: dict[str, Callable[[Row, str], Any]] = {
+    "id": Row.text,
+    "name": Row.text,
+    "zone": Row.text,
+    "type": _host_type,
+    "enabled": Row.truth,
+    "online": Row.truth,
+    "arch": Row.text,
+    "cpus": _cpus,
+    "memory_mib": Row.mib,
+    "cpu_ratio": _ratio,
+    "memory_ratio": _ratio,
+    "reserved_cpus": _cpus,
+    "reserved_memory_mib": Row.mib,
+    "held_cpus": _cpus,
+    "held_memory_mib": Row.mib,
+    "tags": Row.names,
+    "labels": Row.pairs,
+}
+_GPU_FIELDS: dict[str, Callable[[Row, str], Any]] = {
+    "gpu_model": Row.text,
+    "gpu_memory_mib": Row.mib,
+    "gpu_shared": Row.truth,
+}
+_OUR_COLUMNS = (*_FIELDS, "gpus", *_GPU_FIELDS)
+_TRACE_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu", "model")
+HOST_COLUMNS = (*_OUR_COLUMNS, *_TRACE_COLUMNS)
+
+
+def parse_hosts(file: TextFile) -> Document:
+    header = find_header(file, HOST_COLUMNS)
+    if not header:
+        raise file.error("has no header row that names columns such as id, cpus and memory_mib")
+    if {"sn", "cpu_milli"} & set(header.columns) and not {"id", "cpus"} & set(header.columns):
+        rows = read_rows(file, header, known=_TRACE_COLUMNS, required=("sn", "cpu_milli", "memory_mib"))
+        hosts = [_trace_host(row) for row in rows]
+    else:
+        rows = read_rows(file, header, known=_OUR_COLUMNS, required=("id", "cpus", "memory_mib"))
+        hosts = [_our_host(row) for row in rows]
+    return Document(file, {"hosts": hosts}, {f"hosts[{index}]": row.line for index, row in enumerate(rows)})
+
+
+def _our_host(row: Row) -> dict[str, Any]:
+    host = {column: read(row, column) for column, read in _FIELDS.items() if column in row.cells}
+    gpu = {column: read(row, column) for column, read in _GPU_FIELDS.items() if column in row.cells}
+    if "gpus" not in row.cells and any(gpu.values()):
+        raise row.error("gpus", "is empty, but the row describes a GPU")
+    return host | _gpus(row, "gpus", {column.removeprefix("gpu_"): value for column, value in gpu.items()})
+
+
+def _trace_host(row: Row) -> dict[str, Any]:
+    model = {"model": row.text("model")} if "model" in row.cells else {}
+    if model and "gpu" not in row.cells:
+        raise row.error("gpu", "is empty, but the row names a model")
+    return {
+        "id": row.text("sn"),
+        "cpus": from_milli(row.whole("cpu_milli", limits.CPUS * 1000)),
+        "memory_mib": row.mib("memory_mib"),
+        **_gpus(row, "gpu", {**model, "shared": True}),
+    }
+
+
+def _gpus(row: Row, column: str, fields: dict[str, Any]) -> dict[str, Any]:
+    count = row.whole(column, limits.DEVICES_PER_HOST) if column in row.cells else 0
+    return {"devices": [{"id": f"gpu{index}", "type": "gpu", **fields} for index in range(count)]} if count else {}

@@ -1,0 +1,50 @@
+"""Numbers and truth values as people write them. Each function raises ValueError rather than guess."""
+
+import re
+from decimal import Decimal
+
+from scheduler.model.units import Amount
+
+_TRUTHS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(("false", "no", "n", "off", "0"), False)
+_ONE_MARK_THEN_THREE_DIGITS = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_PLAIN = re.compile(r"(?P<whole>[0-9]*)(?:[.,](?P<fraction>[0-9]+))?")
+_GROUPED = re.compile(
+    r"(?P<whole>[1-9][0-9]{0,2}(?P<mark>[.,' \u00a0\u202f\u2019])[0-9]{3}(?:(?P=mark)[0-9]{3})*)"
+    r"(?:(?!(?P=mark))[.,](?P<fraction>[0-9]+))?"
+)
+
+
+def parse_truth(text: str) -> bool:
+    if text.lower() not in _TRUTHS:
+        raise ValueError(f"{text!r} is neither true nor false")
+    return _TRUTHS[text.lower()]
+
+
+def parse_number(text: str, *, whole: bool, decimal_point: bool) -> Amount:
+    """A number from a spreadsheet. `decimal_point` says that its locale is known to write a half as 0.5."""
+    digits = text.removeprefix("+")
+    if unclear := _ONE_MARK_THEN_THREE_DIGITS.fullmatch(digits):
+        if not decimal_point or unclear[1] != ("," if whole else "."):
+            thousands = digits.replace(unclear[1], "")
+            raise ValueError(
+                f"in {text!r} the {unclear[1]!r} may mark thousands or decimals; "
+                f"write {thousands}{'' if whole else f' or {digits}0'}"
+            )
+        digits = digits.replace(",", "")
+    match = _PLAIN.fullmatch(digits) or _GROUPED.fullmatch(digits)
+    if not match or not digits:
+        raise ValueError(f"{text!r} {_what_is_wrong(text)}")
+    number = Decimal(f"0{re.sub('[^0-9]', '', match['whole'])}.{match['fraction'] or 0}")
+    if number == int(number):
+        return int(number)
+    if whole:
+        raise ValueError(f"{text!r} is not a whole number")
+    return float(number)
+
+
+def _what_is_wrong(text: str) -> str:
+    if re.fullmatch(r"[-\u2212][0-9.,]+", text):
+        return "is negative"
+    if re.fullmatch(r"[0-9.,]+[eE][-+]?[0-9]+", text):
+        return "has an exponent, so a spreadsheet may have rounded it; write all its digits"
+    return "is not a number"
