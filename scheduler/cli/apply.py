@@ -1,0 +1,59 @@
+"""`scheduler apply`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from scheduler.cli.output import print_json, print_table, progress
+from scheduler.cli.service import read_pages, with_client
+from scheduler.model.errors import InvalidError
+
+if TYPE_CHECKING:
+    from scheduler.client import Client
+
+_COUNTS = ("CREATED", "UPDATED", "REMOVED", "UNCHANGED")
+
+
+@click.command()
+@click.argument("path", metavar="FILE")
+@click.option("--replace", is_flag=True, help="Also remove what the file does not list; for a CSV, hosts only.")
+@with_client
+def apply(client: Client, path: str, replace: bool, as_json: bool) -> None:
+    """Load inventory from JSON, YAML or a CSV of hosts.
+
+    All of FILE is applied, or none of it. FILE may be - for standard input.
+    """
+    from scheduler.files.formats import is_csv, parse_inventory
+    from scheduler.files.hosts_csv import parse_hosts
+    from scheduler.files.text import read_text
+
+    file = read_text(path)
+    hosts_only = is_csv(file)
+    with progress("Applying"):
+        document = parse_hosts(file) if hosts_only else parse_inventory(file)
+        inventory = _with_missing_zones(client, document.content) if hosts_only else document.content
+        try:
+            if replace:
+                tally = client.replace(inventory, only=["hosts"] if hosts_only else None)
+            else:
+                tally = client.apply(inventory)
+        except InvalidError as error:
+            # A zone that we added stands on no line, and what is wrong with it is wrong with its hosts too.
+            of_hosts = {path: problem for path, problem in error.errors.items() if path.startswith("hosts")}
+            raise document.located(of_hosts if hosts_only and of_hosts else error.errors) from None
+    if as_json:
+        print_json(tally)
+    else:
+        rows = [
+            (name, each["created"], each["updated"], each["removed"], each["unchanged"]) for name, each in tally.items()
+        ]
+        print_table(("COLLECTION", *_COUNTS), rows, right=_COUNTS)
+
+
+def _with_missing_zones(client: Client, inventory: dict[str, Any]) -> dict[str, Any]:
+    """A CSV has no place to declare zones. Listing one that exists would reset its fields."""
+    named = {host["zone"] for host in inventory["hosts"] if "zone" in host}
+    existing = {zone["id"] for zone in read_pages(client.zones)["items"]} if named else set()
+    return {**inventory, "zones": [{"id": id} for id in sorted(named - existing)]}

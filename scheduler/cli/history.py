@@ -1,0 +1,55 @@
+"""`scheduler history`."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from scheduler.cli.display import note_if_partial, to_the_second
+from scheduler.cli.output import print_json, print_table
+from scheduler.cli.parsers import parse_moment
+from scheduler.cli.service import read_pages, with_client
+from scheduler.model.units import format_mib
+
+if TYPE_CHECKING:
+    from scheduler.client import Client, HistoryItem
+
+_FIGURES = ("PLACED", "CPUS", "MEMORY")
+_HOSTS_SHOWN = 2
+
+
+@click.command()
+@click.option("--since", type=parse_moment, metavar="WHEN", help="An age such as 2h, or a time (UTC by default).")
+@click.option("--until", type=parse_moment, metavar="WHEN", help="Likewise.")
+@click.option("--outcome", type=click.Choice(["placed", "partial", "refused"]))
+@click.option("--dry-run/--no-dry-run", default=None, help="Only dry runs, or none of them.")
+@click.option("--project", metavar="NAME", help="Requests with a workload of this project.")
+@click.option("--host", metavar="ID", help="Decisions that chose this host.")
+@click.option("--workload", metavar="ID", help="Decisions about this workload.")
+@click.option("--limit", type=click.IntRange(0), metavar="N", default=20, show_default=True, help="At most N.")
+@click.option("--offset", type=click.IntRange(0), metavar="N", default=0, help="Skip the newest N.")
+@with_client
+def history(client: Client, limit: int, offset: int, as_json: bool, **filters: Any) -> None:
+    """List decisions, newest first."""
+    page = read_pages(partial(client.history, **filters), limit=limit, offset=offset)
+    if as_json:
+        print_json(page)
+        return
+    if page["items"]:
+        print_table(("ID", "TIME", "OUTCOME", *_FIGURES, "HOSTS OR RULE"), map(_row, page["items"]), right=_FIGURES)
+    note_if_partial(page, "decisions")
+
+
+def _row(item: HistoryItem) -> tuple[object, ...]:
+    hosts = ", ".join(item["hosts"][:_HOSTS_SHOWN]) + (" and more" if item["hosts"][_HOSTS_SHOWN:] else "")
+    return (
+        item["id"],
+        to_the_second(item["at"]),
+        item["outcome"] + (" (dry)" if item["dry_run"] else ""),
+        f"{item['placed']}/{item['requested']}",
+        item["cpus"],
+        format_mib(item["memory_mib"]),
+        "; ".join(filter(None, [hosts, item["rule"]])),
+    )

@@ -1,0 +1,80 @@
+"""The `scheduler` command: finds the subcommand, and turns every failure into one line and a status."""
+
+import io
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from scheduler import __version__
+from scheduler.cli.output import printable
+from scheduler.model.errors import InvalidError, SchedulerError
+from scheduler.model.hints import did_you_mean
+
+# Each is the name of a module in this package, and of the command in it.
+COMMANDS = (
+    "serve",
+    "apply",
+    "export",
+    "hosts",
+    "place",
+    "confirm",
+    "release",
+    "history",
+    "explain",
+    "replay",
+    "simulate",
+)
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in COMMANDS:
+            raise click.UsageError(f"there is no command {name!r}{did_you_mean(name, COMMANDS)}")
+        command: click.Command = getattr(import_module(f"scheduler.cli.{name}"), name)
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, message="scheduler %(version)s")
+def _scheduler() -> None:
+    """Decides where workloads run, and keeps the books of what it has promised."""
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        sys.exit(_scheduler.main(arguments, "scheduler", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(2)
+    except click.ClickException as error:
+        message = " ".join(error.format_message().splitlines())
+        _fail(message[0].lower() + message[1:], error.exit_code)
+    except SchedulerError as error:
+        _fail(error.message, 2 if isinstance(error, InvalidError) else 1)
+    except (click.Abort, KeyboardInterrupt):
+        sys.exit(_INTERRUPTED)
+    except OSError as error:
+        _discard_unwritable_output()
+        _fail(": ".join(str(part) for part in (error.filename, error.strerror or error) if part), 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"error: {printable(message)}", err=True)
+    sys.exit(status)
+
+
+def _discard_unwritable_output() -> None:
+    """Or Python would try it again as it exits, and report that too."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

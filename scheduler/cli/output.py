@@ -1,0 +1,83 @@
+"""All that commands print. Users' text stays text: neither markup nor escapes in it have any effect."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
+
+# Control characters, line separators, and the marks that make a terminal reorder a line.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Rich takes about a second to lay out this many rows.
+_MOST_RICH_ROWS = 1000
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def print_lines(*lines: str) -> None:
+    click.echo("\n".join(map(printable, lines)))
+
+
+def print_note(line: str) -> None:
+    """On stderr, so that a table that is piped holds only its rows."""
+    click.echo(printable(line), err=True)
+
+
+def print_json(document: object) -> None:
+    import msgspec
+
+    # The standard encoder escapes all but ASCII, and is slow only when it indents.
+    click.echo(msgspec.json.format(json.dumps(document), indent=2))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()) -> None:
+    """No cell is ever cut short: on a terminal it folds, and in a pipe each row is one line."""
+    cells = [["-" if cell in (None, "") else printable(str(cell)) for cell in row] for row in rows]
+    if sys.stdout.isatty() and len(cells) <= _MOST_RICH_ROWS:
+        _print_fitted(headings, cells, right)
+    else:
+        _print_padded(headings, cells, right)
+
+
+@contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[[], None]]:
+    """A bar on stderr, if that is a terminal. Yields the function that counts one step."""
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=total)
+        yield lambda: bar.advance(task)
+
+
+def _print_fitted(headings: Sequence[str], cells: Sequence[Sequence[str]], right: Collection[str]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        table.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
+    for row in cells:
+        table.add_row(*map(Text, row))
+    Console().print(table)
+
+
+def _print_padded(headings: Sequence[str], cells: Sequence[Sequence[str]], right: Collection[str]) -> None:
+    from rich.cells import cell_len
+
+    widths = [max(map(cell_len, column)) for column in zip(headings, *cells, strict=True)]
+
+    def padded(cell: str, heading: str, width: int) -> str:
+        padding = " " * (width - cell_len(cell))
+        return padding + cell if heading in right else cell + padding
+
+    print_lines(*("  ".join(map(padded, row, headings, widths)).rstrip() for row in (headings, *cells)))

@@ -1,0 +1,34 @@
+"""The values of flags. Click reports a ValueError under the flag's name."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_NUMBER = r"[0-9]{1,12}(?:\.[0-9]+)?|\.[0-9]+"
+_SPAN = re.compile(rf"({_NUMBER})([smhdw])")
+
+
+def parse_amount(text: str) -> float:
+    if not re.fullmatch(_NUMBER, text):
+        raise ValueError(f"{text!r} is not a number such as 4 or 0.5")
+    return int(text) if text.isdigit() else float(text)
+
+
+def parse_seconds(text: str) -> float:
+    """`90`, `10m` or `1h30m`."""
+    if re.fullmatch(_NUMBER, text):
+        return parse_amount(text)
+    if not text or _SPAN.sub("", text):
+        raise ValueError(f"{text!r} is not a length of time such as 90s, 10m or 1h30m")
+    return sum(parse_amount(number) * _SECONDS_PER_UNIT[unit] for number, unit in _SPAN.findall(text))
+
+
+def parse_moment(text: str) -> datetime:
+    """`2h` for two hours ago, or ISO 8601, which is UTC unless it says otherwise."""
+    try:
+        if _SPAN.match(text):
+            return datetime.now(UTC) - timedelta(seconds=parse_seconds(text))
+        moment = datetime.fromisoformat(text)
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text!r} is neither an age such as 2h nor a time such as 2026-01-05T10:30Z") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
