@@ -46,7 +46,14 @@ def _install(requirements: str) -> None:
             return
         print(f"Installing etc/{requirements} into {VENV} ...", file=sys.stderr)
         if not _is_installed("venv"):
-            _step("create .venv (on Debian, install python3-venv)", sys.executable, "-m", "venv", "--clear", VENV)
+            _step(
+                "create .venv (on Debian, install python3-venv)",
+                sys.executable,
+                "-m",
+                "venv",
+                "--clear",
+                VENV,
+            )
             _step("link the checkout into .venv", PYTHON, "-c", LINK_CHECKOUT, ROOT)
             _stamp("venv")
         _step("install the dependencies", PYTHON, "-m", "pip", "install", "-r", ROOT / "etc" / requirements)

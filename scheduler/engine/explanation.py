@@ -66,8 +66,7 @@ def explain_refusal(ranking: Ranking, workload_id: str, turned_down: Mapping[int
         within_reach = np.flatnonzero(distance <= np.partition(distance, NEAR_MISSES)[NEAR_MISSES])
     nearest = within_reach[distance[within_reach].argsort(kind="stable")[:NEAR_MISSES]]
     near_misses = tuple(
-        NearMiss(host=ranking.fleet.hosts.ids[row], shortfalls=shortfalls_of(ranking, row))
-        for row in nearest.tolist()
+        NearMiss(host=ranking.fleet.hosts.ids[row], shortfalls=shortfalls_of(ranking, row)) for row in nearest.tolist()
     )
     return Refusal(workload=workload_id, fits=0, reasons=reasons, near_misses=near_misses)
 

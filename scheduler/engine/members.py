@@ -34,9 +34,7 @@ class Members(Generic[M]):
         self.starts: Ints = np.cumsum(self.counts) - self.counts
         self.owners: Ints = np.repeat(np.arange(len(hosts)), self.counts)
         self.distinct: Sequence[M] = list(code_of)
-        self.codes: Ints = np.array(codes, np.int64)[
-            spans((np.cumsum(lengths) - lengths)[profiles.codes], self.counts)
-        ]
+        self.codes: Ints = np.array(codes, np.int64)[spans((np.cumsum(lengths) - lengths)[profiles.codes], self.counts)]
 
     def __len__(self) -> int:
         return len(self.codes)

@@ -70,7 +70,7 @@ class Ranking:
     def copies(self) -> Ints:
         """About how many of the shape each host could take. Parts of devices count one device only."""
         limits = [supply.copies(EVERY_HOST) for supply in self.supplies]
-        return np.minimum.reduce([self.suits * 2**31, *limits])  # type: ignore[no-any-return]
+        return np.minimum.reduce([self.suits * 2**31, *limits])
 
     def pick(self, row: int) -> Mapping[str, Any] | Shortfall:
         fields: dict[str, Any] = {}

@@ -61,7 +61,10 @@ def tell_verdict(verdict: Verdict) -> list[str]:
     if winner.host == host:
         return [f"{host} was chosen for {workload}.", *_score_table(choice, [winner])]
     lost = "scored higher" if winner.score != verdict.scored.score else "scored the same and has the lower id"
-    return [f"{host} could take {workload}, but {winner.host} {lost}.", *_score_table(choice, [winner, verdict.scored])]
+    return [
+        f"{host} could take {workload}, but {winner.host} {lost}.",
+        *_score_table(choice, [winner, verdict.scored]),
+    ]
 
 
 def _headline(request: PlacementRequest, decision: Decision, requested: int) -> str:
@@ -113,7 +116,7 @@ def _tell_refusal(refusal: Refusal, shape: Shape) -> Iterator[str]:
         yield f"  {miss.host}"
         yield from _tell_shortfalls(miss.shortfalls, "    ")
     yield ""
-    yield _advice(refusal.near_misses[0])
+    yield _advice(refusal.near_misses)
 
 
 def _tell_shortfalls(shortfalls: Sequence[Shortfall], indent: str) -> Iterator[str]:
@@ -155,15 +158,26 @@ def _arithmetic(shortfall: Shortfall) -> str:
     )
 
 
-def _advice(miss: NearMiss) -> str:
-    if any(shortfall.wanted is None for shortfall in miss.shortfalls):
-        return f"Freeing room would not help: no host is of the right kind. {miss.host} {_lacks(miss.shortfalls)}."
+def _advice(near_misses: Sequence[NearMiss]) -> str:
+    short = [miss for miss in near_misses if all(each.wanted is not None for each in miss.shortfalls)]
+    if not short:
+        nearest = near_misses[0]
+        return (
+            f"Freeing room would not help: no host is of the right kind. {nearest.host} {_lacks(nearest.shortfalls)}."
+        )
+    curable = next((miss for miss in short if not any(map(_exceeds_host, miss.shortfalls))), None)
+    if not curable:
+        return "None of these would hold it even if it were empty."
     needs = []
-    for shortfall in miss.shortfalls:
+    for shortfall in curable.shortfalls:
         lack = from_milli(to_milli(shortfall.wanted or 0) - to_milli(shortfall.free or 0))
         what = shortfall.detail or (f"of {shortfall.rule}" if shortfall.unit == "mib" else "")
         needs.append(f"{_amount(shortfall.unit, lack)} {what}".strip())
-    return f"It would fit on {miss.host} with another {' and '.join(needs)}."
+    return f"It would fit on {curable.host} with another {' and '.join(needs)}."
+
+
+def _exceeds_host(shortfall: Shortfall) -> bool:
+    return shortfall.total is not None and (shortfall.wanted or 0) > shortfall.total - (shortfall.held or 0)
 
 
 def _amount(unit: Unit | None, amount: Amount) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
-from scheduler.model.decision import Assignment
+from scheduler.model.decision import Assignment, Refusal
 from scheduler.model.inventory import Host, Zone
 from scheduler.model.record import Record
 from scheduler.model.workload import Workload
@@ -30,6 +30,14 @@ class Booking(Record, frozen=True, kw_only=True):
         return self.expires_at_ms is not None and self.expires_at_ms <= now_ms
 
 
+class WorkloadFilter(Record, frozen=True, kw_only=True):
+    state: Literal["pending", "confirmed"] | None = None
+    host: str | None = None
+    project: str | None = None
+    source: str | None = None
+    placement: str | None = None
+
+
 class Placement(Record, frozen=True, kw_only=True):
     """The answer that a request got. It outlives its entry in history while any of its workloads runs."""
 
@@ -37,6 +45,7 @@ class Placement(Record, frozen=True, kw_only=True):
     fingerprint: str
     workloads: tuple[Assignment, ...]
     unplaced: tuple[str, ...] = ()
+    refusal: Refusal | None = None
     expires_at_ms: int | None = None
     expired: tuple[str, ...] = ()
 

@@ -4,7 +4,9 @@ from scheduler.model.books import LogPosition
 from scheduler.model.decision import Decision, Outcome
 from scheduler.model.record import Record
 from scheduler.model.request import PlacementRequest
-from scheduler.model.units import Amount
+from scheduler.model.units import Amount, from_milli, to_milli
+
+_NAMES_IN_SUMMARY = 5
 
 
 class Timings(Record, frozen=True, kw_only=True):
@@ -40,6 +42,29 @@ class HistoryEntry(Record, frozen=True, kw_only=True):
     position: LogPosition
     weights: dict[str, float]
     timings: Timings
+
+    def projects(self) -> list[str]:
+        return list(dict.fromkeys(entry.project for entry in self.request.workloads if entry.project))
+
+    def hosts(self) -> list[str]:
+        return list(dict.fromkeys(assignment.host for assignment in self.decision.workloads))
+
+    def summary(self) -> Summary:
+        entries, refusal = self.request.workloads, self.decision.refusal
+        return Summary(
+            id=self.request.id,
+            at_ms=self.at_ms,
+            outcome=self.decision.outcome,
+            dry_run=self.request.dry_run,
+            policy=self.request.policy,
+            requested=sum(entry.count for entry in entries),
+            placed=len(self.decision.workloads),
+            cpus=from_milli(sum(to_milli(entry.cpus) * entry.count for entry in entries)),
+            memory_mib=sum(entry.memory_mib * entry.count for entry in entries),
+            projects=tuple(self.projects()[:_NAMES_IN_SUMMARY]),
+            hosts=tuple(self.hosts()[:_NAMES_IN_SUMMARY]),
+            rule=refusal.reasons[0].rule if refusal and refusal.reasons else None,
+        )
 
 
 class HistoryFilter(Record, frozen=True, kw_only=True):

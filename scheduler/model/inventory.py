@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+import msgspec
+
 from scheduler.model.record import Record
 from scheduler.model.units import Amount
 
@@ -44,6 +46,15 @@ class Host(Record, frozen=True, kw_only=True):
     held_cpus: Amount = 0
     held_memory_mib: int = 0
     tags: tuple[str, ...] = ()
-    labels: dict[str, str] = {}
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
     devices: tuple[Device, ...] = ()
     source: str = API_SOURCE
+
+
+class HostFilter(Record, frozen=True, kw_only=True):
+    types: tuple[HostType, ...] = ()
+    zone: str | None = None
+    available: bool | None = None
+    overcommitted: bool | None = None
+    names: tuple[str, ...] = ()
+    """Ids or names."""

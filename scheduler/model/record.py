@@ -1,5 +1,6 @@
 """The base of every stored value."""
 
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -24,3 +25,21 @@ def as_document(value: Any, *, compact: bool = False) -> Any:
     if isinstance(value, tuple | list):
         return [as_document(item, compact=compact) for item in value]
     return value
+
+
+def essentials(value: Any) -> Any:
+    """Plain data without the fields at their defaults. The JSON form may keep one that was spelt out."""
+    if isinstance(value, Record):
+        fields = zip(value.__struct_fields__, msgspec.structs.astuple(value), _defaults(type(value)), strict=True)
+        return {name: essentials(field) for name, field, default in fields if field != default}
+    if isinstance(value, tuple):
+        return [essentials(item) for item in value]
+    return value
+
+
+@cache
+def _defaults(record: type[Record]) -> list[Any]:
+    return [
+        field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+        for field in msgspec.structs.fields(record)
+    ]

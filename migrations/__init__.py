@@ -1,0 +1,1 @@
+"""The ledger's schema, step by step. `scheduler.store.schema` runs these."""

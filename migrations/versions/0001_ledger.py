@@ -1,0 +1,85 @@
+"""The first schema: inventory, placements, history, the change log and leases."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+ID = sa.String(255)
+WORD = sa.String(32)
+NUMBER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+BODY = sa.LargeBinary()
+
+
+def upgrade() -> None:
+    head = op.create_table(
+        "head",
+        sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("revision", NUMBER, nullable=False),
+        sa.Column("log_starts_at", NUMBER, nullable=False),
+    )
+    op.bulk_insert(head, [{"id": 1, "revision": 0, "log_starts_at": 0}])
+
+    op.create_table(
+        "inventory",
+        sa.Column("collection", WORD, primary_key=True),
+        sa.Column("id", ID, primary_key=True),
+        sa.Column("body", BODY, nullable=False),
+    )
+
+    op.create_table(
+        "workloads",
+        sa.Column("id", ID, primary_key=True),
+        sa.Column("host", ID, nullable=False, index=True),
+        sa.Column("project", ID),
+        sa.Column("source", ID),
+        sa.Column("placement", ID),
+        sa.Column("expires_at_ms", NUMBER, index=True),
+        sa.Column("body", BODY, nullable=False),
+    )
+
+    op.create_table(
+        "placements",
+        sa.Column("id", ID, primary_key=True),
+        sa.Column("review_from_ms", NUMBER),
+        sa.Column("body", BODY, nullable=False),
+    )
+    op.create_index("ix_placements_review_from_ms", "placements", ["review_from_ms"])
+
+    op.create_table(
+        "changes",
+        sa.Column("revision", NUMBER, primary_key=True, autoincrement=False),
+        sa.Column("step", NUMBER, primary_key=True, autoincrement=False),
+        sa.Column("at_ms", NUMBER, nullable=False),
+        sa.Column("collection", WORD, nullable=False),
+        sa.Column("body", BODY, nullable=False),
+    )
+
+    op.create_table(
+        "decisions",
+        sa.Column("number", NUMBER, primary_key=True, autoincrement=False),
+        sa.Column("id", ID, nullable=False, index=True),
+        sa.Column("at_ms", NUMBER, nullable=False, index=True),
+        sa.Column("revision", NUMBER, nullable=False, index=True),
+        sa.Column("outcome", WORD, nullable=False),
+        sa.Column("dry_run", sa.Boolean(), nullable=False),
+        sa.Column("summary", BODY, nullable=False),
+        sa.Column("body", BODY, nullable=False),
+    )
+
+    op.create_table(
+        "decision_keys",
+        sa.Column("kind", WORD, primary_key=True),
+        sa.Column("value", ID, primary_key=True),
+        sa.Column("number", NUMBER, primary_key=True, autoincrement=False),
+        sqlite_with_rowid=False,
+    )
+
+    op.create_table(
+        "leases",
+        sa.Column("name", ID, primary_key=True),
+        sa.Column("holder", ID, nullable=False),
+        sa.Column("generation", NUMBER, nullable=False),
+        sa.Column("expires_at_ms", NUMBER, nullable=False),
+    )

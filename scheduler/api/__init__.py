@@ -1,0 +1,1 @@
+"""The HTTP API. Routes parse and translate; the managers do the work."""

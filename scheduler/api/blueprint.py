@@ -1,0 +1,33 @@
+"""Every route of the API, bound to a manager."""
+
+from functools import cache, partial
+from typing import Any
+
+import flask
+
+from scheduler.api import health, history, inventory, placements
+from scheduler.api.openapi import openapi_document
+from scheduler.api.routing import Routes
+from scheduler.managers.scheduler import SchedulerManager
+
+_description = Routes("Description")
+GROUPS = (placements.routes, inventory.routes, history.routes, health.routes, _description)
+
+
+@_description.add("GET /openapi.json", "This document", replies={200: None})
+def _describe(manager: SchedulerManager) -> dict[str, Any]:
+    return _document()
+
+
+@cache
+def _document() -> dict[str, Any]:
+    return openapi_document(GROUPS)
+
+
+def api_blueprint(manager: SchedulerManager) -> flask.Blueprint:
+    blueprint = flask.Blueprint("api", __name__)
+    for group in GROUPS:
+        for route in group.routes:
+            endpoint = f"{route.method} {route.path}".replace(".", "_")
+            blueprint.add_url_rule(route.path, endpoint, partial(route.respond, manager), methods=[route.method])
+    return blueprint

@@ -1,0 +1,62 @@
+"""Every failure leaves as `{code, message}`."""
+
+import logging
+from typing import Any
+
+import flask
+from werkzeug.exceptions import HTTPException, MethodNotAllowed
+
+from scheduler.api.routing import MalformedError, json_reply
+from scheduler.model import limits
+from scheduler.model.errors import (
+    ConflictError,
+    InvalidError,
+    NotFoundError,
+    SchedulerError,
+    UnavailableError,
+)
+
+log = logging.getLogger(__name__)
+
+_STATUSES = {
+    MalformedError: 400,
+    NotFoundError: 404,
+    ConflictError: 409,
+    InvalidError: 422,
+    UnavailableError: 503,
+}
+_HTTP_FAILURES = {
+    404: ("not_found", "there is no such route; /openapi.json lists them"),
+    405: ("method_not_allowed", "this route does not take that method"),
+    413: ("too_large", f"body: must be at most {limits.BODY_BYTES // 2**20} MiB"),
+}
+
+
+def handle_errors(app: flask.Flask) -> None:
+    app.register_error_handler(SchedulerError, _expected)
+    app.register_error_handler(HTTPException, _http)
+    app.register_error_handler(Exception, _fault)
+
+
+def _expected(error: SchedulerError) -> flask.Response:
+    document: dict[str, Any] = {"code": error.code, "message": error.message}
+    if isinstance(error, InvalidError):
+        document["errors"] = error.errors
+    reply = json_reply(document, _STATUSES[type(error)])
+    if isinstance(error, UnavailableError):
+        reply.headers["Retry-After"] = "1"
+    return reply
+
+
+def _http(error: HTTPException) -> flask.Response:
+    status = error.code or 400
+    code, message = _HTTP_FAILURES.get(status, ("bad_request", error.description))
+    reply = json_reply({"code": code, "message": message}, status)
+    if isinstance(error, MethodNotAllowed):
+        reply.headers["Allow"] = ", ".join(sorted(error.valid_methods or ()))
+    return reply
+
+
+def _fault(error: Exception) -> flask.Response:
+    log.error("%s %r failed", flask.request.method, flask.request.path, exc_info=error)
+    return json_reply({"code": "internal", "message": "the service failed; its log says how"}, 500)

@@ -1,0 +1,51 @@
+"""Past decisions: what they were, why, and what else they might have been."""
+
+from typing import Any
+
+from scheduler.api import views
+from scheduler.api.routing import Routes
+from scheduler.api.schemas import queries, replies
+from scheduler.api.schemas.placements import ReplayRequestSchema
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.history import HistoryFilter
+
+routes = Routes("History")
+
+
+@routes.add(
+    "GET /v1/history",
+    "List decisions, newest first",
+    query=queries.HistoryQuery(),
+    replies={200: replies.page_of(replies.HistoryItem)},
+)
+def list_decisions(manager: SchedulerManager, query: dict[str, Any]) -> views.Document:
+    filters, window = queries.split_window(query)
+    return views.page(manager.history.list_decisions(HistoryFilter(**filters), window), views.summary)
+
+
+@routes.add("GET /v1/history/<id>", "Show and explain an id's latest attempt", replies={200: replies.HistoryReply})
+def show(manager: SchedulerManager, id: str) -> views.Document:
+    return views.history_entry(manager.history.get(id))
+
+
+@routes.add(
+    "GET /v1/history/<id>/hosts/<host>",
+    "Say why a decision did not choose this host",
+    query=queries.VerdictQuery(),
+    replies={200: replies.VerdictReply},
+    conflicts=("replay_unavailable",),
+)
+def why_not(manager: SchedulerManager, id: str, host: str, query: dict[str, Any]) -> views.Document:
+    return views.verdict(manager.history.why_not(id, host, **query))
+
+
+@routes.add(
+    "POST /v1/history/<id>/replay",
+    "Decide again on the fleet as it then was; nothing is held or recorded",
+    body=ReplayRequestSchema(),
+    example={"policy": "pack"},
+    replies={200: replies.ReplayReply},
+    conflicts=("replay_unavailable",),
+)
+def replay(manager: SchedulerManager, id: str, body: dict[str, Any]) -> views.Document:
+    return views.replay(manager.history.replay(id, **body))

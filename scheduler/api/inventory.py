@@ -1,0 +1,157 @@
+"""The inventory as one document, and each collection in it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from scheduler.api import views
+from scheduler.api.routing import Routes, load
+from scheduler.api.schemas import queries, replies
+from scheduler.api.schemas.fields import Schema
+from scheduler.api.schemas.inventory import SCHEMAS, InventorySchema
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.books import COLLECTIONS, WorkloadFilter, noun_of
+from scheduler.model.errors import InvalidError
+from scheduler.model.inventory import HostFilter, HostType
+from scheduler.model.record import as_document
+
+routes = Routes("Inventory")
+
+_EXAMPLE = {"zones": [{"id": "a"}], "hosts": [{"id": "h1", "zone": "a", "cpus": 64, "memory_mib": 262144}]}
+_HOST_TYPES: dict[str, tuple[HostType, ...]] = {"all": (), "host": ("hypervisor", "container")}
+_HOST_PAGE = replies.page_of(replies.HostReply)
+
+
+@routes.add("GET /v1/inventory", "Export everything but pending workloads", replies={200: InventorySchema})
+def export(manager: SchedulerManager) -> views.Document:
+    return {name: [views.exported(item) for item in items] for name, items in manager.data.export().items()}
+
+
+@routes.add(
+    "PATCH /v1/inventory",
+    "Create or replace the objects listed, atomically",
+    body=InventorySchema(),
+    example=_EXAMPLE,
+    replies={200: replies.ApplyReply},
+    conflicts=("in_use",),
+)
+def apply(manager: SchedulerManager, body: dict[str, Any]) -> views.Document:
+    return manager.data.apply(body)
+
+
+@routes.add(
+    "PUT /v1/inventory",
+    "As PATCH, and remove the API's objects that are not listed",
+    body=InventorySchema(),
+    query=queries.ReplaceQuery(),
+    example=_EXAMPLE,
+    replies={200: replies.ApplyReply},
+    conflicts=("in_use",),
+)
+def replace(manager: SchedulerManager, body: dict[str, Any], query: dict[str, Any]) -> views.Document:
+    return manager.data.apply(body, remove_from=query.get("remove", COLLECTIONS))
+
+
+@routes.add("GET /v1/hosts", "List hosts by id, with usage", query=queries.HostQuery(), replies={200: _HOST_PAGE})
+def list_hosts(manager: SchedulerManager, query: dict[str, Any]) -> views.Document:
+    filters, window = queries.split_window(query)
+    return views.page(manager.candidates.list_hosts(_host_filter(filters), window), views.host)
+
+
+@routes.add(
+    "GET /v1/candidates",
+    "List hosts and then bare metal, with usage",
+    query=queries.CandidateQuery(),
+    replies={200: _HOST_PAGE},
+)
+def list_candidates(manager: SchedulerManager, query: dict[str, Any]) -> views.Document:
+    filters, window = queries.split_window(query)
+    return views.page(manager.candidates.list_hosts(_host_filter(filters), window, bare_metal_last=True), views.host)
+
+
+@routes.add(
+    "DELETE /v1/hosts/<id>",
+    "Remove a host",
+    query=queries.DeleteHostQuery(),
+    replies={204: None},
+    conflicts=("in_use",),
+)
+def delete_host(manager: SchedulerManager, id: str, query: dict[str, Any]) -> None:
+    manager.data.delete("hosts", id, **query)
+
+
+@routes.add(
+    "GET /v1/workloads",
+    "List workloads by id, pending ones included",
+    query=queries.WorkloadQuery(),
+    replies={200: replies.page_of(replies.WorkloadReply)},
+)
+def list_workloads(manager: SchedulerManager, query: dict[str, Any]) -> views.Document:
+    filters, window = queries.split_window(query)
+    return views.page(manager.data.list_workloads(WorkloadFilter(**filters), window), views.workload)
+
+
+@routes.add("DELETE /v1/workloads/<id>", "Release a workload, if it is there", replies={204: None})
+def release_workload(manager: SchedulerManager, id: str) -> None:
+    manager.expire.release_workload(id)
+
+
+def _host_filter(filters: dict[str, Any]) -> HostFilter:
+    type = filters.pop("type", "all")
+    # An id may itself hold a comma, so each value counts whole as well as in parts.
+    names = tuple(name for value in filters.pop("ids", ()) for name in (value, *value.split(",")))
+    return HostFilter(types=_HOST_TYPES.get(type, (type,)), names=names, **filters)
+
+
+def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[SchedulerManager, str], Any]) -> None:
+    path, noun, schema = f"/v1/{collection}/<id>", noun_of(collection), SCHEMAS[collection]
+    whole, read_only = schema(), reply().dump_fields.keys() - schema().load_fields.keys()
+    writes = {"raw_body": True, "replies": {200: reply}, "conflicts": ("in_use",)}
+
+    def stated(id: str, body: Mapping[str, Any]) -> dict[str, Any]:
+        """What GET added is ignored, so that an object can be fetched, edited and put back."""
+        if body.get("id", id) != id:
+            raise InvalidError({"id": f"must be {id!r}, as in the path"})
+        return {name: value for name, value in body.items() if name not in read_only} | {"id": id}
+
+    routes.add(f"GET {path}", f"Show a {noun}", replies={200: reply})(show)
+
+    @routes.add(f"PUT {path}", f"Create or replace a {noun}", body=schema(partial=["id"]), **writes)
+    def put(manager: SchedulerManager, id: str, body: dict[str, Any]) -> Any:
+        manager.data.put(collection, load(whole, stated(id, body)))
+        return show(manager, id)
+
+    @routes.add(f"PATCH {path}", f"Change fields of a {noun}; null resets one", body=schema(partial=True), **writes)
+    def patch(manager: SchedulerManager, id: str, body: dict[str, Any]) -> Any:
+        def edited(current: Any) -> Any:
+            fields = msgspec.json.decode(msgspec.json.encode(current)) | stated(id, body)
+            reset = {name for name, value in body.items() if value is None and name in whole.fields}
+            return load(whole, {name: value for name, value in fields.items() if name not in reset})
+
+        manager.data.edit(collection, id, edited)
+        return show(manager, id)
+
+
+def _add_plain_collection(collection: str) -> None:
+    """For a collection whose objects are shown as they were written."""
+    path, schema = f"/v1/{collection}", SCHEMAS[collection]
+    _add_item_routes(collection, schema, lambda manager, id: as_document(manager.data.get(collection, id)))
+
+    @routes.add(
+        f"GET {path}",
+        f"List {collection} by id",
+        query=queries.PageQuery(),
+        replies={200: replies.page_of(schema)},
+    )
+    def list_objects(manager: SchedulerManager, query: dict[str, Any]) -> views.Document:
+        return views.page(manager.data.list_objects(collection, queries.split_window(query)[1]), as_document)
+
+    @routes.add(f"DELETE {path}/<id>", f"Remove a {noun_of(collection)}", replies={204: None}, conflicts=("in_use",))
+    def delete(manager: SchedulerManager, id: str) -> None:
+        manager.data.delete(collection, id)
+
+
+_add_plain_collection("zones")
+_add_item_routes("hosts", replies.HostReply, lambda manager, id: views.host(manager.candidates.get_host(id)))
+_add_item_routes("workloads", replies.WorkloadReply, lambda manager, id: views.workload(manager.data.get_workload(id)))

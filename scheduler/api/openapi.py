@@ -1,0 +1,75 @@
+"""The OpenAPI document, made from the routes and their schemas."""
+
+import re
+from collections.abc import Iterable
+from http import HTTPStatus
+from typing import Any
+
+from apispec import APISpec
+from apispec.ext.marshmallow import MarshmallowPlugin
+from apispec.ext.marshmallow.common import resolve_schema_instance
+
+from scheduler import __version__
+from scheduler.api.routing import Route, Routes
+from scheduler.api.schemas.replies import ErrorReply
+
+_PATH_PART = re.compile(r"<(\w+)>")
+
+
+def openapi_document(groups: Iterable[Routes]) -> dict[str, Any]:
+    plugin = MarshmallowPlugin(schema_name_resolver=_component_name)
+    spec = APISpec("region-scheduler", __version__, "3.1.0", [plugin])
+    for group in groups:
+        for route in group.routes:
+            path = _PATH_PART.sub(r"{\1}", route.path)
+            spec.path(path, operations={route.method.lower(): _operation(route, group.tag)})
+    return spec.to_dict()
+
+
+def _component_name(schema: Any) -> str:
+    instance = resolve_schema_instance(schema)
+    variant = "Patch" if instance.partial is True else "Put" if instance.partial else ""
+    return type(instance).__name__.removesuffix("Schema") + variant
+
+
+def _operation(route: Route, tag: str) -> dict[str, Any]:
+    path_parts = _PATH_PART.findall(route.path)
+    parameters = [{"in": "path", "name": name, "required": True, "schema": {"type": "string"}} for name in path_parts]
+    errors = {
+        400: ("malformed",) if route.body else (),
+        404: ("not_found",) if path_parts else (),
+        409: route.conflicts,
+        413: ("too_large",) if route.body else (),
+        422: ("invalid",),
+        503: ("unavailable",),
+    }
+    responses = {
+        str(status): {
+            "description": HTTPStatus(status).phrase,
+            **({"content": _json(schema)} if schema else {}),
+        }
+        for status, schema in route.replies.items()
+    }
+    for status, codes in errors.items():
+        if codes:
+            description = "Codes: " + ", ".join(f"`{code}`" for code in codes)
+            responses[str(status)] = {
+                "description": description,
+                "content": _json(route.replies.get(status, ErrorReply)),
+            }
+    operation = {
+        "summary": route.summary,
+        "operationId": "_".join([route.method.lower(), *re.findall(r"\w+", route.path.removeprefix("/v1"))]),
+        "tags": [tag],
+        "parameters": parameters + ([{"in": "query", "schema": route.query}] if route.query else []),
+        "responses": responses,
+    }
+    if route.body:
+        operation["requestBody"] = {
+            "content": _json(route.body, **({"example": route.example} if route.example else {}))
+        }
+    return operation
+
+
+def _json(schema: Any, **more: Any) -> dict[str, Any]:
+    return {"application/json": {"schema": schema, **more}}

@@ -1,0 +1,53 @@
+"""Placing workloads, and what becomes of the reservation."""
+
+import flask
+
+from scheduler.api import views
+from scheduler.api.routing import Routes, json_reply
+from scheduler.api.schemas.placements import PlacementRequestSchema
+from scheduler.api.schemas.replies import PlacementReply, RefusalReply
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.request import PlacementRequest
+
+routes = Routes("Placements")
+
+
+@routes.add(
+    "POST /v1/placements",
+    "Place workloads: 201 when room is reserved, 200 for a retry or a dry run",
+    body=PlacementRequestSchema(),
+    example={
+        "id": "train-7",
+        "workloads": [{"count": 4, "cpus": 8, "devices": [{"type": "gpu", "count": 2}]}],
+    },
+    replies={200: PlacementReply, 201: PlacementReply, 409: RefusalReply},
+    conflicts=("no_capacity", "id_conflict", "expired", "released"),
+)
+def place(manager: SchedulerManager, body: PlacementRequest) -> flask.Response:
+    decision, status = manager.tasks.place(body)
+    if status:
+        return json_reply(views.placement(status), 201 if decision else 200)
+    assert decision
+    if decision.refusal and not decision.workloads:
+        return json_reply(views.refusal(body, decision.refusal), 409)
+    return json_reply(views.dry_run(body, decision))
+
+
+@routes.add("GET /v1/placements/<id>", "Show a placement and its present state", replies={200: PlacementReply})
+def show(manager: SchedulerManager, id: str) -> views.Document:
+    return views.placement(manager.tasks.status(id))
+
+
+@routes.add(
+    "POST /v1/placements/<id>/confirm",
+    "Keep the room for good",
+    replies={200: PlacementReply},
+    conflicts=("expired", "released"),
+)
+def confirm(manager: SchedulerManager, id: str) -> views.Document:
+    return views.placement(manager.completed.confirm(id))
+
+
+@routes.add("DELETE /v1/placements/<id>", "Release all of a placement's workloads", replies={204: None})
+def release(manager: SchedulerManager, id: str) -> None:
+    manager.expire.release_placement(id)

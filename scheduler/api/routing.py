@@ -1,0 +1,126 @@
+"""Declares a route once, for Flask, for validation and for the OpenAPI document."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import flask
+import msgspec
+from marshmallow import ValidationError, fields
+
+from scheduler.api.schemas.fields import Id, Schema, errors_by_path
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.errors import InvalidError
+
+Handler = Callable[..., Any]
+
+_NO_QUERY = Schema()
+_PATH_ID = Id()
+
+
+class MalformedError(InvalidError):
+    """A body that is not JSON at all."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__({"body": problem})
+        self.code = "malformed"
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    summary: str
+    handler: Handler
+    """Takes the manager, then by keyword the path's parts and, where there is a schema, `body` and `query`."""
+    replies: Mapping[int, type[Schema] | None]
+    body: Schema | None = None
+    query: Schema | None = None
+    conflicts: tuple[str, ...] = ()
+    """The codes that it can answer 409 with."""
+    example: Mapping[str, Any] | None = None
+    raw_body: bool = False
+    """The handler gets the body as it came, and validates it once it has added what the path says."""
+
+    def respond(self, manager: SchedulerManager, **arguments: Any) -> flask.Response:
+        for name, value in arguments.items():
+            try:
+                _PATH_ID.deserialize(value)
+            except ValidationError as error:
+                raise InvalidError({name: str(error)}) from None
+        if self.query or flask.request.query_string:
+            query = load(self.query or _NO_QUERY, _read_query(self.query or _NO_QUERY))
+            arguments |= {"query": query} if self.query else {}
+        if self.body:
+            arguments["body"] = _read_body() if self.raw_body else load(self.body, _read_body())
+        reply = self.handler(manager, **arguments)
+        if isinstance(reply, flask.Response):
+            return reply
+        return flask.Response(status=204) if reply is None else json_reply(reply)
+
+
+@dataclass
+class Routes:
+    tag: str
+    routes: list[Route] = field(default_factory=list)
+
+    def add(self, line: str, summary: str, **details: Any) -> Callable[[Handler], Handler]:
+        """`line` is a method and a path, as in `GET /v1/hosts/<id>`."""
+
+        def register(handler: Handler) -> Handler:
+            method, path = line.split()
+            self.routes.append(Route(method, path, summary, handler, **details))
+            return handler
+
+        return register
+
+
+def json_reply(document: Any, status: int = 200) -> flask.Response:
+    return flask.Response(msgspec.json.encode(document) + b"\n", status, content_type="application/json")
+
+
+def load(schema: Schema, document: Any) -> Any:
+    try:
+        return schema.load(document)
+    except ValidationError as error:
+        raise InvalidError(errors_by_path(error)) from None
+
+
+def _read_query(schema: Schema) -> dict[str, Any]:
+    query: dict[str, Any] = {}
+    for name, values in flask.request.args.lists():
+        takes_many = isinstance(schema.fields.get(name), fields.List)
+        if len(values) > 1 and not takes_many:
+            raise InvalidError({repr(name)[1:-1]: "is given more than once"})
+        query[name] = values if takes_many else values[0]
+    return query
+
+
+def _read_body() -> dict[str, Any]:
+    # The standard parser, because it lets NaN through to the schema, which can name the field.
+    raw = flask.request.get_data(cache=False)
+    if not raw and flask.request.method != "POST":
+        raise MalformedError("is empty")
+    try:
+        document = json.loads(raw or b"{}", object_pairs_hook=_without_duplicates)
+    except json.JSONDecodeError as error:
+        raise MalformedError(f"is not JSON: {error.msg} at line {error.lineno}, column {error.colno}") from None
+    except UnicodeDecodeError:
+        raise MalformedError("is not UTF-8 text") from None
+    except ValueError:
+        raise MalformedError("has a number with too many digits") from None
+    except RecursionError:
+        raise MalformedError("is nested too deeply") from None
+    if not isinstance(document, dict):
+        raise InvalidError({"body": "must be an object"})
+    return document
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    document = dict(pairs)
+    if len(document) < len(pairs):
+        repeated, _ = Counter(key for key, _ in pairs).most_common(1)[0]
+        raise MalformedError(f"has the key {repeated[:64]!r} twice in one object")
+    return document

@@ -1,0 +1,1 @@
+"""The marshmallow schemas, which validate what comes in and make the OpenAPI document."""

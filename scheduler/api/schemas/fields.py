@@ -1,0 +1,232 @@
+"""Fields that take one JSON type each, and say plainly what is wrong with anything else."""
+
+import math
+import re
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import marshmallow
+from marshmallow import ValidationError, fields, validate
+
+from scheduler.model import limits
+from scheduler.model.hints import did_you_mean
+from scheduler.model.record import Record
+from scheduler.model.units import Amount, from_milli, to_milli
+
+# Control characters, and the lone surrogates that JSON can spell but UTF-8 cannot.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_REWORDED = {
+    "Missing data for required field.": "is required",
+    "Field may not be null.": "must not be null",
+    "Invalid input type.": "must be an object",
+}
+_MAX_ERRORS = 50
+
+
+class Schema(marshmallow.Schema):
+    record: ClassVar[type[Record] | None] = None
+    """What loading makes. Without one it gives the stated fields as a dict."""
+
+    def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
+        """What is wrong between fields that are each sound, by field."""
+        return {}
+
+    # Not marshmallow's hooks, which cost as much as all the fields together.
+    def load(self, data: Any, **options: Any) -> Any:
+        stated = super().load(data, **options)
+        if problems := self.check(stated):
+            raise ValidationError({field: [problem] for field, problem in problems.items()})
+        return self.record(**stated) if self.record else stated
+
+    def handle_error(self, error: ValidationError, data: Any, **_: Any) -> None:
+        """Puts unknown fields first, since a misspelt one usually explains a missing one."""
+        if isinstance(data, Mapping) and isinstance(error.messages, dict):
+            known = [field.data_key or name for name, field in self.load_fields.items()]
+            unknown = [name for name in data if name not in known][:_MAX_ERRORS]
+            hints = {name: ["unknown field" + did_you_mean(name, known)] for name in unknown}
+            error.messages = hints | error.messages | hints
+
+
+def errors_by_path(error: ValidationError) -> dict[str, str]:
+    errors: dict[str, str] = {}
+
+    def walk(messages: Any, path: str) -> None:
+        if not isinstance(messages, dict):
+            errors[path.removeprefix(".") or "body"] = _REWORDED.get(messages[0], messages[0])
+            return
+        for key, inner in messages.items():
+            if len(errors) < _MAX_ERRORS:
+                step = f"[{key}]" if isinstance(key, int) else f".{repr(key[: limits.ID_LENGTH])[1:-1]}"
+                walk(inner, path if key == "_schema" else path + step)
+
+    walk(error.messages, "")
+    return errors
+
+
+def described(description: str | None, options: dict[str, Any], **constraints: Any) -> dict[str, Any]:
+    return options | {"metadata": constraints | ({"description": description} if description else {})}
+
+
+class Text(fields.String):
+    def __init__(self, description: str | None = None, *, longest: int = limits.ID_LENGTH, **options: Any):
+        super().__init__(**described(description, options, maxLength=longest))
+        self._longest = longest
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> str:
+        if not isinstance(value, str):
+            raise ValidationError("must be text")
+        if len(value) > self._longest:
+            raise ValidationError(f"must be at most {self._longest} characters long")
+        if _UNPRINTABLE.search(value):
+            raise ValidationError("must not contain control characters")
+        return value
+
+
+class Name(Text):
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> str:
+        if value == "":
+            raise ValidationError("must not be empty")
+        return super()._deserialize(value)
+
+
+class Id(Name):
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> str:
+        id = super()._deserialize(value)
+        if "/" in id or id in (".", ".."):
+            raise ValidationError("must not contain '/', nor be '.' or '..'")
+        return id
+
+
+class OneOf(fields.String):
+    def __init__(self, choices: Sequence[str], description: str | None = None, **options: Any) -> None:
+        wording = f"must be one of {', '.join(choices)}"
+        super().__init__(
+            validate=validate.OneOf(choices, error=wording),
+            error_messages={"invalid": wording},
+            **described(description, options),
+        )
+
+
+class Flag(fields.Boolean):
+    def __init__(self, description: str | None = None, **options: Any) -> None:
+        super().__init__(**described(description, options))
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> bool:
+        if not isinstance(value, bool):
+            raise ValidationError("must be true or false")
+        return value
+
+
+def _in_range(value: Any, least: Amount, most: Amount) -> Amount:
+    if type(value) not in (int, float):
+        raise ValidationError("must be a number")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValidationError("must be a finite number")
+    if value < least:
+        raise ValidationError("must not be negative" if least == 0 else f"must be at least {least:,}")
+    if value > most:
+        raise ValidationError(f"must be at most {most:,}")
+    return value  # type: ignore[no-any-return]
+
+
+class Whole(fields.Integer):
+    def __init__(self, description: str | None = None, *, least: int = 0, most: int, **options: Any) -> None:
+        super().__init__(**described(description, options, minimum=least, maximum=most))
+        self._range = least, most
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> int:
+        if _in_range(value, *self._range) % 1:
+            raise ValidationError("must be a whole number")
+        return int(value)
+
+
+class Decimal(fields.Float):
+    """Rounded to the nearest thousandth."""
+
+    def __init__(self, description: str | None = None, *, least: Amount = 0, most: Amount, **options: Any):
+        super().__init__(**described(description, options, minimum=least, maximum=most))
+        self._range = least, most
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Amount:
+        if 0 < _in_range(value, *self._range) < 0.001:
+            raise ValidationError("must be 0, or at least 0.001")
+        return from_milli(to_milli(value))
+
+
+class Many(fields.List[Any]):
+    """A list, loaded as a tuple. Its length is checked before its items are."""
+
+    def __init__(
+        self,
+        item: fields.Field[Any] | type[Schema],
+        description: str | None = None,
+        *,
+        least: int = 0,
+        most: int = limits.NAMES_PER_LIST,
+        unique_by: Callable[[Any], Hashable] | None = None,
+        **options: Any,
+    ) -> None:
+        inner = item if isinstance(item, fields.Field) else fields.Nested(item)
+        super().__init__(inner, **described(description, options, minItems=least, maxItems=most))
+        self._least, self._most, self._unique_by = least, most, unique_by
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
+        if not isinstance(value, list):
+            raise ValidationError("must be a list")
+        if len(value) < self._least:
+            raise ValidationError("must not be empty")
+        if len(value) > self._most:
+            raise ValidationError(f"must have at most {self._most:,} items")
+        items = []
+        errors: dict[int, Any] = {}
+        first_index: dict[Hashable, int] = {}
+        for index, raw in enumerate(value):
+            try:
+                items.append(self.inner.deserialize(raw))
+            except ValidationError as error:
+                errors[index] = error.messages
+            else:
+                key = self._unique_by(items[-1]) if self._unique_by else None
+                if key is not None and first_index.setdefault(key, index) != index:
+                    duplicate = [f"duplicate: {key!r} is also item {first_index[key]}"]
+                    errors[index] = {"id": duplicate} if isinstance(raw, dict) else duplicate
+            if len(errors) == _MAX_ERRORS:
+                break
+        if errors:
+            raise ValidationError(errors)
+        return tuple(items)
+
+
+class Labels(fields.Dict):
+    def __init__(self, description: str | None = None, **options: Any) -> None:
+        self._key, self._value = Name(longest=limits.TEXT_LENGTH), Text(longest=limits.TEXT_LENGTH)
+        super().__init__(self._key, self._value, **described(description, options))
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
+        if not isinstance(value, dict):
+            raise ValidationError("must be an object")
+        if len(value) > limits.NAMES_PER_LIST:
+            raise ValidationError(f"must have at most {limits.NAMES_PER_LIST:,} keys")
+        for key, label in value.items():
+            try:
+                self._key.deserialize(key)
+                self._value.deserialize(label)
+            except ValidationError as error:
+                raise ValidationError({key: error.messages}) from None
+        return value
+
+
+def cores(description: str = "Cores. Fractions are fine.", **options: Any) -> Decimal:
+    return Decimal(description, most=limits.CPUS, **options)
+
+
+def mebibytes(description: str = "MiB.", **options: Any) -> Whole:
+    return Whole(description, most=limits.MEMORY_MIB, **options)
+
+
+def ratio(description: str) -> Decimal:
+    return Decimal(description, least=0.001, most=limits.RATIO)
+
+
+def fraction(description: str, **options: Any) -> Decimal:
+    return Decimal(description, least=0.001, most=1, **options)

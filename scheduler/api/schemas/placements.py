@@ -1,0 +1,45 @@
+"""Requests for placement and for replay."""
+
+import uuid
+from collections.abc import Mapping
+from operator import attrgetter
+from typing import Any
+
+from scheduler.api.schemas.fields import Decimal, Flag, Id, Many, Name, Schema
+from scheduler.api.schemas.workloads import WorkloadRequestSchema
+from scheduler.model import limits
+from scheduler.model.request import PlacementRequest
+
+
+class PlacementRequestSchema(Schema):
+    record = PlacementRequest
+    id = Id("Makes a retry safe. Default: a new one.", load_default=lambda: uuid.uuid4().hex[:20])
+    workloads = Many(
+        WorkloadRequestSchema,
+        least=1,
+        most=limits.WORKLOADS_PER_REQUEST,
+        unique_by=attrgetter("id"),
+        required=True,
+    )
+    policy = Name("`balanced` (the default), `spread` or `pack`.")
+    best_effort = Flag("Place those that fit, rather than all or nothing.")
+    dry_run = Flag("Decide, and hold nothing.")
+    confirm = Flag("Skip the pending state.")
+    ttl_seconds = Decimal("How long the room stays pending. Default 1800.", least=0.001, most=limits.TTL_SECONDS)
+
+    def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
+        if sum(entry.count for entry in stated["workloads"]) > limits.WORKLOADS_PER_REQUEST:
+            return {"workloads": f"the counts must add up to at most {limits.WORKLOADS_PER_REQUEST:,}"}
+        request = PlacementRequest(**stated)
+        made_ids = {id for entry, ids in request.entries() if not entry.id for id in ids}
+        if any(len(id) > limits.ID_LENGTH for id in made_ids):
+            return {"id": f"is too long to make workload ids of at most {limits.ID_LENGTH} characters from"}
+        return {
+            f"workloads[{index}].id": f"duplicate: {entry.id!r} is also given to a workload without an id"
+            for index, entry in enumerate(request.workloads)
+            if entry.id in made_ids
+        }
+
+
+class ReplayRequestSchema(Schema):
+    policy = Name("Default: the weights that the decision had.", allow_none=True)

@@ -1,0 +1,90 @@
+"""Query strings."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any, get_args
+
+from marshmallow import ValidationError, fields, validate
+
+from scheduler.api.schemas.fields import Name, OneOf, Schema, described
+from scheduler.model import limits
+from scheduler.model.books import COLLECTIONS
+from scheduler.model.decision import Outcome
+from scheduler.model.inventory import HostType
+from scheduler.model.page import Window
+
+
+def _switch(description: str | None = None) -> fields.Boolean:
+    return fields.Boolean(error_messages={"invalid": "must be true or false"}, **described(description, {}))
+
+
+def _number(default: int, most: int) -> fields.Integer:
+    wording = f"must be a whole number from 0 to {most:,}"
+    bounds = validate.Range(0, most, error=wording)
+    return fields.Integer(load_default=default, validate=bounds, error_messages={"invalid": wording})
+
+
+class _Moment(fields.String):
+    """ISO 8601, loaded as milliseconds since the epoch. Without an offset it is UTC."""
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
+        try:
+            moment = datetime.fromisoformat(value)
+            return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+        except (ValueError, OverflowError):
+            raise ValidationError("must be a time such as 2026-01-05T10:30:00Z (in a URL, + is %2B)") from None
+
+
+class PageQuery(Schema):
+    limit = _number(Window().limit, limits.PAGE_SIZE)
+    offset = _number(0, 2**53)
+
+
+def split_window(query: Mapping[str, Any]) -> tuple[dict[str, Any], Window]:
+    filters = dict(query)
+    return filters, Window(filters.pop("limit"), filters.pop("offset"))
+
+
+class HostQuery(PageQuery):
+    type = OneOf(get_args(HostType))
+    zone = Name()
+    available = _switch("Open to new work: online, enabled, in an enabled zone and, if bare metal, unoccupied.")
+    overcommitted = _switch()
+    ids = fields.List(Name(longest=8192), metadata={"description": "Ids or names: repeat it, or use commas."})
+
+
+class CandidateQuery(HostQuery):
+    type = OneOf(("all", "host", *get_args(HostType)), "`host` is any but `baremetal`. Default `all`.")
+
+
+class WorkloadQuery(PageQuery):
+    state = OneOf(("pending", "confirmed"))
+    host = Name()
+    project = Name()
+    source = Name()
+    placement = Name()
+
+
+class HistoryQuery(PageQuery):
+    since_ms = _Moment(data_key="since", metadata={"format": "date-time"})
+    until_ms = _Moment(data_key="until", metadata={"format": "date-time"})
+    outcome = OneOf(get_args(Outcome))
+    dry_run = _switch()
+    project = Name()
+    host = Name("Decisions that chose this host.")
+    workload = Name()
+
+
+class VerdictQuery(Schema):
+    workload = Name("Default: the one that was refused, or else the first.")
+
+
+class ReplaceQuery(Schema):
+    remove = fields.List(
+        OneOf(list(COLLECTIONS)),
+        metadata={"description": "Remove from these collections only. Default: all."},
+    )
+
+
+class DeleteHostQuery(Schema):
+    force = _switch("Release the host's workloads too.")

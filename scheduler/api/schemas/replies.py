@@ -1,0 +1,202 @@
+"""What the routes answer. These only document: `scheduler.api.views` writes replies, and tests hold it to these."""
+
+from typing import Any, get_args
+
+from marshmallow import fields
+
+from scheduler.api.schemas.fields import OneOf, Schema, described
+from scheduler.api.schemas.inventory import HostSchema
+from scheduler.api.schemas.placements import PlacementRequestSchema
+from scheduler.api.schemas.workloads import DeviceUseSchema, WorkloadSchema
+from scheduler.model.books import COLLECTIONS, State
+from scheduler.model.decision import Outcome
+from scheduler.model.shortfall import Unit
+
+
+def _field(kind: type[fields.Field[Any]], description: str | None = None, **options: Any) -> fields.Field[Any]:
+    return kind(**described(description, options))
+
+
+def _list(item: Any, description: str | None = None, **options: Any) -> fields.Field[Any]:
+    return fields.List(fields.Nested(item) if issubclass(item, Schema) else item, **described(description, options))
+
+
+def _numbers_by_name(description: str) -> fields.Field[Any]:
+    return fields.Dict(fields.String, fields.Float, **described(description, {}))
+
+
+def page_of(item: type[Schema]) -> type[Schema]:
+    members = {
+        "items": _list(item, required=True),
+        "total": _field(fields.Integer, "Across all pages.", required=True),
+    }
+    name = item.__name__.removesuffix("Schema").removesuffix("Reply")
+    return type(f"{name}Page", (Schema,), members)
+
+
+class ErrorReply(Schema):
+    code = fields.String(required=True)
+    message = fields.String(required=True)
+    errors = fields.Dict(fields.String, fields.String, metadata={"description": "By field path, for 400 and 422."})
+
+
+class Usage(Schema):
+    total = _field(fields.Float, "(physical - reserved) * ratio")
+    ratio = fields.Float()
+    reserved = fields.Float()
+    held = fields.Float()
+    used = fields.Float()
+    pending = fields.Float()
+    free = _field(fields.Float, "total - held - used - pending")
+
+
+class DeviceUsage(Schema):
+    free = _field(fields.Float, "1 is the whole device.")
+
+
+class HostUsage(Schema):
+    cpus = fields.Nested(Usage)
+    memory_mib = fields.Nested(Usage)
+    devices = fields.Dict(fields.String, fields.Nested(DeviceUsage), metadata={"description": "By id."})
+    workloads = fields.Integer()
+
+
+class HostReply(HostSchema):
+    usage = fields.Nested(HostUsage, dump_only=True)
+    available = fields.Boolean(dump_only=True)
+    overcommitted = fields.Boolean(dump_only=True)
+
+
+class WorkloadReply(WorkloadSchema):
+    state = OneOf(("pending", "confirmed"), dump_only=True)
+    placement = fields.String(allow_none=True, dump_only=True)
+    expires_at = fields.DateTime(allow_none=True, dump_only=True)
+
+
+class Tally(Schema):
+    created = fields.Integer()
+    updated = fields.Integer()
+    removed = fields.Integer()
+    unchanged = fields.Integer()
+
+
+ApplyReply: type[Schema] = type("ApplyReply", (Schema,), {name: fields.Nested(Tally) for name in COLLECTIONS})
+
+
+class Assignment(Schema):
+    id = fields.String(required=True)
+    host = fields.String(required=True)
+    devices = _list(DeviceUseSchema)
+    state = OneOf(get_args(State), "Only where it differs from the placement's.")
+
+
+class Shortfall(Usage):
+    rule = fields.String(required=True)
+    detail = _field(fields.String, "Of a shortage, what is counted. Of a mismatch, what is wrong.")
+    unit = OneOf(get_args(Unit))
+    wanted = _field(fields.Float, "Absent for a mismatch.")
+
+
+class Reason(Schema):
+    rule = fields.String(required=True)
+    hosts = fields.Integer(required=True)
+    short = _field(fields.Integer, "How many of them lack only quantity.")
+
+
+class NearMiss(Schema):
+    host = fields.String(required=True)
+    shortfalls = _list(Shortfall, required=True)
+
+
+class Why(Schema):
+    workload = _field(fields.String, "The first workload that found no host.")
+    fits = _field(fields.Integer, "How many of the workloads could be placed.")
+    reasons = _list(Reason, "The rule that came nearest to a fit first.")
+    near_misses = _list(NearMiss)
+
+
+class RefusalReply(ErrorReply, Why):
+    id = fields.String()
+
+
+class PlacementReply(Why):
+    id = fields.String(required=True)
+    state = OneOf((*get_args(State), "dry_run"), required=True)
+    expires_at = _field(fields.DateTime, "Null unless pending or expired.", allow_none=True)
+    workloads = _list(Assignment, required=True)
+    unplaced = _list(fields.String, "With `best_effort`, the ids of those that did not fit.")
+
+
+class ScoredHost(Schema):
+    host = fields.String()
+    score = _field(fields.Float, "The weighted mean of the parts.")
+    parts = _numbers_by_name("Each score, from 0 to 1.")
+
+
+class Choice(Schema):
+    workload = fields.String()
+    candidates = _field(fields.Integer, "The hosts that fitted.")
+    weights = _numbers_by_name("Of the scores that applied.")
+    winner = fields.Nested(ScoredHost)
+    runners_up = _list(ScoredHost)
+
+
+class Result(Why):
+    outcome = OneOf(get_args(Outcome), required=True)
+    code = _field(fields.String, "`no_capacity`, if nothing was placed.")
+    message = fields.String()
+    workloads = _list(Assignment, required=True)
+    unplaced = _list(fields.String)
+    choices = _list(Choice, "How the first few workloads' hosts won.")
+    repacked = _field(fields.Boolean, "The policy's order left a workload out, and packing tightly did not.")
+
+
+class HistoryItem(Schema):
+    id = fields.String(required=True)
+    at = fields.DateTime(required=True)
+    outcome = OneOf(get_args(Outcome), required=True)
+    dry_run = fields.Boolean()
+    policy = fields.String()
+    requested = _field(fields.Integer, "Workloads.")
+    placed = fields.Integer()
+    cpus = _field(fields.Float, "Of all the requested workloads.")
+    memory_mib = fields.Integer()
+    projects = _list(fields.String, "The first few.")
+    hosts = _list(fields.String, "The first few.")
+    rule = _field(fields.String, "The rule that came nearest to a fit.", allow_none=True)
+
+
+class Timings(Schema):
+    queued_ms = fields.Float()
+    decided_ms = fields.Float()
+
+
+class HistoryReply(HistoryItem):
+    request = fields.Nested(PlacementRequestSchema, required=True)
+    result = fields.Nested(Result, required=True)
+    weights = _numbers_by_name("The policy as it then was.")
+    timings = fields.Nested(Timings)
+    explanation = _list(fields.String, "The decision in words, line by line.")
+
+
+class ReplayReply(Schema):
+    same = _field(fields.Boolean, "Whether every workload got what it got then.", required=True)
+    policy = fields.String()
+    result = fields.Nested(Result, required=True)
+    original = fields.Nested(Result)
+    explanation = _list(fields.String)
+
+
+class VerdictReply(Schema):
+    workload = fields.String()
+    host = fields.String()
+    shortfalls = _list(Shortfall)
+    scored = fields.Nested(ScoredHost, allow_none=True)
+    choice = fields.Nested(Choice, allow_none=True)
+    explanation = _list(fields.String)
+
+
+class HealthReply(Schema):
+    status = OneOf(("ok", "degraded"), required=True)
+    version = fields.String()
+    failing_jobs = fields.Dict(fields.String, fields.String)

@@ -1,0 +1,129 @@
+"""The model as callers see it."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeVar
+
+import msgspec
+
+from scheduler.engine.usage import HostUsage
+from scheduler.engine.words import refusal_message, tell_decision, tell_verdict
+from scheduler.managers.history import Replay
+from scheduler.model.books import Booking, PlacementStatus
+from scheduler.model.decision import Decision, Refusal, Verdict
+from scheduler.model.history import HistoryEntry, Summary
+from scheduler.model.page import Page
+from scheduler.model.record import as_document
+from scheduler.model.request import PlacementRequest
+
+T = TypeVar("T")
+Document = dict[str, Any]
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_fields = msgspec.structs.asdict
+
+
+def timestamp(at_ms: int | None) -> str | None:
+    if at_ms is None:
+        return None
+    return (_EPOCH + timedelta(milliseconds=at_ms)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def page(listed: Page[T], view: Callable[[T], Any]) -> Document:
+    return {"items": [view(item) for item in listed.items], "total": listed.total}
+
+
+def host(usage: HostUsage) -> Document:
+    devices = {id: {"free": share} for id, share in usage.free_devices.items()}
+    return {
+        **as_document(usage.host),
+        "usage": {**usage.resources, "devices": devices, "workloads": usage.workloads},
+        "available": usage.available,
+        "overcommitted": usage.overcommitted,
+    }
+
+
+def workload(booking: Booking) -> Document:
+    return {
+        **_fields(booking.workload),
+        "state": booking.state,
+        "placement": booking.placement,
+        "expires_at": timestamp(booking.expires_at_ms),
+    }
+
+
+def exported(item: Any) -> Document:
+    return {**as_document(item, compact=True), "source": item.source}
+
+
+def placement(status: PlacementStatus) -> Document:
+    held, state = status.placement, status.state
+    return {
+        "id": held.id,
+        "state": state,
+        "expires_at": timestamp(held.expires_at_ms) if state in ("pending", "expired") else None,
+        "workloads": [
+            each if status.states[each.id] == state else msgspec.to_builtins(each) | {"state": status.states[each.id]}
+            for each in held.workloads
+        ],
+        "unplaced": held.unplaced,
+        **_why(held.refusal),
+    }
+
+
+def dry_run(request: PlacementRequest, decision: Decision) -> Document:
+    return {
+        "id": request.id,
+        "state": "dry_run",
+        "expires_at": None,
+        "workloads": decision.workloads,
+        "unplaced": decision.unplaced,
+        **_why(decision.refusal),
+    }
+
+
+def refusal(request: PlacementRequest, why: Refusal) -> Document:
+    return {"code": "no_capacity", "message": refusal_message(request, why), "id": request.id, **_why(why)}
+
+
+def summary(line: Summary) -> Document:
+    document = _fields(line)
+    return {"id": line.id, "at": timestamp(document.pop("at_ms")), **document}
+
+
+def history_entry(entry: HistoryEntry) -> Document:
+    return {
+        **summary(entry.summary()),
+        "request": entry.request,
+        "result": _result(entry.request, entry.decision),
+        "weights": entry.weights,
+        "timings": entry.timings,
+        "explanation": tell_decision(entry.request, entry.decision),
+    }
+
+
+def replay(again: Replay) -> Document:
+    request = msgspec.structs.replace(again.entry.request, policy=again.policy)
+    return {
+        "same": again.same,
+        "policy": again.policy,
+        "result": _result(request, again.decision),
+        "original": _result(again.entry.request, again.entry.decision),
+        "explanation": tell_decision(request, again.decision),
+    }
+
+
+def verdict(judged: Verdict) -> Document:
+    return {**_fields(judged), "explanation": tell_verdict(judged)}
+
+
+def _result(request: PlacementRequest, decision: Decision) -> Document:
+    document = _fields(decision)
+    why = document.pop("refusal")
+    if not decision.workloads:
+        document |= {"code": "no_capacity", "message": refusal_message(request, why)}
+    return {"outcome": decision.outcome, **document, **_why(why)}
+
+
+def _why(why: Refusal | None) -> Document:
+    return _fields(why) if why else {}

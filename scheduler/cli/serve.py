@@ -1,0 +1,72 @@
+"""`scheduler serve`."""
+
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+@click.command()
+@click.option("--demo", is_flag=True, help="Load an example region into a throw-away ledger.")
+@click.option("--database", metavar="URL", help="The ledger.  [default: sqlite:///scheduler.db]")
+@click.option("--bind", metavar="HOST:PORT", help="A loopback address.  [default: 127.0.0.1:8897]")
+@click.option("--workers", metavar="N", help="Worker processes.  [default: 2]")
+@click.option("--config", type=click.Path(path_type=Path), envvar="SCHEDULER_CONFIG", help="A TOML file of settings.")
+def serve(demo: bool, config: Path | None, **flags: Any) -> None:
+    """Run the service in the foreground."""
+    import msgspec
+
+    from scheduler.demo import load_demo
+    from scheduler.managers.scheduler import SchedulerManager
+    from scheduler.model.errors import InvalidError
+    from scheduler.server import Server, listen, url_of
+    from scheduler.settings import Settings, load_settings
+    from scheduler.store.schema import prepare_schema
+
+    settings = load_settings(config, os.environ, flags)
+    if demo and flags["database"]:
+        raise InvalidError({"--database": "cannot be used with --demo, whose ledger is thrown away"})
+    listener = listen(settings.bind)
+    url = url_of(listener)
+    with ExitStack() as cleanup:
+        if demo:
+            directory = cleanup.enter_context(_scratch_directory())
+            settings = msgspec.structs.replace(settings, database=str(directory / "demo.db"))
+        manager = SchedulerManager(settings)
+        try:
+            prepare_schema(manager.database)
+            if demo:
+                manager.start()
+                load_demo(manager)
+        finally:
+            manager.stop()
+        ledger = "a demo region, gone when you stop it" if demo else str(manager.database.path)
+        flag = "" if url == f"http://{Settings().bind}" else f" --url {shlex.quote(url)}"
+        suggestion = f"{_program()} {'explain warehouse' if demo else 'hosts'}{flag}"
+        Server(settings, listener, lambda: click.echo(f"Serving {url} ({ledger})\nTry: {suggestion}")).run()
+
+
+@contextmanager
+def _scratch_directory() -> Iterator[Path]:
+    owner, directory = os.getpid(), Path(tempfile.mkdtemp(prefix="scheduler-demo-"))
+    try:
+        yield directory
+    finally:
+        # Workers are forked inside this block, and leave through it too.
+        if os.getpid() == owner:
+            shutil.rmtree(directory)
+
+
+def _program() -> str:
+    """The command as the user can type it from where they are."""
+    script = Path(__file__).parents[2] / "bin" / "scheduler"
+    if Path(sys.argv[0]).name != "__main__.py" or not script.exists():
+        return "scheduler"
+    return shlex.quote(str(script.relative_to(Path.cwd()) if script.parent.parent == Path.cwd() else script))

@@ -1,0 +1,32 @@
+"""Chooses and orders hosts for a list."""
+
+from operator import attrgetter
+
+import numpy as np
+
+from scheduler.engine.arrays import Ints
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.rules.baremetal import is_bare_metal
+from scheduler.engine.rules.identity import type_of, zone_of
+from scheduler.engine.usage import available_hosts, overcommitted_hosts
+from scheduler.model.inventory import HostFilter
+
+_names_of = attrgetter("id", "name")
+
+
+def select_hosts(fleet: Fleet, wanted: HostFilter, *, bare_metal_last: bool) -> Ints:
+    """Rows, in order of id."""
+    hosts = fleet.hosts
+    chosen = np.ones(len(hosts), np.bool_)
+    if wanted.types:
+        chosen &= hosts.facet(type_of).where(lambda type: type in wanted.types)
+    if wanted.zone:
+        chosen &= hosts.facet(zone_of).where(lambda zone: zone == wanted.zone)
+    if wanted.available is not None:
+        chosen &= available_hosts(fleet) == wanted.available
+    if wanted.overcommitted is not None:
+        chosen &= overcommitted_hosts(fleet) == wanted.overcommitted
+    if names := set(wanted.names):
+        chosen &= np.array([not names.isdisjoint(_names_of(hosts[row])) for row in range(len(hosts))], np.bool_)
+    rows = np.flatnonzero(chosen)
+    return rows[hosts.column(is_bare_metal)[rows].argsort(kind="stable")] if bare_metal_last else rows

@@ -1,0 +1,1 @@
+"""`SchedulerManager` and the six managers that it composes. They own the transactions."""

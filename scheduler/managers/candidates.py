@@ -1,0 +1,105 @@
+"""This process's snapshot of the fleet, and the lists of candidates that are read from it."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
+
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.listing import select_hosts
+from scheduler.engine.usage import HostUsage, host_usages
+from scheduler.managers.books import Books, removal_of
+from scheduler.model.books import LogPosition, net_effect
+from scheduler.model.errors import NotFoundError, SchedulerError
+from scheduler.model.inventory import HostFilter
+from scheduler.model.page import Page, Window
+from scheduler.store import bookings, changelog, inventory
+from scheduler.store.database import Database
+from scheduler.store.transaction import Transaction, read, write
+
+
+class View(NamedTuple):
+    """A private copy of the fleet, and a transaction that reads the ledger at the same revision."""
+
+    transaction: Transaction
+    fleet: Fleet
+
+
+class CandidateManager:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        # A writer holds this until it has committed, so that nobody copies what might yet be undone.
+        self._lock = threading.Lock()
+        self._fleet: Fleet | None = None
+        self._revision = 0
+
+    def refresh(self) -> None:
+        """Follow the log while idle, so that the next call has little to catch up on."""
+        with self._lock, read(self._database) as transaction:
+            self._catch_up(transaction, transaction.revision)
+
+    @contextmanager
+    def view(self, *, with_overdue: bool = False) -> Iterator[View]:
+        """The fleet with every write that was answered before now, and without overdue reservations."""
+        with ExitStack() as stack:
+            with self._lock:
+                transaction = stack.enter_context(read(self._database))
+                fleet = self._catch_up(transaction, transaction.revision).copy()
+            if not with_overdue:
+                fleet.apply(map(removal_of, bookings.overdue(transaction, transaction.now_ms)))
+            yield View(transaction, fleet)
+
+    @contextmanager
+    def writing(self) -> Iterator[Books]:
+        """The books, up to date and with nothing overdue. They are committed when the block ends."""
+        books = None
+        # The snapshot's lock is taken second, so that readers never wait for another process, and released
+        # last, after the commit.
+        with ExitStack() as after_commit:
+            try:
+                with write(self._database) as transaction:
+                    after_commit.enter_context(self._lock)
+                    books = Books(transaction, self._catch_up(transaction, transaction.revision - 1))
+                    books.expire_overdue()
+                    yield books
+                self._revision = transaction.revision
+            except SchedulerError:
+                if books:
+                    books.fleet.apply(change.reversed() for change in net_effect(books.applied))
+                raise
+            except BaseException:
+                # A fault of ours may have struck in the middle of a change.
+                if books:
+                    self._fleet = None
+                raise
+
+    def list_hosts(self, wanted: HostFilter, window: Window, *, bare_metal_last: bool = False) -> Page[HostUsage]:
+        with self.view() as (_, fleet):
+            rows = select_hosts(fleet, wanted, bare_metal_last=bare_metal_last)
+            return Page(host_usages(fleet, rows[window.span].tolist()), len(rows))
+
+    def get_host(self, id: str) -> HostUsage:
+        with self.view() as (_, fleet):
+            row = fleet.hosts.find(id)
+            if row is None:
+                raise NotFoundError("host", id)
+            return host_usages(fleet, [row])[0]
+
+    def _catch_up(self, transaction: Transaction, revision: int) -> Fleet:
+        # Set aside meanwhile, so that a failure leaves no half-updated snapshot behind.
+        fleet, self._fleet = self._fleet, None
+        unseen = LogPosition(self._revision + 1, 0)
+        if fleet is None or revision < self._revision or not changelog.reaches(transaction, unseen):
+            fleet = _load(transaction)
+        elif revision > self._revision:
+            fleet.apply(net_effect(changelog.since(transaction, unseen)))
+        self._fleet, self._revision = fleet, revision
+        return fleet
+
+
+def _load(transaction: Transaction) -> Fleet:
+    fleet = Fleet()
+    fleet.apply(inventory.load(transaction))
+    for booking in bookings.every(transaction):
+        fleet.add(booking)
+    return fleet

@@ -1,0 +1,162 @@
+"""Reads and writes inventory."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from scheduler.managers.books import Books, removal_of
+from scheduler.managers.candidates import CandidateManager
+from scheduler.managers.completed import CompletedManager
+from scheduler.managers.references import Paths, check_changes
+from scheduler.managers.writer import Writer
+from scheduler.model.books import COLLECTIONS, Booking, Change, WorkloadFilter, noun_of
+from scheduler.model.errors import NotFoundError
+from scheduler.model.inventory import API_SOURCE
+from scheduler.model.page import Page, Window
+from scheduler.model.workload import Workload
+from scheduler.store import bookings
+from scheduler.store.database import Database
+from scheduler.store.transaction import read
+
+Fields = Mapping[str, Any]
+"""The fields that a caller stated for one object."""
+
+Inventory = Mapping[str, Sequence[Fields]]
+Tally = dict[str, Counter[str]]
+
+
+class DataManager:
+    def __init__(
+        self, database: Database, candidates: CandidateManager, completed: CompletedManager, writer: Writer
+    ) -> None:
+        self._database = database
+        self._candidates = candidates
+        self._completed = completed
+        self._writer = writer
+
+    def apply(self, inventory: Inventory, *, remove_from: Collection[str] = ()) -> Tally:
+        """Create or replace what is listed, and remove the API's other objects from `remove_from`. All or nothing."""
+        paths = {
+            (collection, fields["id"]): f"{collection}[{index}]."
+            for collection, listed in inventory.items()
+            for index, fields in enumerate(listed)
+        }
+        return self._writer.run(partial(self._apply, inventory, remove_from, paths))
+
+    def put(self, collection: str, fields: Fields) -> None:
+        self._writer.run(partial(self._apply, {collection: [fields]}, (), {}))
+
+    def edit(self, collection: str, id: str, edited: Callable[[Any], Fields]) -> None:
+        """Replace an object by a function of itself, with no other write in between."""
+
+        def work(books: Books) -> None:
+            before = _existing(books, collection, id)
+            if collection == "workloads":
+                # An edit is not a report, so a pending workload stays pending.
+                after = msgspec.structs.replace(before, workload=Workload(**edited(before.workload)))
+            else:
+                after = COLLECTIONS[collection](**edited(before))
+            _make(books, [Change(collection, id, before, after)], {})
+
+        self._writer.run(work)
+
+    def delete(self, collection: str, id: str, *, force: bool = False) -> None:
+        """With `force`, a host's workloads are released along with it."""
+
+        def work(books: Books) -> None:
+            changes = [Change(collection, id, _existing(books, collection, id), None)]
+            if force:
+                changes += map(removal_of, bookings.on_hosts(books.transaction, [id]))
+            _make(books, changes, {})
+
+        self._writer.run(work)
+
+    def export(self) -> dict[str, list[Any]]:
+        """Everything but pending workloads, at one revision."""
+        with self._candidates.view() as (transaction, fleet):
+            confirmed = (each.workload for each in bookings.every(transaction) if each.state == "confirmed")
+            return {
+                collection: sorted(confirmed, key=lambda workload: workload.id)
+                if collection == "workloads"
+                else [fleet.get(collection, id) for id in fleet.ids(collection)]
+                for collection in COLLECTIONS
+            }
+
+    def get(self, collection: str, id: str) -> Any:
+        with self._candidates.view() as (_, fleet):
+            found = fleet.get(collection, id)
+        if not found:
+            raise NotFoundError(noun_of(collection), id)
+        return found
+
+    def list_objects(self, collection: str, window: Window) -> Page[Any]:
+        with self._candidates.view() as (_, fleet):
+            ids = fleet.ids(collection)
+            return Page([fleet.get(collection, id) for id in ids[window.span]], len(ids))
+
+    def get_workload(self, id: str) -> Booking:
+        with read(self._database) as transaction:
+            booking = bookings.by_ids(transaction, [id]).get(id)
+        if not booking or booking.is_overdue(transaction.now_ms):
+            raise NotFoundError("workload", id)
+        return booking
+
+    def list_workloads(self, wanted: WorkloadFilter, window: Window) -> Page[Booking]:
+        with read(self._database) as transaction:
+            return bookings.page(transaction, wanted, window)
+
+    def _apply(self, inventory: Inventory, remove_from: Collection[str], paths: Paths, books: Books) -> Tally:
+        proposed: list[Change] = []
+        for collection in COLLECTIONS:
+            listed = {fields["id"]: fields for fields in inventory.get(collection, ())}
+            proposed += self._puts(books, collection, listed)
+            if collection in remove_from:
+                unlisted = (each for each in _owned(books, collection, API_SOURCE) if each.id not in listed)
+                proposed += (Change(collection, each.id, each, None) for each in unlisted)
+        _make(books, proposed, paths)
+        return _tally(proposed)
+
+    def _puts(self, books: Books, collection: str, listed: Mapping[str, Fields]) -> Iterator[Change]:
+        if collection == "workloads":
+            known = bookings.by_ids(books.transaction, list(listed))
+            for id, fields in listed.items():
+                yield Change(collection, id, known.get(id), self._completed.arrive(known.get(id), fields))
+        else:
+            for id, fields in listed.items():
+                yield Change(collection, id, books.fleet.get(collection, id), COLLECTIONS[collection](**fields))
+
+
+def _make(books: Books, proposed: Sequence[Change], paths: Paths) -> None:
+    changes = [change for change in proposed if change.before != change.after]
+    check_changes(books, changes, paths)
+    books.change(changes)
+
+
+def _existing(books: Books, collection: str, id: str) -> Any:
+    if collection == "workloads":
+        found = bookings.by_ids(books.transaction, [id]).get(id)
+    else:
+        found = books.fleet.get(collection, id)
+    if not found:
+        raise NotFoundError(noun_of(collection), id)
+    return found
+
+
+def _owned(books: Books, collection: str, source: str) -> Iterator[Any]:
+    if collection == "workloads":
+        return bookings.of_source(books.transaction, source)
+    objects = (books.fleet.get(collection, id) for id in books.fleet.ids(collection))
+    return (each for each in objects if each.source == source)
+
+
+def _tally(changes: Sequence[Change]) -> Tally:
+    tally = {collection: Counter(created=0, updated=0, removed=0, unchanged=0) for collection in COLLECTIONS}
+    for collection, _, before, after in changes:
+        if before and after:
+            tally[collection]["unchanged" if before == after else "updated"] += 1
+        else:
+            tally[collection]["created" if after else "removed"] += 1
+    return tally

@@ -1,0 +1,38 @@
+"""Releases reservations that were cancelled or timed out."""
+
+from functools import partial
+
+from scheduler.managers.books import Books, removal_of
+from scheduler.managers.status import find_placement, held_by
+from scheduler.managers.writer import Writer
+from scheduler.store import bookings
+from scheduler.store.database import Database
+from scheduler.store.transaction import read
+
+
+class ExpireManager:
+    def __init__(self, database: Database, writer: Writer) -> None:
+        self._database = database
+        self._writer = writer
+
+    def release_placement(self, placement_id: str) -> None:
+        self._writer.run(partial(_release_placement, placement_id))
+
+    def release_workload(self, workload_id: str) -> None:
+        self._writer.run(partial(_release_workload, workload_id))
+
+    def sweep(self) -> None:
+        """Room is free from the moment of expiry anyway. This spares readers the work of leaving it out."""
+        with read(self._database) as transaction:
+            any_overdue = bool(bookings.overdue(transaction, transaction.now_ms))
+        if any_overdue:
+            self._writer.run(Books.expire_overdue)
+
+
+def _release_placement(placement_id: str, books: Books) -> None:
+    held = held_by(books.transaction, find_placement(books.transaction, placement_id))
+    books.change([removal_of(booking) for booking in held.values()])
+
+
+def _release_workload(workload_id: str, books: Books) -> None:
+    books.change([removal_of(booking) for booking in bookings.by_ids(books.transaction, [workload_id]).values()])

@@ -1,0 +1,136 @@
+"""Serves, replays and prunes the record of every decision."""
+
+import threading
+import uuid
+from functools import partial
+from typing import NamedTuple
+
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.placement import Question, place
+from scheduler.engine.policies import weights_of
+from scheduler.managers.books import Books, removal_of
+from scheduler.managers.candidates import CandidateManager
+from scheduler.managers.status import held_by
+from scheduler.managers.writer import Writer
+from scheduler.model.books import net_effect
+from scheduler.model.decision import Decision, Verdict
+from scheduler.model.errors import ConflictError, InvalidError, NotFoundError
+from scheduler.model.history import HistoryEntry, HistoryFilter, Summary
+from scheduler.model.page import Page, Window
+from scheduler.settings import HistorySettings
+from scheduler.store import bookings, changelog, decisions, leases, placements
+from scheduler.store.database import Database
+from scheduler.store.transaction import Transaction, read
+
+_LEASE = "prune-history"
+# Small steps, so that placements get their turn in between.
+_ROWS_PER_STEP = 200
+# Snapshots that lag, and dry runs that are still thinking, need log that no stored decision does.
+_LOG_GRACE_MS = 600_000
+
+
+class Replay(NamedTuple):
+    entry: HistoryEntry
+    policy: str
+    decision: Decision
+
+    @property
+    def same(self) -> bool:
+        return self.decision.workloads == self.entry.decision.workloads
+
+
+class HistoryManager:
+    def __init__(
+        self, database: Database, candidates: CandidateManager, writer: Writer, settings: HistorySettings
+    ) -> None:
+        self._database = database
+        self._candidates = candidates
+        self._writer = writer
+        self._settings = settings
+        self._lease_holder = uuid.uuid4().hex
+        self._lease_ms = int(settings.prune_interval_seconds * 3000)
+
+    def list_decisions(self, wanted: HistoryFilter, window: Window) -> Page[Summary]:
+        with read(self._database) as transaction:
+            return decisions.page(transaction, wanted, window)
+
+    def get(self, id: str) -> HistoryEntry:
+        with read(self._database) as transaction:
+            return _latest(transaction, id)
+
+    def replay(self, id: str, policy: str | None = None) -> Replay:
+        """Decide again on the fleet as it then was, with the weights of the time or another policy's."""
+        weights = weights_of(policy) if policy else None
+        entry, fleet = self._rewind(id)
+        decision = place(fleet, entry.request, weights or entry.weights).decision
+        return Replay(entry, policy or entry.request.policy, decision)
+
+    def why_not(self, id: str, host: str, workload: str | None = None) -> Verdict:
+        """How a host stood for a workload: by default the one that was refused, or else the first."""
+        entry, fleet = self._rewind(id)
+        ids, refusal = entry.request.workload_ids(), entry.decision.refusal
+        if workload and workload not in ids:
+            raise InvalidError({"workload": f"{id!r} has no workload {workload!r}"})
+        if not fleet.hosts.get(host):
+            raise NotFoundError(f"record, at the time of {id!r}, of a host", host)
+        question = Question(workload or (refusal.workload if refusal else ids[0]), host)
+        verdict = place(fleet, entry.request, entry.weights, question).verdict
+        assert verdict, "every workload of a request gets its turn"
+        return verdict
+
+    def prune(self, stopping: threading.Event) -> None:
+        with read(self._database) as transaction:
+            if not leases.is_free_for(transaction, _LEASE, self._lease_holder):
+                return
+        lease = self._writer.run(
+            lambda books: leases.acquire(books.transaction, _LEASE, self._lease_holder, self._lease_ms)
+        )
+        while lease and not stopping.is_set() and self._writer.run(partial(self._prune_some, lease)):
+            pass
+
+    def _prune_some(self, lease: leases.Lease, books: Books) -> bool:
+        """True while there may be more to do."""
+        transaction, keep_count = books.transaction, self._settings.max_decisions
+        if not leases.renew(transaction, lease, self._lease_ms):
+            return False
+        too_old_ms = transaction.now_ms - int(self._settings.max_age_days * 86_400_000)
+        return bool(
+            decisions.prune(transaction, before_ms=too_old_ms, keep_count=keep_count, limit=_ROWS_PER_STEP)
+            or _prune_placements(transaction, max(too_old_ms, decisions.time_of_oldest_kept(transaction, keep_count)))
+            or changelog.prune(
+                transaction,
+                before_revision=decisions.oldest_revision(transaction),
+                before_ms=transaction.now_ms - _LOG_GRACE_MS,
+                limit=_ROWS_PER_STEP,
+            )
+        )
+
+    def _rewind(self, id: str) -> tuple[HistoryEntry, Fleet]:
+        with self._candidates.view(with_overdue=True) as (transaction, fleet):
+            entry = _latest(transaction, id)
+            if not changelog.reaches(transaction, entry.position):
+                raise ConflictError("replay_unavailable", f"the change log no longer reaches back to {id!r}")
+            undo = [change.reversed() for change in net_effect(changelog.since(transaction, entry.position))]
+            overdue_then = bookings.overdue(transaction, entry.at_ms)
+        fleet.apply(undo)
+        # A dry run did not count the reservations that were overdue, though they were still in the ledger.
+        restored = {change.id: change.after for change in undo if change.collection == "workloads"}
+        candidates = {booking.id: booking for booking in overdue_then} | restored
+        fleet.apply(removal_of(each) for each in candidates.values() if each and each.is_overdue(entry.at_ms))
+        return entry, fleet
+
+
+def _latest(transaction: Transaction, id: str) -> HistoryEntry:
+    entry = decisions.latest(transaction, id)
+    if not entry:
+        raise NotFoundError("decision", id)
+    return entry
+
+
+def _prune_placements(transaction: Transaction, before_ms: int) -> int:
+    """Forget the placements that have held nothing since before the oldest history. Their ids are free again."""
+    due = placements.due_for_review(transaction, before_ms, _ROWS_PER_STEP)
+    ended = {placement.id for placement in due if not held_by(transaction, placement)}
+    placements.delete(transaction, sorted(ended))
+    placements.mark_for_review(transaction, [each.id for each in due if each.id not in ended], None)
+    return len(due)

@@ -1,0 +1,81 @@
+"""Composes the six managers and owns their life cycle."""
+
+import logging
+import threading
+from collections.abc import Callable
+from datetime import UTC
+from functools import partial
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from scheduler.managers.candidates import CandidateManager
+from scheduler.managers.completed import CompletedManager
+from scheduler.managers.data import DataManager
+from scheduler.managers.expire import ExpireManager
+from scheduler.managers.history import HistoryManager
+from scheduler.managers.tasks import TaskManager
+from scheduler.managers.writer import Writer
+from scheduler.model.errors import UnavailableError
+from scheduler.settings import Settings
+from scheduler.store.database import Database
+
+log = logging.getLogger(__name__)
+
+_REFRESH_SECONDS = 1
+_SWEEP_SECONDS = 5
+
+
+class SchedulerManager:
+    """One for each process. Make it after any fork: it holds connections, and starts threads."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.database = Database(settings.database)
+        self.candidates = CandidateManager(self.database)
+        self.writer = Writer(self.candidates.writing)
+        self.tasks = TaskManager(self.database, self.candidates, self.writer)
+        self.completed = CompletedManager(self.writer)
+        self.expire = ExpireManager(self.database, self.writer)
+        self.data = DataManager(self.database, self.candidates, self.completed, self.writer)
+        self.history = HistoryManager(self.database, self.candidates, self.writer, settings.history)
+
+        self.failing_jobs: dict[str, str] = {}
+        """The jobs whose last run failed, with the error."""
+        self._stopping = threading.Event()
+        self._jobs = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
+        self.every(_REFRESH_SECONDS, "refresh", self.candidates.refresh)
+        self.every(_SWEEP_SECONDS, "expire", self.expire.sweep)
+        self.every(settings.history.prune_interval_seconds, "prune", partial(self.history.prune, self._stopping))
+
+    def every(self, seconds: float, name: str, job: Callable[[], None]) -> None:
+        self._jobs.add_job(self._run_job, "interval", seconds=seconds, id=name, name=name, args=(name, job))
+
+    def start(self) -> None:
+        self.candidates.refresh()
+        self.writer.start()
+        self._jobs.start()
+
+    def stop(self) -> None:
+        """Let running jobs end, answer what is queued, and close the ledger."""
+        if self._stopping.is_set():
+            return
+        self._stopping.set()
+        if self._jobs.running:
+            self._jobs.shutdown(wait=True)
+        self.writer.stop()
+        self.database.close()
+
+    def check_ready(self) -> None:
+        if not self.writer.is_open:
+            raise UnavailableError("the service is starting or shutting down")
+        self.candidates.refresh()
+
+    def _run_job(self, name: str, job: Callable[[], None]) -> None:
+        try:
+            job()
+        except Exception as error:
+            # One traceback for each spell of failures, not one for each run.
+            if name not in self.failing_jobs:
+                log.exception("the %s job failed, and will go on trying", name)
+            self.failing_jobs[name] = type(error).__name__
+        else:
+            self.failing_jobs.pop(name, None)

@@ -1,0 +1,106 @@
+"""Group commit: one thread runs everything that is waiting in one transaction."""
+
+import logging
+import queue
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, TypeVar
+
+from scheduler.managers.books import Books
+from scheduler.model.errors import SchedulerError, UnavailableError
+
+T = TypeVar("T")
+
+log = logging.getLogger(__name__)
+
+_MAX_BATCH = 128
+
+
+class _Task(NamedTuple):
+    work: Callable[[Books], Any]
+    future: Future[Any]
+
+
+class Writer:
+    def __init__(self, open_books: Callable[[], AbstractContextManager[Books]]) -> None:
+        self._open_books = open_books
+        self._queue: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._serve, name="writer", daemon=True)
+        self._gate = threading.Lock()
+        self.is_open = False
+
+    def start(self) -> None:
+        self.is_open = True
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Returns when everything that was queued has been answered."""
+        with self._gate:
+            was_open, self.is_open = self.is_open, False
+            self._queue.put(None)
+        if was_open:
+            self._thread.join()
+
+    def submit(self, work: Callable[[Books], T]) -> Future[T]:
+        """Queue work. Its result is given out only once it is committed.
+
+        Work may run again if another task of its batch fails, so it must touch nothing but the books.
+        """
+        task = _Task(work, Future())
+        with self._gate:
+            if not self.is_open:
+                raise UnavailableError("the service is shutting down")
+            self._queue.put(task)
+        return task.future
+
+    def run(self, work: Callable[[Books], T]) -> T:
+        return self.submit(work).result()
+
+    def _serve(self) -> None:
+        while first := self._queue.get():
+            self._commit([first], take_more=True)
+
+    def _take_waiting(self, batch: list[_Task]) -> None:
+        while len(batch) < _MAX_BATCH and not self._queue.empty():
+            task = self._queue.get()
+            if task is None:
+                self._queue.put(None)
+                return
+            batch.append(task)
+
+    def _commit(self, batch: list[_Task], *, take_more: bool = False) -> None:
+        try:
+            with self._open_books() as books:
+                # Only now, so that the batch has all that arrived while we waited for our turn.
+                if take_more:
+                    self._take_waiting(batch)
+                outcomes = [_attempt(task.work, books) for task in batch]
+        except UnavailableError as error:
+            # Those that waited alongside would otherwise each wait as long again.
+            self._take_waiting(batch)
+            outcomes = [error] * len(batch)
+        except Exception as error:
+            if len(batch) > 1:
+                log.warning("a batch of %d failed; running its tasks one by one", len(batch))
+                for task in batch:
+                    self._commit([task])
+                return
+            outcomes = [error]
+        for task, outcome in zip(batch, outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                task.future.set_exception(outcome)
+            else:
+                task.future.set_result(outcome)
+
+
+def _attempt(work: Callable[[Books], T], books: Books) -> T | SchedulerError:
+    """A task that is turned down before it changed anything leaves its batch unharmed."""
+    changes_before = len(books.applied)
+    try:
+        return work(books)
+    except SchedulerError as error:
+        if len(books.applied) > changes_before:
+            raise
+        return error

@@ -1,0 +1,11 @@
+"""Help for a misspelt name."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A clause to end a message with, or nothing if no known name is near."""
+    word, known = word[:64].lower(), list(known)
+    near = get_close_matches(word, known, n=1, cutoff=0.7) or [each for each in known if each.startswith(word)]
+    return f"; did you mean {near[0]!r}?" if near else ""

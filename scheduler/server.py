@@ -1,0 +1,84 @@
+"""Runs the service under gunicorn."""
+
+import ipaddress
+import logging
+import os
+import socket
+import sys
+from collections.abc import Callable
+
+import flask
+from gunicorn.app.base import BaseApplication
+
+from scheduler.app import create_app
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.errors import InvalidError, SchedulerError
+from scheduler.settings import Settings
+
+# The writer gives the GIL up at every SQL call, and by default then waits 5 ms for a busy request thread.
+_SWITCH_INTERVAL_SECONDS = 0.001
+
+
+def listen(bind: str) -> socket.socket:
+    """Binds before gunicorn starts, to report a busy port in one line and to learn which port 0 became."""
+    host, _, port = bind.rpartition(":")
+    if not (host and port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 2**16):
+        raise InvalidError({"bind": f"{bind!r} is not HOST:PORT, such as 127.0.0.1:8897"})
+    try:
+        address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[]"))
+    except ValueError:
+        raise InvalidError({"bind": f"{host!r} is neither an IP address nor localhost"}) from None
+    if not address.is_loopback:
+        raise InvalidError({"bind": f"{host} is not a loopback address, and the service has no access control"})
+    try:
+        family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
+        return socket.create_server((str(address), int(port)), family=family, backlog=2048)
+    except OSError as error:
+        reason = os.strerror(error.errno or 0).lower()
+        raise SchedulerError("cannot_listen", f"cannot listen on {bind}: {reason}") from None
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+class Server(BaseApplication):  # type: ignore[misc]
+    """Each worker makes its own manager after the fork, and stops it when its last request is answered."""
+
+    def __init__(self, settings: Settings, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+        self._settings = settings
+        self._manager: SchedulerManager | None = None
+        self._options = {
+            "bind": f"fd://{listener.detach()}",
+            "workers": settings.workers,
+            "worker_class": "gthread",
+            "threads": settings.threads,
+            "keepalive": 75,
+            # Loading a large fleet, or a large inventory, is slow but not stuck.
+            "timeout": 300,
+            "limit_request_line": 8190,
+            "control_socket_disable": True,
+            "loglevel": "warning",
+            "proc_name": "scheduler",
+            "when_ready": lambda arbiter: on_ready(),
+            "worker_exit": lambda arbiter, worker: self._stop_manager(),
+        }
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> flask.Flask:
+        logging.basicConfig(format="%(asctime)s [%(process)d] %(levelname)s %(name)s: %(message)s")
+        # It warns each time that a job is still running when it is due again, which is no fault.
+        logging.getLogger("apscheduler").setLevel(logging.ERROR)
+        sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
+        self._manager = SchedulerManager(self._settings)
+        self._manager.start()
+        return create_app(self._manager)
+
+    def _stop_manager(self) -> None:
+        if self._manager:
+            self._manager.stop()

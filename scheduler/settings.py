@@ -1,0 +1,90 @@
+"""The settings: a TOML file, then `SCHEDULER_*` variables, then flags."""
+
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from scheduler.model.errors import InvalidError
+from scheduler.model.hints import did_you_mean
+
+
+class HistorySettings(msgspec.Struct, frozen=True):
+    max_age_days: Annotated[float, Meta(gt=0, le=36_500)] = 7
+    max_decisions: Annotated[int, Meta(ge=1, le=10**12)] = 1_000_000
+    prune_interval_seconds: Annotated[float, Meta(ge=0.1, le=86_400)] = 60
+
+
+class Settings(msgspec.Struct, frozen=True):
+    database: Annotated[str, Meta(min_length=1)] = "sqlite:///scheduler.db"
+    bind: str = "127.0.0.1:8897"
+    workers: Annotated[int, Meta(ge=1, le=256)] = 2
+    threads: Annotated[int, Meta(ge=1, le=512)] = 32
+    history: HistorySettings = HistorySettings()
+
+
+def load_settings(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any]) -> Settings:
+    """Each error names the setting as the user wrote it: the file's key, the variable or the flag."""
+    document = _read_toml(file) if file else {}
+    _refuse_unknown(document, Settings, f"{file}: ")
+    _convert(document, lambda key: f"{file}: {key}", strict=True)
+
+    origins = {}
+    for key in _keys(Settings):
+        variable = "SCHEDULER_" + key.upper().replace(".", "_")
+        for origin, value in ((variable, environment.get(variable) or None), (f"--{key}", flags.get(key))):
+            if value is not None:
+                _put(document, key, value)
+                origins[key] = origin
+    return _convert(document, lambda key: origins.get(key, key), strict=False)
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        raw = file.read_bytes()
+        return tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
+    except OSError as error:
+        raise InvalidError({str(file): error.strerror or "cannot be read"}) from None
+    except UnicodeDecodeError:
+        raise InvalidError({str(file): "is not UTF-8 text"}) from None
+    except tomllib.TOMLDecodeError as error:
+        raise InvalidError({str(file): f"is not valid TOML: {error}"}) from None
+
+
+def _sections(struct: type[msgspec.Struct]) -> dict[str, type[msgspec.Struct]]:
+    fields = msgspec.structs.fields(struct)
+    return {field.name: type(field.default) for field in fields if isinstance(field.default, msgspec.Struct)}
+
+
+def _keys(struct: type[msgspec.Struct]) -> Iterator[str]:
+    sections = _sections(struct)
+    for name in struct.__struct_fields__:
+        yield from (f"{name}.{key}" for key in _keys(sections[name])) if name in sections else [name]
+
+
+def _refuse_unknown(document: Mapping[str, Any], struct: type[msgspec.Struct], prefix: str) -> None:
+    sections = _sections(struct)
+    for name, value in document.items():
+        if name not in struct.__struct_fields__:
+            raise InvalidError({prefix + name: "unknown setting" + did_you_mean(name, struct.__struct_fields__)})
+        if name in sections and isinstance(value, dict):
+            _refuse_unknown(value, sections[name], f"{prefix}{name}.")
+
+
+def _put(document: dict[str, Any], key: str, value: object) -> None:
+    *sections, name = key.split(".")
+    for section in sections:
+        document = document.setdefault(section, {})
+    document[name] = value
+
+
+def _convert(document: Mapping[str, Any], name_of: Callable[[str], str], *, strict: bool) -> Settings:
+    try:
+        return msgspec.convert(document, Settings, strict=strict)
+    except msgspec.ValidationError as error:
+        problem, key = re.split(r" - at `\$\.", str(error).removesuffix("`"), maxsplit=1)
+        raise InvalidError({name_of(key): problem[0].lower() + problem[1:].replace("`", "")}) from None

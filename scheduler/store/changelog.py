@@ -1,0 +1,61 @@
+"""The log of every change with what it replaced: snapshots follow it forwards, and replay backwards."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from scheduler.model.books import COLLECTIONS, Change, LogPosition
+from scheduler.store.tables import changes, head
+from scheduler.store.transaction import Transaction, chunked
+
+_CHANGES_PER_ROW = 1000
+
+
+def _pairs_decoder(record: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(list[tuple[record | None, record | None]])
+
+
+_DECODERS = {collection: _pairs_decoder(record) for collection, record in COLLECTIONS.items()}
+_SINCE = (
+    sa.select(changes.c.revision, changes.c.step, changes.c.collection, changes.c.body)
+    .where(changes.c.revision >= sa.bindparam("revision"))
+    .order_by(changes.c.revision, changes.c.step)
+)
+
+
+def append(transaction: Transaction, made: Sequence[Change]) -> None:
+    for collection, run in groupby(made, attrgetter("collection")):
+        for pairs in chunked([(change.before, change.after) for change in run], _CHANGES_PER_ROW):
+            revision, step = transaction.position
+            row = {"revision": revision, "step": step, "at_ms": transaction.now_ms, "collection": collection}
+            transaction.insert(changes, step, row | {"body": msgspec.json.encode(pairs)})
+            transaction.steps_logged += 1
+
+
+def reaches(transaction: Transaction, position: LogPosition) -> bool:
+    return position.revision >= transaction.log_starts_at
+
+
+def since(transaction: Transaction, position: LogPosition) -> Iterator[Change]:
+    for revision, step, collection, body in transaction.execute(_SINCE, {"revision": position.revision}):
+        if (revision, step) >= position:
+            for before, after in _DECODERS[collection].decode(body):
+                yield Change(collection, (after or before).id, before, after)
+
+
+def prune(transaction: Transaction, *, before_revision: int, before_ms: int, limit: int) -> int:
+    """Drop the oldest revisions that precede both bounds, about `limit` rows of them. Returns the rows dropped."""
+    oldest = sa.select(changes.c.revision, changes.c.at_ms).order_by(changes.c.revision).limit(limit)
+    last_dropped = None
+    for revision, at_ms in transaction.execute(oldest).all():
+        if revision >= before_revision or at_ms >= before_ms:
+            break
+        last_dropped = revision
+    if last_dropped is None:
+        return 0
+    transaction.execute(head.update().values(log_starts_at=last_dropped + 1))
+    return transaction.execute(changes.delete().where(changes.c.revision <= last_dropped)).rowcount

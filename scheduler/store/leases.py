@@ -1,0 +1,35 @@
+"""Leases, for jobs that must run in one process of the whole deployment."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from scheduler.store.tables import leases
+from scheduler.store.transaction import Transaction
+
+
+class Lease(NamedTuple):
+    name: str
+    generation: int
+
+
+def is_free_for(transaction: Transaction, name: str, holder: str) -> bool:
+    others = (leases.c.name == name, leases.c.holder != holder, leases.c.expires_at_ms > transaction.now_ms)
+    return transaction.execute(sa.select(leases.c.name).where(*others)).first() is None
+
+
+def acquire(transaction: Transaction, name: str, holder: str, duration_ms: int) -> Lease | None:
+    """Take the lease unless another holds it. Each taking starts a new generation."""
+    if not is_free_for(transaction, name, holder):
+        return None
+    previous = transaction.execute(sa.select(leases.c.generation).where(leases.c.name == name)).scalar() or 0
+    transaction.execute(leases.delete().where(leases.c.name == name))
+    row = {"name": name, "holder": holder, "generation": previous + 1}
+    transaction.insert(leases, name, row | {"expires_at_ms": transaction.now_ms + duration_ms})
+    return Lease(name, previous + 1)
+
+
+def renew(transaction: Transaction, lease: Lease, duration_ms: int) -> bool:
+    """False once another process has taken over. Call it in each transaction that writes under the lease."""
+    still_ours = leases.update().where(leases.c.name == lease.name, leases.c.generation == lease.generation)
+    return transaction.execute(still_ours.values(expires_at_ms=transaction.now_ms + duration_ms)).rowcount == 1

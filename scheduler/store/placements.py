@@ -1,0 +1,43 @@
+"""The rows of placements: what each accepted request was told."""
+
+from collections.abc import Sequence
+
+import msgspec
+import sqlalchemy as sa
+
+from scheduler.model.books import Placement
+from scheduler.store.tables import placements
+from scheduler.store.transaction import Transaction, chunked, select_bodies
+
+_decode = msgspec.json.Decoder(Placement).decode
+_BY_IDS = select_bodies(placements)
+_REPLACE = placements.update().where(placements.c.id == sa.bindparam("key"))
+
+
+def add(transaction: Transaction, placement: Placement) -> None:
+    row = {"id": placement.id, "review_from_ms": None, "body": msgspec.json.encode(placement)}
+    transaction.insert(placements, placement.id, row)
+
+
+def replace(transaction: Transaction, changed: Sequence[Placement]) -> None:
+    if changed:
+        transaction.execute(_REPLACE, [{"key": each.id, "body": msgspec.json.encode(each)} for each in changed])
+
+
+def by_ids(transaction: Transaction, ids: Sequence[str]) -> dict[str, Placement]:
+    return {each.id: each for each in map(_decode, transaction.bodies(placements, _BY_IDS, ids))}
+
+
+def mark_for_review(transaction: Transaction, ids: Sequence[str], from_ms: int | None) -> None:
+    for chunk in chunked(ids):
+        transaction.execute(placements.update().where(placements.c.id.in_(chunk)).values(review_from_ms=from_ms))
+
+
+def due_for_review(transaction: Transaction, before_ms: int, limit: int) -> list[Placement]:
+    due = sa.select(placements.c.body).where(placements.c.review_from_ms < before_ms).limit(limit)
+    return [_decode(body) for body in transaction.execute(due).scalars()]
+
+
+def delete(transaction: Transaction, ids: Sequence[str]) -> None:
+    for chunk in chunked(ids):
+        transaction.execute(placements.delete().where(placements.c.id.in_(chunk)))

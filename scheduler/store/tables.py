@@ -1,0 +1,91 @@
+"""The tables. Each row's `body` is a model record as JSON; the other columns exist to find it."""
+
+import sqlalchemy as sa
+
+ID = sa.String(255)
+WORD = sa.String(32)
+# SQLite's INTEGER has 64 bits, and only under that name can it be the row's own key.
+NUMBER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+BODY = sa.LargeBinary()
+
+metadata = sa.MetaData()
+
+# One row. Every write increments `revision` first, which makes writers take turns.
+head = sa.Table(
+    "head",
+    metadata,
+    sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
+    sa.Column("revision", NUMBER, nullable=False),
+    sa.Column("log_starts_at", NUMBER, nullable=False),
+)
+
+inventory = sa.Table(
+    "inventory",
+    metadata,
+    sa.Column("collection", WORD, primary_key=True),
+    sa.Column("id", ID, primary_key=True),
+    sa.Column("body", BODY, nullable=False),
+)
+
+workloads = sa.Table(
+    "workloads",
+    metadata,
+    sa.Column("id", ID, primary_key=True),
+    sa.Column("host", ID, nullable=False, index=True),
+    sa.Column("project", ID),
+    sa.Column("source", ID),
+    sa.Column("placement", ID),
+    sa.Column("expires_at_ms", NUMBER, index=True),
+    sa.Column("body", BODY, nullable=False),
+)
+
+# `review_from_ms` is when one of its workloads last left: from then on it may hold nothing, and be pruned.
+placements = sa.Table(
+    "placements",
+    metadata,
+    sa.Column("id", ID, primary_key=True),
+    sa.Column("review_from_ms", NUMBER, index=True),
+    sa.Column("body", BODY, nullable=False),
+)
+
+changes = sa.Table(
+    "changes",
+    metadata,
+    sa.Column("revision", NUMBER, primary_key=True, autoincrement=False),
+    sa.Column("step", NUMBER, primary_key=True, autoincrement=False),
+    sa.Column("at_ms", NUMBER, nullable=False),
+    sa.Column("collection", WORD, nullable=False),
+    sa.Column("body", BODY, nullable=False),
+)
+
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    sa.Column("number", NUMBER, primary_key=True, autoincrement=False),
+    sa.Column("id", ID, nullable=False, index=True),
+    sa.Column("at_ms", NUMBER, nullable=False, index=True),
+    sa.Column("revision", NUMBER, nullable=False, index=True),
+    sa.Column("outcome", WORD, nullable=False),
+    sa.Column("dry_run", sa.Boolean(), nullable=False),
+    sa.Column("summary", BODY, nullable=False),
+    sa.Column("body", BODY, nullable=False),
+)
+
+# The projects, hosts and workloads that each decision concerned.
+decision_keys = sa.Table(
+    "decision_keys",
+    metadata,
+    sa.Column("kind", WORD, primary_key=True),
+    sa.Column("value", ID, primary_key=True),
+    sa.Column("number", NUMBER, primary_key=True, autoincrement=False),
+    sqlite_with_rowid=False,
+)
+
+leases = sa.Table(
+    "leases",
+    metadata,
+    sa.Column("name", ID, primary_key=True),
+    sa.Column("holder", ID, nullable=False),
+    sa.Column("generation", NUMBER, nullable=False),
+    sa.Column("expires_at_ms", NUMBER, nullable=False),
+)

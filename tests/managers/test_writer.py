@@ -1,0 +1,97 @@
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+import sqlalchemy as sa
+
+from scheduler.model.books import Change
+from scheduler.model.errors import ConflictError, UnavailableError
+from scheduler.model.inventory import Host
+from tests.support.api import failure
+from tests.support.builders import host, vm
+
+
+@contextmanager
+def writer_held(api):
+    """What is submitted inside the block waits, and then makes one batch."""
+    entered, go_on = threading.Event(), threading.Event()
+    api.manager.writer.submit(lambda books: (entered.set(), go_on.wait()))
+    entered.wait()
+    try:
+        yield api.manager.writer
+    finally:
+        go_on.set()
+
+
+def add_host(id, then_raise=None):
+    def work(books):
+        books.change([Change("hosts", id, None, Host(id=id, cpus=1, memory_mib=1))])
+        if then_raise:
+            raise then_raise
+        return books.transaction.revision
+
+    return work
+
+
+def test_everything_that_waits_is_committed_together(api):
+    with writer_held(api) as writer:
+        futures = [writer.submit(add_host(f"h{n}")) for n in range(10)]
+
+    assert len({future.result() for future in futures}) == 1
+
+
+@pytest.mark.parametrize("fault", [ZeroDivisionError(), ConflictError("late", "turned down after writing")])
+def test_task_that_fails_midway_fails_alone_and_leaves_nothing(api, start_replica, fault):
+    with writer_held(api) as writer:
+        futures = [writer.submit(add_host(id, fault if id == "bad" else None)) for id in ("a", "bad", "z")]
+
+    assert [future.exception() for future in futures] == [None, fault, None]
+    assert api.ids("/v1/hosts") == start_replica().ids("/v1/hosts") == ["a", "z"]
+
+
+def test_failed_commit_leaves_nothing_in_the_snapshot(api):
+    api.apply(host("h1", cpus=1))
+
+    def fail(connection):
+        raise sa.exc.OperationalError("COMMIT", None, sqlite3.OperationalError("disk I/O error"))
+
+    sa.event.listen(api.manager.database.engine, "commit", fail, once=True)
+    failed = api.place(vm(cpus=1), id="p")
+
+    assert (failure(failed), failed.headers["Retry-After"]) == ((503, "unavailable"), "1")
+    assert api.place(vm(cpus=1), id="p").status_code == 201
+
+
+def test_stopping_answers_what_is_queued_and_takes_no_more(api):
+    with ThreadPoolExecutor(1) as pool, writer_held(api) as writer:
+        queued = writer.submit(add_host("h1"))
+        pool.submit(writer.stop)
+        while writer.is_open:
+            pass
+        with pytest.raises(UnavailableError):
+            writer.submit(add_host("h2"))
+
+    assert queued.result() > 0
+    assert failure(api.get("/readyz")) == (503, "unavailable")
+
+
+def test_job_runs_again_after_an_exception_and_health_says_so_meanwhile(api, caplog):
+    runs, seen_by_second_run, third_run = [], [], threading.Event()
+
+    def job():
+        runs.append(len(runs))
+        if len(runs) == 1:
+            raise RuntimeError("first run")
+        if len(runs) == 2:
+            seen_by_second_run.append(api.get("/healthz").json["failing_jobs"])
+        else:
+            third_run.set()
+
+    api.manager.every(0.02, "flaky", job)
+
+    assert third_run.wait(30)
+    assert seen_by_second_run == [{"flaky": "RuntimeError"}]
+    assert api.get("/healthz").json["status"] == "ok"
+    assert "the flaky job failed" in caplog.text

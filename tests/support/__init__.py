@@ -1,0 +1,1 @@
+"""What the tests share: builders, an in-process service and a real one."""

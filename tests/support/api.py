@@ -1,0 +1,93 @@
+"""The whole service in this process, with a clock that tests can move."""
+
+import functools
+import re
+import time
+
+import sqlalchemy as sa
+from jsonschema import Draft202012Validator
+
+from scheduler.api.blueprint import GROUPS
+from scheduler.api.openapi import openapi_document
+from scheduler.app import create_app
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.settings import Settings
+from scheduler.store.schema import prepare_schema
+
+
+class Clock:
+    """Stands in for the database's clock, by replacing the SQL function that reads it."""
+
+    def __init__(self):
+        self.now_seconds = float(int(time.time()))
+
+    def advance(self, seconds):
+        self.now_seconds += seconds
+
+    def install(self, engine):
+        @sa.event.listens_for(engine, "connect")
+        def replace_clock(connection, _):
+            connection.create_function("julianday", 1, lambda _: self.now_seconds / 86400 + 2440587.5)
+
+
+class Api:
+    """One replica. Every reply that passes through is checked against the OpenAPI document."""
+
+    def __init__(self, database, clock, **settings):
+        self.clock = clock
+        self.manager = SchedulerManager(Settings(database=database, **settings))
+        clock.install(self.manager.database.engine)
+        prepare_schema(self.manager.database)
+        self.manager.start()
+        self.app = create_app(self.manager)
+
+    def call(self, method, path, json=None, **options):
+        reply = self.app.test_client().open(path, method=method, json=json, **options)
+        _check_against_document(method, path, reply)
+        return reply
+
+    get = functools.partialmethod(call, "GET")
+    post = functools.partialmethod(call, "POST")
+    put = functools.partialmethod(call, "PUT")
+    patch = functools.partialmethod(call, "PATCH")
+    delete = functools.partialmethod(call, "DELETE")
+
+    def apply(self, *hosts, **collections):
+        reply = self.patch("/v1/inventory", {"hosts": hosts, **collections})
+        assert reply.status_code == 200, reply.json
+        return reply.json
+
+    def place(self, *workloads, **options):
+        return self.post("/v1/placements", {"workloads": workloads, **options})
+
+    def usage(self, host, resource="memory_mib"):
+        return self.get(f"/v1/hosts/{host}").json["usage"][resource]
+
+    def ids(self, path):
+        return [item["id"] for item in self.get(path).json["items"]]
+
+
+def hosts_of(reply):
+    assert reply.status_code in (200, 201), reply.json
+    return [workload["host"] for workload in reply.json["workloads"]]
+
+
+def failure(reply):
+    return reply.status_code, reply.json["code"]
+
+
+@functools.cache
+def _document():
+    return openapi_document(GROUPS)
+
+
+def _check_against_document(method, path, reply):
+    for template, operations in _document()["paths"].items():
+        if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", template), path.partition("?")[0]):
+            if operation := operations.get(method.lower()):
+                documented = operation["responses"].get(str(reply.status_code))
+                assert documented or reply.status_code == 500, f"{method} {template}: {reply.status_code} {reply.text}"
+                if documented and "content" in documented:
+                    schema = documented["content"]["application/json"]["schema"]
+                    Draft202012Validator({**schema, "components": _document()["components"]}).validate(reply.json)
+            return
