@@ -15,7 +15,7 @@ from scheduler.model.request import PlacementRequest
 from scheduler.model.workload import Workload
 
 _YAML_SUFFIXES = (".yaml", ".yml")
-_STARTS_AS_JSON = re.compile(r'\s*(\[\s*)?\{\s*["}]')
+_STARTS_AS_JSON = re.compile(r'\s*/[/*]|\s*(\[\s*)?\{\s*["}/]')
 _HAS_A_KEY = re.compile(r"^[ {\-]*[\"']?\w+[\"']? *:(\s|$)", re.MULTILINE)
 
 

@@ -2,15 +2,18 @@
 
 import json
 import math
+import re
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from scheduler.files.text import TextFile
 
 
 def parse_json(file: TextFile) -> Any:
+    finite = partial(_finite, file)
     try:
-        return json.loads(file.text, object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+        return json.loads(file.text, object_pairs_hook=_object, parse_float=finite, parse_constant=finite)
     except json.JSONDecodeError as error:
         problem = f"{error.msg[0].lower()}{error.msg[1:].removesuffix(' at')} at column {error.colno}"
         raise file.error(f"is not valid JSON: {problem}{_hint(error)}", error.lineno) from None
@@ -29,9 +32,11 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _finite(text: str) -> float:
+def _finite(file: TextFile, text: str) -> float:
     if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} is not a finite number")
+        as_value = re.search(rf"(^|[:,\[])\s*{re.escape(text)}\s*($|[,\]}}])", file.text)
+        line = file.text.count("\n", 0, file.text.index(text, as_value.start())) + 1 if as_value else None
+        raise file.error(f"{text} is not a finite number", line)
     return number
 
 

@@ -55,6 +55,8 @@ def read_text(path: str) -> TextFile:
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         raise file.error("holds a NUL byte, so it is not text", text.count("\n", 0, text.index("\0")) + 1)
+    if text.lstrip().startswith("```"):
+        raise file.error("starts with a Markdown fence; remove the ``` lines")
     if not text.strip():
         raise file.error("is empty")
     return file._replace(text=text)

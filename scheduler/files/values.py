@@ -7,6 +7,7 @@ from scheduler.model.units import Amount
 
 _TRUTHS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(("false", "no", "n", "off", "0"), False)
 _ONE_MARK_THEN_THREE_DIGITS = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_EXPONENT = re.compile(r"[0-9](?:[.,][0-9]+)?[eE][-+]?[0-9]{1,2}")
 _PLAIN = re.compile(r"(?P<whole>[0-9]*)(?:[.,](?P<fraction>[0-9]+))?")
 _GROUPED = re.compile(
     r"(?P<whole>[1-9][0-9]{0,2}(?P<mark>[.,' \u00a0\u202f\u2019])[0-9]{3}(?:(?P=mark)[0-9]{3})*)"
@@ -23,7 +24,13 @@ def parse_truth(text: str) -> bool:
 def parse_number(text: str, *, whole: bool, decimal_point: bool) -> Amount:
     """A number from a spreadsheet. `decimal_point` says that its locale is known to write a half as 0.5."""
     digits = text.removeprefix("+")
-    if unclear := _ONE_MARK_THEN_THREE_DIGITS.fullmatch(digits):
+    if _EXPONENT.fullmatch(digits):
+        exact = Decimal(digits.replace(",", "."))
+        # Shown to fewer digits than it has, 1048576 is saved as 1.05E+06.
+        if int(exact.as_tuple().exponent) > 0:
+            raise ValueError(f"{text!r} has an exponent, so a spreadsheet may have rounded it; write all its digits")
+        digits = f"{exact:f}"
+    elif unclear := _ONE_MARK_THEN_THREE_DIGITS.fullmatch(digits):
         if not decimal_point or unclear[1] != ("," if whole else "."):
             thousands = digits.replace(unclear[1], "")
             raise ValueError(
@@ -33,18 +40,11 @@ def parse_number(text: str, *, whole: bool, decimal_point: bool) -> Amount:
         digits = digits.replace(",", "")
     match = _PLAIN.fullmatch(digits) or _GROUPED.fullmatch(digits)
     if not match or not digits:
-        raise ValueError(f"{text!r} {_what_is_wrong(text)}")
+        is_negative = re.fullmatch(r"[-\u2212][0-9.,]+", text)
+        raise ValueError(f"{text!r} is {'negative' if is_negative else 'not a number'}")
     number = Decimal(f"0{re.sub('[^0-9]', '', match['whole'])}.{match['fraction'] or 0}")
     if number == int(number):
         return int(number)
     if whole:
         raise ValueError(f"{text!r} is not a whole number")
     return float(number)
-
-
-def _what_is_wrong(text: str) -> str:
-    if re.fullmatch(r"[-\u2212][0-9.,]+", text):
-        return "is negative"
-    if re.fullmatch(r"[0-9.,]+[eE][-+]?[0-9]+", text):
-        return "has an exponent, so a spreadsheet may have rounded it; write all its digits"
-    return "is not a number"

@@ -22,6 +22,7 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq")}
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9_]{0,30})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_NO_BREAK_SPACE_AS_SYNTAX = re.compile(r"^[ \-]*(\w+:)?\u00a0", re.MULTILINE)
 _MAX_DEPTH = 32
 # Aliases may grow a document this many times over: room for a host of many devices on each short line.
 _MAX_GROWTH = 100
@@ -30,6 +31,9 @@ _CHARACTERS_PER_NODE = 8
 
 def parse_yaml(file: TextFile, model: type) -> tuple[Any, Mapping[str, int]]:
     """The content, and the line of each object in its top-level lists."""
+    if pasted := _NO_BREAK_SPACE_AS_SYNTAX.search(file.text):
+        line_number = file.text.count("\n", 0, pasted.start()) + 1
+        raise file.error("has a no-break space where YAML needs a plain one", line_number)
     try:
         _check_events(file)
         roots = [root for root in yaml.compose_all(file.text, _LOADER) if root.tag != _TAG + "null"]
