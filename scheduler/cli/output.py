@@ -35,11 +35,9 @@ def print_json(document: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, right: Collection[str] = ()) -> None:
-    """No cell is ever cut short: on a terminal it folds, and in a pipe each row is one line."""
+    """No cell is ever cut short and no id split. In a pipe, each row is one line."""
     cells = [["-" if cell in (None, "") else printable(str(cell)) for cell in row] for row in rows]
-    if sys.stdout.isatty() and len(cells) <= _MOST_RICH_ROWS:
-        _print_fitted(headings, cells, right)
-    else:
+    if not (sys.stdout.isatty() and len(cells) <= _MOST_RICH_ROWS and _print_fitted(headings, cells, right)):
         _print_padded(headings, cells, right)
 
 
@@ -57,18 +55,28 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[[]
         yield lambda: bar.advance(task)
 
 
-def _print_fitted(headings: Sequence[str], cells: Sequence[Sequence[str]], right: Collection[str]) -> None:
+def _print_fitted(headings: Sequence[str], cells: Sequence[Sequence[str]], right: Collection[str]) -> bool:
+    """Fits the terminal by wrapping the headings and the last column. False if that is not enough."""
     from rich import box
+    from rich.cells import cell_len
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for heading in headings:
-        table.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
+    console, columns = Console(), list(zip(headings, *cells, strict=True))
+    widths = [max(map(cell_len, [*heading.split(), *column]), default=0) for heading, *column in columns]
+    widths[-1] = max(map(cell_len, " ".join(columns[-1]).split()))
+    spare = console.width - sum(widths) - (len(widths) - 1)
+    if spare < 0:
+        return False
+    gap = 1 if spare >= len(widths) else 0
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, gap, 0, 0))
+    for heading, width in zip(headings, [*widths[:-1], None], strict=True):
+        table.add_column(Text(heading), justify="right" if heading in right else "left", width=width, overflow="fold")
     for row in cells:
         table.add_row(*map(Text, row))
-    Console().print(table)
+    console.print(table)
+    return True
 
 
 def _print_padded(headings: Sequence[str], cells: Sequence[Sequence[str]], right: Collection[str]) -> None:

@@ -1,0 +1,105 @@
+import json
+
+import pytest
+
+CSV = "id,zone,cpus,memory_mib\nh1,a,8,1024\nh2,b,8,1024\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"hosts": [{"id": "010", "cpus": 4, "memory_mib": 1024}]}',
+        "hosts:\n  - {id: 010, cpus: 4, memory_mib: 1024}",
+        "id,cpus,memory_mib\n010,4,1024",
+        "sn,cpu_milli,memory_mib,gpu,model\n010,4000,1024,0,",
+    ],
+)
+def test_every_format_can_be_piped_to_apply(run, text):
+    assert ["hosts", "1", "0", "0", "0"] in run("apply", "-", stdin=text).rows
+    assert run("hosts", "010", "--json").json["cpus"] == 4
+
+
+def test_csv_adds_missing_zones_and_leaves_existing_ones_alone(run):
+    run("apply", "-", stdin="zones: [{id: a, enabled: no}]")
+
+    run("apply", "-", stdin=CSV)
+
+    assert {zone["id"]: zone["enabled"] for zone in run("export").json["zones"]} == {"a": False, "b": True}
+
+
+def test_replace_with_a_csv_removes_unlisted_hosts_only(run):
+    run("apply", "-", stdin=CSV)
+    run("apply", "-", stdin="workloads: [{id: vm, host: h1}]")
+
+    tally = run("apply", "-", "--replace", "--json", stdin="id,cpus,memory_mib\nh1,8,1024").json
+
+    assert {name: counts["removed"] for name, counts in tally.items()} == {"zones": 0, "hosts": 1, "workloads": 0}
+
+
+def test_replace_with_a_document_removes_from_every_collection(run):
+    run("apply", "-", stdin=CSV)
+
+    run("apply", "-", "--replace", stdin="hosts: []")
+
+    assert not any(run("export").json.values())
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        (CSV.replace("h2,b", "\nh2,b/c"), "line 4: zone"),
+        ("hosts:\n  - {id: h/1, cpus: 1, memory_mib: 1}", "line 2: id"),
+    ],
+)
+def test_field_that_the_service_rejects_names_its_line_and_nothing_changes(run, text, place):
+    result = run("apply", "-", stdin=text)
+
+    assert result.status == 2
+    assert result.err.startswith(f"error: standard input, {place}: must not contain '/'")
+    assert not any(run("export").json.values())
+
+
+def test_applying_an_export_changes_nothing(run, two_hosts):
+    run("place", "--gpus", 0.5, "--confirm")
+
+    tally = run("apply", "-", "--replace", "--json", stdin=run("export").out).json
+
+    assert tally["workloads"]["unchanged"] == 1
+    assert all(sum(counts.values()) == counts["unchanged"] for counts in tally.values())
+
+
+def test_host_list_is_filtered_and_shows_what_is_free(run, two_hosts):
+    run("place", "--cpus", 0.5, "--memory", "1.5GiB", "--gpus", 0.25)
+
+    assert run("hosts", "--zone", "a").rows[1:] == [
+        ["big", "a", "hypervisor", "available", "31.5/32", "62.5/64", "1.75/2", "1"]
+    ]
+    assert run("hosts", "--unavailable", "--json").json["total"] == 0
+
+
+def test_host_list_spans_pages(run, two_hosts, monkeypatch):
+    monkeypatch.setattr("scheduler.cli.service._PAGE_SIZE", 1)
+
+    assert [row[0] for row in run("hosts").rows[1:]] == ["big", "small"]
+    assert "Showing 1 of 2 hosts" in run("hosts", "--limit", 1).err
+
+
+def test_one_host_shows_its_arithmetic_and_workloads(run):
+    run("apply", "-", stdin="id,cpus,memory_mib,reserved_cpus,cpu_ratio\nh1,10,4096,2,3")
+    run("place", "--id", "detail", "--cpus", 5, "--memory", 1024)
+
+    rows = run("hosts", "h1").rows
+
+    assert ["=", "total", "24", "4", "GiB"] in rows
+    assert ["=", "free", "19", "3", "GiB"] in rows
+    assert rows[-1][:2] == ["detail-0", "pending"]
+
+
+@pytest.mark.parametrize("on_terminal", [False, True])
+@pytest.mark.parametrize("id", ["[bold]:smile:", "x" * 255])
+def test_ids_are_printed_whole_and_as_written(run, monkeypatch, id, on_terminal):
+    run("apply", "-", stdin=json.dumps({"hosts": [{"id": id, "cpus": 1, "memory_mib": 1}]}))
+    monkeypatch.setattr("sys.stdout.isatty", lambda: on_terminal)
+    monkeypatch.setenv("COLUMNS", "80")
+
+    assert id in run("hosts").out
