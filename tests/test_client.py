@@ -1,0 +1,184 @@
+import json
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import pytest
+
+from scheduler import client as replies
+from scheduler.client import Client, RefusedError, ServiceError, UnreachableError
+from scheduler.model.errors import InvalidError
+from tests.support.service import Service
+
+BUSY = b'{"code": "unavailable", "message": "busy"}'
+
+
+@pytest.fixture(scope="module")
+def demo():
+    with Service("--demo") as running:
+        yield running
+
+
+@pytest.fixture
+def client(demo):
+    with Client(demo.url) as client:
+        yield client
+
+
+@pytest.fixture
+def proxy(demo, monkeypatch):
+    """Stands before the service. Each of `faults` spoils one call: a reply to give, or "lose" for none."""
+    state = SimpleNamespace(faults=[], calls=[], pauses=[])
+    monkeypatch.setattr("scheduler.client.time", SimpleNamespace(sleep=state.pauses.append))
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def relay(self):
+            state.calls.append(SimpleNamespace(peer=self.client_address, headers=self.headers))
+            body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+            fault = state.faults.pop(0) if state.faults else None
+            if fault in (None, "lose"):
+                reply = demo.call(self.command, self.path.removeprefix("/prefix"), body)
+                if fault:
+                    self.close_connection = True
+                    return
+            status, retry_after, data = fault or (reply.status, 0, reply.data)
+            self.send_response_only(status)
+            self.send_header("Retry-After", retry_after)
+            self.send_header("Content-Length", len(data))
+            self.end_headers()
+            self.wfile.write(data)
+
+        do_GET = do_POST = relay  # noqa: N815
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        with Client(f"http://127.0.0.1:{server.server_port}/prefix/", "secret") as state.client:
+            yield state
+        server.shutdown()
+
+
+def request(project="tests", **options):
+    return {"workloads": [{"cpus": 0.01, "project": project}], **options}
+
+
+def test_placement_whose_answer_is_lost_is_booked_once(proxy, client):
+    proxy.faults += ["lose", "lose"]
+
+    placement = proxy.client.place(request("lost"))
+
+    assert len(proxy.calls) == 3
+    assert [each["placement"] for each in client.workloads(project="lost")["items"]] == [placement["id"]]
+
+
+def test_giving_up_tells_the_id_that_may_be_booked(proxy, client):
+    proxy.faults += ["lose"] * 9
+
+    with pytest.raises(UnreachableError) as caught:
+        proxy.client.place(request())
+
+    assert caught.value.maybe_received
+    assert client.placement(caught.value.placement_id)["state"] == "pending"
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_busy_service_is_tried_again_when_it_says(proxy, status):
+    proxy.faults.append((status, 3, BUSY))
+
+    assert proxy.client.place(request())["state"] == "pending"
+    assert proxy.pauses == [pytest.approx(3.3, abs=0.3)]
+
+
+@pytest.mark.parametrize(("retry_after", "calls"), [(1, 5), (3600, 1), ("Fri, 01 Jan 2100 00:00:00 GMT", 1)])
+def test_retries_are_bounded(proxy, retry_after, calls):
+    proxy.faults += [(503, retry_after, BUSY)] * 9
+
+    with pytest.raises(ServiceError, match="busy"):
+        proxy.client.zones()
+
+    assert len(proxy.calls) == calls
+
+
+def test_answer_that_is_not_a_scheduler_s_is_not_taken_for_one(proxy):
+    proxy.faults.append((200, 0, b"<html>"))
+
+    with pytest.raises(UnreachableError, match="not as a scheduler does"):
+        proxy.client.zones()
+
+
+def test_calls_share_a_connection_and_carry_the_token(proxy):
+    proxy.client.zones()
+    proxy.client.zones()
+
+    first, second = proxy.calls
+    assert first.peer == second.peer
+    assert second.headers["Authorization"] == "Bearer secret"
+
+
+def test_threads_that_share_a_client_each_get_their_own_answer(client):
+    ids = [f"thread-{n}" for n in range(40)]
+
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(lambda id: client.place(request(id=id))["id"], ids)) == ids
+
+
+def test_id_of_any_text_reaches_its_placement(client):
+    id = "a b?c#d%2F&é"
+    client.place(request(id=id))
+
+    assert client.confirm(id)["id"] == client.history(workload=f"{id}-0")["items"][0]["id"] == id
+
+
+@pytest.mark.parametrize("id", ["", "..", "a/confirm"])
+def test_id_that_would_change_the_route_is_never_sent(proxy, id):
+    with pytest.raises(InvalidError):
+        proxy.client.placement(id)
+
+    assert not proxy.calls
+
+
+def test_refusal_carries_its_reasons(client):
+    with pytest.raises(RefusedError) as caught:
+        client.place({"workloads": [{"cpus": 9999}]})
+
+    assert caught.value.refusal["reasons"][0]["rule"] == "cpus"
+    assert caught.value.refusal.keys() == replies.Refusal.__required_keys__
+
+
+def test_bad_input_carries_its_fields(client):
+    with pytest.raises(InvalidError) as caught:
+        client.place({"workloads": [{"cpus": -1}]})
+
+    assert caught.value.errors == {"workloads[0].cpus": "must not be negative"}
+
+
+def test_empty_list_selects_nothing_rather_than_everything(client):
+    assert client.hosts(ids=[])["total"] == 0
+    assert client.replace({}, only=[])["hosts"]["removed"] == 0
+
+
+def test_replies_have_the_keys_that_their_types_promise(client):
+    placement = client.place(request())
+    id, [assignment] = placement["id"], placement["workloads"]
+
+    for type, reply in [
+        (replies.Placement, placement),
+        (replies.Zone, client.zones()["items"][0]),
+        (replies.Host, client.host(assignment["host"])),
+        (replies.Workload, client.workload(assignment["id"])),
+        (replies.Decision, client.explain(id)),
+        (replies.Result, client.explain(id)["result"]),
+        (replies.Verdict, client.explain_host(id, assignment["host"])),
+        (replies.Replay, client.replay(id)),
+    ]:
+        assert type.__required_keys__ <= reply.keys(), type
+
+
+def test_client_imports_neither_numpy_nor_flask():
+    script = "import sys, scheduler.client; print(*sys.modules)"
+
+    assert not {"numpy", "flask"} & set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
