@@ -1,0 +1,65 @@
+"""Runs the commands in the docs, page by page, each page against a fresh demo."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.service import COMMAND, Service, clean_environment
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks_of(page, *, needing_trace):
+    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [block for block in blocks if ("OPENB_TRACE_DIR" in block[1]) == needing_trace]
+
+
+def run_blocks(blocks, directory):
+    (directory / "bin").mkdir()
+    program = directory / "bin" / "scheduler"
+    program.write_text(f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n')
+    program.chmod(0o755)
+    (directory / "benchmarks").symlink_to(ROOT / "benchmarks")
+    (directory / ".venv").symlink_to(sys.prefix)
+    with Service("--demo") as demo:
+        environment = clean_environment(SCHEDULER_URL=demo.url)
+        environment["PATH"] = f"{directory / 'bin'}:{environment['PATH']}"
+        for language, text in blocks:
+            for arguments in re.findall(r"^\S*scheduler serve(.*)$", text, re.MULTILINE):
+                with Service(*shlex.split(arguments, comments=True), "--bind", "127.0.0.1:0", cwd=directory) as served:
+                    assert served.stop() == 0
+            script = re.sub(r"^\S*scheduler serve.*$", "", text, flags=re.MULTILINE)
+            script = re.sub(
+                r"^(.*?)\s+# exits (\d)$", r"status=0; \1 || status=$?; [ $status = \2 ]", script, flags=re.M
+            )
+            command = ["bash", "-eo", "pipefail", "-c", script] if language == "sh" else [sys.executable, "-c", text]
+            done = subprocess.run(command, cwd=directory, env=environment, capture_output=True, text=True, timeout=600)
+            assert done.returncode == 0, f"{text}\n{done.stdout[-2000:]}\n{done.stderr}"
+
+
+def pages_with_blocks(needing_trace):
+    pages = [page for page in PAGES if blocks_of(page, needing_trace=needing_trace)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@pages_with_blocks(needing_trace=False)
+def test_commands_on_the_page_work(page, tmp_path):
+    run_blocks(blocks_of(page, needing_trace=False), tmp_path)
+
+
+@pages_with_blocks(needing_trace=True)
+def test_commands_on_the_page_that_need_the_trace_work(page, tmp_path, trace_dir):
+    run_blocks(blocks_of(page, needing_trace=True), tmp_path)
+
+
+def test_links_lead_somewhere_and_the_readme_has_one_to_every_page():
+    def targets(page):
+        return {(page.parent / link).resolve() for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())}
+
+    assert [target for page in PAGES for target in targets(page) if not target.exists()] == []
+    assert {page.resolve() for page in PAGES[1:]} <= targets(PAGES[0])
