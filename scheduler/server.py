@@ -1,10 +1,12 @@
 """Runs the service under gunicorn."""
 
+import errno
 import ipaddress
 import logging
 import os
 import socket
 import sys
+import time
 from collections.abc import Callable
 
 import flask
@@ -17,6 +19,8 @@ from scheduler.settings import Settings
 
 # The writer gives the GIL up at every SQL call, and by default then waits 5 ms for a busy request thread.
 _SWITCH_INTERVAL_SECONDS = 0.001
+# The workers of a master that was killed keep its port until they notice.
+_PORT_WAIT_SECONDS = 4
 
 
 def listen(bind: str) -> socket.socket:
@@ -30,12 +34,16 @@ def listen(bind: str) -> socket.socket:
         raise InvalidError({"bind": f"{host!r} is neither an IP address nor localhost"}) from None
     if not address.is_loopback:
         raise InvalidError({"bind": f"{host} is not a loopback address, and the service has no access control"})
-    try:
-        family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
-        return socket.create_server((str(address), int(port)), family=family, backlog=2048)
-    except OSError as error:
-        reason = os.strerror(error.errno or 0).lower()
-        raise SchedulerError("cannot_listen", f"cannot listen on {bind}: {reason}") from None
+    family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
+    deadline = time.monotonic() + _PORT_WAIT_SECONDS
+    while True:
+        try:
+            return socket.create_server((str(address), int(port)), family=family, backlog=2048)
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
+                reason = os.strerror(error.errno or 0).lower()
+                raise SchedulerError("cannot_listen", f"cannot listen on {bind}: {reason}") from None
+            time.sleep(0.1)
 
 
 def url_of(listener: socket.socket) -> str:

@@ -25,6 +25,7 @@ class Settings(msgspec.Struct, frozen=True):
     workers: Annotated[int, Meta(ge=1, le=256)] = 2
     threads: Annotated[int, Meta(ge=1, le=512)] = 32
     history: HistorySettings = HistorySettings()
+    policies: dict[str, dict[str, float | str]] = msgspec.field(default_factory=dict)
 
 
 def load_settings(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any]) -> Settings:

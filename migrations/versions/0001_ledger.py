@@ -32,10 +32,14 @@ def upgrade() -> None:
         "workloads",
         sa.Column("id", ID, primary_key=True),
         sa.Column("host", ID, nullable=False, index=True),
+        sa.Column("target_host", ID, index=True),
+        sa.Column("standby_host", ID, index=True),
         sa.Column("project", ID),
         sa.Column("source", ID),
         sa.Column("placement", ID),
-        sa.Column("expires_at_ms", NUMBER, index=True),
+        sa.Column("confirmed", sa.Boolean(), nullable=False),
+        sa.Column("pending_placement", ID),
+        sa.Column("pending_until_ms", NUMBER, index=True),
         sa.Column("body", BODY, nullable=False),
     )
 

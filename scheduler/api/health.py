@@ -22,7 +22,7 @@ def health(manager: SchedulerManager) -> views.Document:
     return {"status": "degraded" if failing else "ok", "version": __version__, "failing_jobs": failing}
 
 
-@routes.add("GET /readyz", "Say that the ledger answers and the snapshot is current", replies={200: HealthReply})
+@routes.add("GET /readyz", "Say that the ledger answers and this worker takes requests", replies={200: HealthReply})
 def readiness(manager: SchedulerManager) -> views.Document:
     manager.check_ready()
     return {"status": "ok"}

@@ -14,7 +14,6 @@ from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.books import COLLECTIONS, WorkloadFilter, noun_of
 from scheduler.model.errors import InvalidError
 from scheduler.model.inventory import HostFilter, HostType
-from scheduler.model.record import as_document
 
 routes = Routes("Inventory")
 
@@ -56,7 +55,7 @@ def replace(manager: SchedulerManager, body: dict[str, Any], query: dict[str, An
 @routes.add("GET /v1/hosts", "List hosts by id, with usage", query=queries.HostQuery(), replies={200: _HOST_PAGE})
 def list_hosts(manager: SchedulerManager, query: dict[str, Any]) -> views.Document:
     filters, window = queries.split_window(query)
-    return views.page(manager.candidates.list_hosts(_host_filter(filters), window), views.host)
+    return views.page(manager.candidates.list_hosts(_host_filter(filters), window), views.item)
 
 
 @routes.add(
@@ -67,7 +66,7 @@ def list_hosts(manager: SchedulerManager, query: dict[str, Any]) -> views.Docume
 )
 def list_candidates(manager: SchedulerManager, query: dict[str, Any]) -> views.Document:
     filters, window = queries.split_window(query)
-    return views.page(manager.candidates.list_hosts(_host_filter(filters), window, bare_metal_last=True), views.host)
+    return views.page(manager.candidates.list_hosts(_host_filter(filters), window, bare_metal_last=True), views.item)
 
 
 @routes.add(
@@ -110,15 +109,16 @@ def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[Sched
     writes = {"raw_body": True, "replies": {200: reply}, "conflicts": ("in_use",)}
 
     def stated(id: str, body: Mapping[str, Any]) -> dict[str, Any]:
-        """What GET added is ignored, so that an object can be fetched, edited and put back."""
         if body.get("id", id) != id:
             raise InvalidError({"id": f"must be {id!r}, as in the path"})
-        return {name: value for name, value in body.items() if name not in read_only} | {"id": id}
+        return {**body, "id": id}
 
     routes.add(f"GET {path}", f"Show a {noun}", replies={200: reply})(show)
 
     @routes.add(f"PUT {path}", f"Create or replace a {noun}", body=schema(partial=["id"]), **writes)
     def put(manager: SchedulerManager, id: str, body: dict[str, Any]) -> Any:
+        # What GET added is ignored, so that an object can be fetched, edited and put back.
+        body = {name: value for name, value in body.items() if name not in read_only}
         manager.data.put(collection, load(whole, stated(id, body)))
         return show(manager, id)
 
@@ -133,25 +133,30 @@ def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[Sched
         return show(manager, id)
 
 
-def _add_plain_collection(collection: str) -> None:
-    """For a collection whose objects are shown as they were written."""
-    path, schema = f"/v1/{collection}", SCHEMAS[collection]
-    _add_item_routes(collection, schema, lambda manager, id: as_document(manager.data.get(collection, id)))
+def _shower(collection: str) -> Callable[[SchedulerManager, str], Any]:
+    return lambda manager, id: views.item(manager.candidates.get_item(collection, id))
+
+
+def _add_plain_collection(collection: str, reply: type[Schema]) -> None:
+    path = f"/v1/{collection}"
+    _add_item_routes(collection, reply, _shower(collection))
 
     @routes.add(
-        f"GET {path}",
-        f"List {collection} by id",
-        query=queries.PageQuery(),
-        replies={200: replies.page_of(schema)},
+        f"GET {path}", f"List {collection} by id", query=queries.PageQuery(), replies={200: replies.page_of(reply)}
     )
-    def list_objects(manager: SchedulerManager, query: dict[str, Any]) -> views.Document:
-        return views.page(manager.data.list_objects(collection, queries.split_window(query)[1]), as_document)
+    def list_items(manager: SchedulerManager, query: dict[str, Any]) -> views.Document:
+        return views.page(manager.candidates.list_items(collection, queries.split_window(query)[1]), views.item)
 
     @routes.add(f"DELETE {path}/<id>", f"Remove a {noun_of(collection)}", replies={204: None}, conflicts=("in_use",))
     def delete(manager: SchedulerManager, id: str) -> None:
         manager.data.delete(collection, id)
 
 
-_add_plain_collection("zones")
-_add_item_routes("hosts", replies.HostReply, lambda manager, id: views.host(manager.candidates.get_host(id)))
+_add_plain_collection("zones", SCHEMAS["zones"])
+_add_plain_collection("tags", SCHEMAS["tags"])
+_add_plain_collection("storages", replies.StorageReply)
+_add_plain_collection("networks", replies.NetworkReply)
+_add_plain_collection("groups", replies.GroupReply)
+_add_plain_collection("quotas", replies.QuotaReply)
+_add_item_routes("hosts", replies.HostReply, _shower("hosts"))
 _add_item_routes("workloads", replies.WorkloadReply, lambda manager, id: views.workload(manager.data.get_workload(id)))

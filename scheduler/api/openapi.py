@@ -36,7 +36,7 @@ def _operation(route: Route, tag: str) -> dict[str, Any]:
     path_parts = _PATH_PART.findall(route.path)
     parameters = [{"in": "path", "name": name, "required": True, "schema": {"type": "string"}} for name in path_parts]
     errors = {
-        400: ("malformed",) if route.body else (),
+        400: ("malformed",) if route.method != "GET" else (),
         404: ("not_found",) if path_parts else (),
         409: route.conflicts,
         413: ("too_large",) if route.body else (),

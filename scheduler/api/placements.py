@@ -21,7 +21,7 @@ routes = Routes("Placements")
         "workloads": [{"count": 4, "cpus": 8, "devices": [{"type": "gpu", "count": 2}]}],
     },
     replies={200: PlacementReply, 201: PlacementReply, 409: RefusalReply},
-    conflicts=("no_capacity", "id_conflict", "expired", "released"),
+    conflicts=("no_capacity", "id_conflict", "expired", "released", "change_pending", "not_movable"),
 )
 def place(manager: SchedulerManager, body: PlacementRequest) -> flask.Response:
     decision, status = manager.tasks.place(body)
@@ -48,6 +48,11 @@ def confirm(manager: SchedulerManager, id: str) -> views.Document:
     return views.placement(manager.completed.confirm(id))
 
 
-@routes.add("DELETE /v1/placements/<id>", "Release all of a placement's workloads", replies={204: None})
+@routes.add(
+    "DELETE /v1/placements/<id>",
+    "Release all of a placement's workloads and pending changes",
+    replies={204: None},
+    conflicts=("confirmed",),
+)
 def release(manager: SchedulerManager, id: str) -> None:
     manager.expire.release_placement(id)

@@ -16,7 +16,7 @@ from scheduler.model.errors import InvalidError
 
 Handler = Callable[..., Any]
 
-_NO_QUERY = Schema()
+_NO_FIELDS = Schema()
 _PATH_ID = Id()
 
 
@@ -51,10 +51,12 @@ class Route:
             except ValidationError as error:
                 raise InvalidError({name: str(error)}) from None
         if self.query or flask.request.query_string:
-            query = load(self.query or _NO_QUERY, _read_query(self.query or _NO_QUERY))
+            query = load(self.query or _NO_FIELDS, _read_query(self.query or _NO_FIELDS))
             arguments |= {"query": query} if self.query else {}
         if self.body:
             arguments["body"] = _read_body() if self.raw_body else load(self.body, _read_body())
+        elif self.method != "GET" and flask.request.content_length:
+            load(_NO_FIELDS, _read_body())
         reply = self.handler(manager, **arguments)
         if isinstance(reply, flask.Response):
             return reply

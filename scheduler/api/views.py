@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from scheduler.engine.usage import HostUsage
+from scheduler.engine.usage import Standing
 from scheduler.engine.words import refusal_message, tell_decision, tell_verdict
 from scheduler.managers.history import Replay
 from scheduler.model.books import Booking, PlacementStatus
 from scheduler.model.decision import Decision, Refusal, Verdict
 from scheduler.model.history import HistoryEntry, Summary
 from scheduler.model.page import Page
-from scheduler.model.record import as_document
+from scheduler.model.record import as_document, essentials
 from scheduler.model.request import PlacementRequest
 
 T = TypeVar("T")
@@ -30,30 +30,50 @@ def timestamp(at_ms: int | None) -> str | None:
 
 
 def page(listed: Page[T], view: Callable[[T], Any]) -> Document:
-    return {"items": [view(item) for item in listed.items], "total": listed.total}
+    return {"items": [view(each) for each in listed.items], "total": listed.total}
 
 
-def host(usage: HostUsage) -> Document:
-    devices = {id: {"free": share} for id, share in usage.free_devices.items()}
-    return {
-        **as_document(usage.host),
-        "usage": {**usage.resources, "devices": devices, "workloads": usage.workloads},
-        "available": usage.available,
-        "overcommitted": usage.overcommitted,
-    }
+def item(standing: Standing) -> Document:
+    return {**as_document(standing.item), **standing.derived}
 
 
 def workload(booking: Booking) -> Document:
     return {
+        "id": booking.id,
+        "host": booking.workload.host,
         **_fields(booking.workload),
         "state": booking.state,
         "placement": booking.placement,
         "expires_at": timestamp(booking.expires_at_ms),
+        "change": _pending_change(booking),
     }
 
 
-def exported(item: Any) -> Document:
-    return {**as_document(item, compact=True), "source": item.source}
+def _pending_change(booking: Booking) -> Document | None:
+    if not (change := booking.change):
+        return None
+    after = change.applied_to(booking.workload)
+    return {
+        "kind": type(change).__name__.lower(),
+        "placement": change.placement,
+        "expires_at": timestamp(change.expires_at_ms),
+        **{field: getattr(after, field) for field in ("host", "cpus", "memory_mib")},
+    }
+
+
+def exported(record: Any) -> Document:
+    """Without the fields that hold nothing, but for the owner: none differs from the default."""
+    return {"id": record.id, **as_document(record, compact=True), "source": record.source}
+
+
+def _request(request: PlacementRequest) -> Document:
+    """As it could be sent again."""
+    document: Document = essentials(request)
+    for entry, stated in zip(request.workloads, document["workloads"], strict=True):
+        if entry.resize:
+            keeps = stated.pop("keeps", ())
+            stated |= {size: getattr(entry, size) for size in ("cpus", "memory_mib") if size not in keeps}
+    return document
 
 
 def placement(status: PlacementStatus) -> Document:
@@ -94,7 +114,7 @@ def summary(line: Summary) -> Document:
 def history_entry(entry: HistoryEntry) -> Document:
     return {
         **summary(entry.summary()),
-        "request": entry.request,
+        "request": _request(entry.request),
         "result": _result(entry.request, entry.decision),
         "weights": entry.weights,
         "timings": entry.timings,

@@ -12,6 +12,9 @@ Rows = Ints | slice
 
 EVERY_HOST = slice(None)
 
+# More than any real amount, with room to add and subtract in 64 bits.
+UNLIMITED = 2**60
+
 
 def only(row: int) -> slice:
     return slice(row, row + 1)

@@ -1,34 +1,43 @@
-"""The three kinds of check that a rule is made of.
+"""The kinds of check that a rule is made of.
 
 A rule is a function of a fleet and a shape that yields checks. It runs once for a shape, so work that depends
-only on the request belongs in the rule, and the checks' functions only read arrays.
+only on the request belongs in the rule, and the checks' functions only read arrays. Those are asked again about
+a host when a workload comes to it or leaves it. If they depend on more than that, the rule yields a `Watch`.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from scheduler.engine.arrays import Bools, Ints, Rows, only
+from scheduler.engine.arrays import EVERY_HOST, UNLIMITED, Bools, Floats, Ints, Rows, only
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.resources import in_user_units
-from scheduler.model.shortfall import Shortfall, Unit, Usage
-from scheduler.model.workload import Shape
+from scheduler.engine.shape import Shape
+from scheduler.model.shortfall import Shortfall, Unit
+
+Picked = Mapping[str, Any]
+"""Fields of an assignment. While rules are still adding to them, `disks` are a mapping by position."""
 
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    """Which hosts are of the right kind. It may read inventory, but not what is booked."""
+    """Which hosts are of the right kind: an array if inventory settles it, or else a function of rows."""
 
     rule: str
-    suits: Bools
+    suits: Bools | Callable[[Rows], Bools]
     describe: Callable[[int], str]
     """What is wrong with the host in this row."""
+    subject: str | None = None
+    distance: float | Floats = 1.0
+    """How far from a fit it puts a host, for the order of near misses."""
+
+    def at(self, rows: Rows) -> Bools:
+        return self.suits(rows) if callable(self.suits) else self.suits[rows]
 
     def shortfall(self, row: int) -> Shortfall:
-        return Shortfall(rule=self.rule, detail=self.describe(row))
+        return Shortfall(rule=self.rule, subject=self.subject, detail=self.describe(row))
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,28 +49,62 @@ class Supply:
     wanted: int
     free: Callable[[Rows], Ints]
     detail: str | None = None
-    usage: Callable[[int], Usage] | None = None
+    arithmetic: Callable[[int], Mapping[str, Any]] | None = None
+    """More fields for the shortfall of the host in this row."""
+    count: Callable[[Rows], Ints] | None = None
+    """How many copies fit, where `free` is only the largest of several pieces."""
 
     def copies(self, rows: Rows) -> Ints:
-        return np.maximum(self.free(rows), 0) // self.wanted
+        return self.count(rows) if self.count else np.maximum(self.free(rows), 0) // self.wanted
 
     def shortfall(self, row: int) -> Shortfall:
-        arithmetic = msgspec.structs.asdict(self.usage(row)) if self.usage else {}
-        arithmetic["free"] = in_user_units(self.unit, self.free(only(row)).item())
-        wanted = in_user_units(self.unit, self.wanted)
-        return Shortfall(rule=self.rule, detail=self.detail, unit=self.unit, wanted=wanted, **arithmetic)
+        fields = {"detail": self.detail, **(self.arithmetic(row) if self.arithmetic else {})}
+        fields["free"] = in_user_units(self.unit, self.free(only(row)).item())
+        return Shortfall(rule=self.rule, unit=self.unit, wanted=in_user_units(self.unit, self.wanted), **fields)
 
 
 @dataclass(frozen=True, slots=True)
 class Pick:
-    """Chooses the exact things on one host, as fields of the assignment, or says why it cannot.
+    """The ways to choose exact things on one host, best first.
 
     It is asked only of hosts that pass every other check, best first, so it may be as slow as exact fitting is.
     """
 
-    rule: str
-    choose: Callable[[int], Mapping[str, Any] | Shortfall]
+    options: Callable[[int], Iterator[Picked]]
+    shortfall: Shortfall
+    """What to say of a host that has no way."""
+    always: bool = False
+    """The other checks leave no doubt that there is a way."""
 
 
-Check = Match | Supply | Pick
+@dataclass(frozen=True, slots=True)
+class Watch:
+    """Something that hosts share and checks depend on. When its value changes, every host is checked again."""
+
+    value: Callable[[], object]
+
+
+Check = Match | Supply | Pick | Watch
 Rule = Callable[[Fleet, Shape], Iterable[Check]]
+
+
+def no_way(rule: str, detail: str) -> Shortfall:
+    return Shortfall(rule=rule, detail=detail, unit="count", wanted=1, free=0)
+
+
+def only_where(applies: Bools, checks: Iterable[Check]) -> Iterator[Check]:
+    """The checks, with every other host passing them."""
+
+    def amounts(read: Callable[[Rows], Ints]) -> Callable[[Rows], Ints]:
+        return lambda rows: np.where(applies[rows], read(rows), UNLIMITED)
+
+    def options(pick: Pick) -> Callable[[int], Iterator[Picked]]:
+        return lambda row: pick.options(row) if applies[row] else iter([{}])
+
+    for check in checks:
+        if isinstance(check, Match):
+            yield replace(check, suits=check.at(EVERY_HOST) | ~applies)
+        elif isinstance(check, Supply):
+            yield replace(check, free=amounts(check.free), count=amounts(check.copies))
+        else:
+            yield replace(check, options=options(check)) if isinstance(check, Pick) else check

@@ -7,28 +7,28 @@ from operator import attrgetter
 import numpy as np
 
 from scheduler.engine.arrays import Ints, Rows, carry_over
-from scheduler.engine.hosts import HostTable
 from scheduler.engine.members import Members
-from scheduler.model.inventory import Device
+from scheduler.engine.table import Table
+from scheduler.model.inventory import Device, Host
+from scheduler.model.parts import DeviceUse
 from scheduler.model.units import to_milli
-from scheduler.model.workload import DeviceUse
 
 _devices_of = attrgetter("devices")
 _MILLI, _MIB = 0, 1
 
 
 class DeviceTable:
-    """Amounts here are in grains: a device has 1,000 for each MiB of its memory.
+    """Amounts here are in grains: a device, or each of its slots, has 1,000 for each MiB of its memory.
 
     A thousandth of the device and a MiB of its memory are then both whole numbers of grains, so three
     requests for 8 GiB fill a card of 24 GiB exactly.
     """
 
-    def __init__(self, hosts: HostTable) -> None:
+    def __init__(self, hosts: Table[Host]) -> None:
         self._hosts = hosts
         self.members: Members[Device] = Members(hosts, _devices_of)
         self.grains_per_milli = self.members.column(lambda device: device.memory_mib or 1)
-        self.capacity = self.grains_per_milli * 1000
+        self.capacity = self.grains_per_milli * self.members.column(attrgetter("slots")) * 1000
         # Kept in the units that were asked for, so that they outlast a change to a device's memory.
         self._taken = np.zeros((2, len(self.members)), np.int64)
         self.free: Ints = self.capacity.copy()
@@ -51,7 +51,7 @@ class DeviceTable:
                 self._taken[_MILLI, index] += sign * to_milli(use.share)
                 self.free[index] -= sign * to_milli(use.share) * self.grains_per_milli[index]
 
-    def revised(self, hosts: HostTable, origins: Ints, changed_rows: Iterable[int]) -> "DeviceTable":
+    def revised(self, hosts: Table[Host], origins: Ints, changed_rows: Iterable[int]) -> "DeviceTable":
         """The table for new hosts, in which each device that remains keeps its use."""
         table = DeviceTable(hosts)
         members = table.members
@@ -59,7 +59,7 @@ class DeviceTable:
         device_origins = np.arange(len(members)) + shift[members.owners]
         for row in changed_rows:
             old_indexes = self._indexes(int(origins[row])) if origins[row] >= 0 else {}
-            device_origins[members.of_host(row)] = [old_indexes.get(d.id, -1) for d in hosts[row].devices]
+            device_origins[members.of_owner(row)] = [old_indexes.get(d.id, -1) for d in hosts[row].devices]
         table._taken = carry_over(self._taken, device_origins)
         table.free -= table._taken[_MILLI] * table.grains_per_milli + table._taken[_MIB] * 1000
         return table

@@ -5,22 +5,25 @@ from itertools import islice
 
 import numpy as np
 
-from scheduler.engine.arrays import EVERY_HOST, Bools, only
+from scheduler.engine.arrays import only
 from scheduler.engine.ranking import Ranking
+from scheduler.engine.reasons import reasons_of
+from scheduler.engine.selection import pick
 from scheduler.model.decision import Choice, Refusal, Verdict
-from scheduler.model.shortfall import NearMiss, Reason, Shortfall
+from scheduler.model.shortfall import NearMiss, Shortfall
 
 RUNNERS_UP = 3
 NEAR_MISSES = 5
 
 
 def explain_choice(ranking: Ranking, workload_id: str, row: int, turned_down: Mapping[int, Shortfall]) -> Choice:
-    """`turned_down` has the hosts that ranked higher, and whose pick failed."""
     others = (other for other in ranking.best_first() if other != row and other not in turned_down)
-    winner, *runners_up = ranking.scored([row, *islice(others, RUNNERS_UP)])
+    rows = [row, *islice(filter(ranking.can_pick, others), RUNNERS_UP)]
+    winner, *runners_up = ranking.scored(rows)
+    without_standby = sum(other not in ranking.failures for other in turned_down)
     return Choice(
         workload=workload_id,
-        candidates=ranking.candidate_count() - len(turned_down),
+        candidates=ranking.candidate_count(rows[-1]) - without_standby if len(rows) > RUNNERS_UP else len(rows),
         weights=ranking.weights,
         winner=winner,
         runners_up=tuple(runners_up),
@@ -28,39 +31,8 @@ def explain_choice(ranking: Ranking, workload_id: str, row: int, turned_down: Ma
 
 
 def explain_refusal(ranking: Ranking, workload_id: str, turned_down: Mapping[int, Shortfall]) -> Refusal:
-    """A host of the wrong kind counts under each rule that it does not match, and under no shortage.
-
-    Its free room is beside the point, and counting it would bury the shortage that matters.
-    """
-    size = len(ranking.suits)
-    failing: dict[str, Bools] = {}
-    lack = np.zeros(size)
-
-    def fail(rule: str, hosts: Bools) -> None:
-        failing[rule] = failing[rule] | hosts if rule in failing else hosts
-
-    mismatches = np.zeros(size, np.int64)
-    for match in ranking.matches:
-        fail(match.rule, ~match.suits)
-        mismatches += ~match.suits
-    for supply in ranking.supplies:
-        missing = np.maximum(supply.wanted - supply.free(EVERY_HOST), 0)
-        fail(supply.rule, (missing > 0) & ranking.suits)
-        lack += missing / supply.wanted
-    for row, shortfall in turned_down.items():
-        failing.setdefault(shortfall.rule, np.zeros(size, np.bool_))[row] = True
-
-    distance = mismatches + lack / (1 + lack)
-    # Of rules that share their nearest host, the one that turned more hosts away says more.
-    ordered = sorted(
-        (distance[hosts].min(), -int(hosts.sum()), position, rule)
-        for position, (rule, hosts) in enumerate(failing.items())
-        if hosts.any()
-    )
-    reasons = tuple(
-        Reason(rule=rule, hosts=-negated_count, short=int((failing[rule] & ranking.suits).sum()))
-        for _, negated_count, _, rule in ordered
-    )
+    reasons, distance = reasons_of(ranking, turned_down)
+    size = len(distance)
     within_reach = np.arange(size)
     if size > NEAR_MISSES:
         within_reach = np.flatnonzero(distance <= np.partition(distance, NEAR_MISSES)[NEAR_MISSES])
@@ -73,7 +45,7 @@ def explain_refusal(ranking: Ranking, workload_id: str, turned_down: Mapping[int
 
 def shortfalls_of(ranking: Ranking, row: int) -> tuple[Shortfall, ...]:
     """Everything that keeps the shape off this host; nothing if it fits."""
-    found = [match.shortfall(row) for match in ranking.matches if not match.suits[row]]
+    found = [match.shortfall(row) for match in ranking.matches if not match.at(only(row)).item()]
     # "Has no GPU" makes "0 GPUs free" needless.
     mismatched = {shortfall.rule for shortfall in found}
     found += [
@@ -81,7 +53,7 @@ def shortfalls_of(ranking: Ranking, row: int) -> tuple[Shortfall, ...]:
         for supply in ranking.supplies
         if supply.rule not in mismatched and supply.free(only(row)).item() < supply.wanted
     ]
-    if not found and isinstance(picked := ranking.pick(row), Shortfall):
+    if not found and isinstance(picked := pick(ranking, row, {}), Shortfall):
         found.append(picked)
     return tuple(dict.fromkeys(found))
 

@@ -2,89 +2,109 @@
 
 import copy
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 
 from scheduler.engine.arrays import Ints, Rows, carry_over
+from scheduler.engine.claims import Claim, claims_of
 from scheduler.engine.devices import DeviceTable
-from scheduler.engine.hosts import HostTable
+from scheduler.engine.links import Links
+from scheduler.engine.pools import NETWORKS, STORAGES, Pool, PoolKind
+from scheduler.engine.quota_books import QuotaBooks
 from scheduler.engine.resources import CPUS, MEMORY, Resource
+from scheduler.engine.table import Table, remember
+from scheduler.engine.tallies import Headcounts
 from scheduler.model.books import COLLECTIONS, Booking, Change
+from scheduler.model.governance import Group, Quota, Tag
 from scheduler.model.inventory import Host, Zone
-from scheduler.model.workload import Workload
 
-# The lines of `_booked` and `_pending` are the resources and then this one.
-_COUNT = 2
+T = TypeVar("T")
+
+# `_sums` has a block for each of these, and in each block a line for each resource and one for guests.
+_BOOKED, _PENDING, _WITH_DEVICES = range(3)
+_GUESTS = 2
 
 
 class Fleet:
-    """Holds sums, not workloads, so its size follows the number of hosts. Not safe for two threads."""
+    """Holds sums, not workloads. Not safe for two threads: each takes a copy, which is cheap."""
 
     def __init__(self) -> None:
-        self.hosts = HostTable()
+        self.tables: Mapping[str, Table[Any]] = {name: Table() for name in COLLECTIONS if name != "workloads"}
+        self.hosts: Table[Host] = self.tables["hosts"]
         self.devices = DeviceTable(self.hosts)
-        # Each mapping is replaced rather than changed, so copies of the fleet can share it.
-        self._objects: dict[str, Mapping[str, Any]] = {
-            name: {} for name in COLLECTIONS if name not in ("hosts", "workloads")
-        }
-        self._booked = np.zeros((3, 0), np.int64)
-        self._pending = np.zeros((3, 0), np.int64)
+        self.pools = {kind: Pool.empty(kind) for kind in (STORAGES, NETWORKS)}
+        self.group_members = Headcounts()
+        self.project_guests = Headcounts()
+        self.quota_books = QuotaBooks()
+        self._sums = np.zeros((3, 3, 0), np.int64)
         self.version = 0
         self._changed_at = np.zeros(0, np.int64)
+        self._derived: dict[tuple[Any, ...], Any] = {}
         self.rankings: OrderedDict[Any, Any] = OrderedDict()
         """The cache of `scheduler.engine.ranking`. It holds only while inventory stands still."""
 
     def copy(self) -> "Fleet":
         twin = copy.copy(self)
         twin.devices = self.devices.copy()
-        twin._objects = dict(self._objects)
-        twin._booked, twin._pending = self._booked.copy(), self._pending.copy()
-        twin._changed_at = self._changed_at.copy()
+        twin.pools = {kind: pool.copy() for kind, pool in self.pools.items()}
+        twin.group_members, twin.project_guests = self.group_members.copy(), self.project_guests.copy()
+        twin.quota_books = self.quota_books.copy()
+        twin._sums, twin._changed_at = self._sums.copy(), self._changed_at.copy()
         twin.rankings = OrderedDict()
         return twin
 
     @property
-    def zones(self) -> Mapping[str, Zone]:
-        return self._objects["zones"]
+    def zones(self) -> Table[Zone]:
+        return self.tables["zones"]
 
-    def ids(self, collection: str) -> Sequence[str]:
-        return self.hosts.ids if collection == "hosts" else sorted(self._objects[collection])
+    @property
+    def tags(self) -> Table[Tag]:
+        return self.tables["tags"]
+
+    @property
+    def groups(self) -> Table[Group]:
+        return self.tables["groups"]
+
+    @property
+    def quotas(self) -> Table[Quota]:
+        return self.tables["quotas"]
 
     def get(self, collection: str, id: str) -> Any:
-        return self.hosts.get(id) if collection == "hosts" else self._objects[collection].get(id)
+        return self.tables[collection].get(id)
+
+    def derived(self, build: Callable[..., T], *arguments: Hashable) -> T:
+        """`build(fleet, *arguments)`, remembered until inventory changes. It must not read what is booked."""
+        return remember(self._derived, (build, *arguments), lambda: build(self, *arguments))
+
+    def links(self, kind: PoolKind) -> Links:
+        return self.derived(_links, kind)
 
     def booked(self, resource: Resource, rows: Rows) -> Ints:
         """Used and pending together."""
-        return self._booked[resource.index][rows]
+        return self._sums[_BOOKED, resource.index][rows]
 
     def pending(self, resource: Resource, rows: Rows) -> Ints:
-        return self._pending[resource.index][rows]
+        return self._sums[_PENDING, resource.index][rows]
+
+    def kept_for_devices(self, resource: Resource, rows: Rows) -> Ints:
+        """The part of what is held for workloads with devices that they have not taken yet."""
+        held = self.hosts.column(resource.device_held)[rows]
+        return np.maximum(held - self._sums[_WITH_DEVICES, resource.index][rows], 0)
 
     def free(self, resource: Resource, rows: Rows) -> Ints:
+        """With what is kept for devices counted as free."""
         return self.hosts.column(resource.offered)[rows] - self.booked(resource, rows)
 
     def workload_count(self, rows: Rows) -> Ints:
-        return self._booked[_COUNT][rows]
+        return self._sums[_BOOKED, _GUESTS][rows]
 
     def pending_count(self, rows: Rows) -> Ints:
-        return self._pending[_COUNT][rows]
+        return self._sums[_PENDING, _GUESTS][rows]
 
     def changed_since(self, version: int) -> Ints:
-        return np.flatnonzero(self._changed_at > version)
-
-    def book(self, workload: Workload, *, pending: bool, sign: int = 1) -> None:
-        """Add a workload to the sums, or with a sign of -1 take it out again."""
-        row = self.hosts.row_of[workload.host]
-        cpus, memory = sign * CPUS.wanted(workload), sign * MEMORY.wanted(workload)
-        for sums in (self._booked, self._pending) if pending else (self._booked,):
-            sums[CPUS.index, row] += cpus
-            sums[MEMORY.index, row] += memory
-            sums[_COUNT, row] += sign
-        self.devices.book(row, workload.devices, sign)
-        self.version += 1
-        self._changed_at[row] = self.version
+        return (self._changed_at > version).nonzero()[0]
 
     def apply(self, changes: Iterable[Change]) -> None:
         """Take in changes to different objects as one step: the state between them need not make sense."""
@@ -104,21 +124,56 @@ class Fleet:
             self.add(booking)
 
     def add(self, booking: Booking, sign: int = 1) -> None:
-        self.book(booking.workload, pending=booking.state == "pending", sign=sign)
+        """Add a booking to the sums, or with a sign of -1 take it out again."""
+        for claim in claims_of(booking):
+            self._book(claim, sign)
+
+    def _book(self, claim: Claim, sign: int) -> None:
+        row, workload, sums = self.hosts.row_of[claim.host], claim.workload, self._sums
+        for block, applies in enumerate((True, claim.pending, claim.with_devices)):
+            if applies:
+                sums[block, CPUS.index, row] += sign * claim.cpus
+                sums[block, MEMORY.index, row] += sign * claim.memory_mib
+                sums[block, _GUESTS, row] += sign * claim.is_guest
+        self.devices.book(row, claim.devices, sign)
+        for disk in claim.disks:
+            if disk.storage and not disk.existing:
+                self.pools[STORAGES].book(disk.storage, sign * disk.size_mib, claim)
+        for nic in claim.nics:
+            if not nic.existing:
+                self.pools[NETWORKS].book(nic.network, sign, claim)
+        for group in workload.groups if claim.takes_seats else ():
+            self.group_members.add(group, claim.host, row, sign)
+        if workload.project and claim.is_guest:
+            self.project_guests.add(workload.project, claim.host, row, sign)
+        if claim.charge:
+            self.quota_books.book(claim, claim.charge, sign)
+        self.version += 1
+        self._changed_at[row] = self.version
 
     def _revise(self, inventory: Mapping[str, Mapping[str, Any]]) -> None:
         self.rankings.clear()
+        self.quota_books.forget_quotas()
+        # New objects rather than changed ones, because copies of the fleet share them.
+        self._derived = {}
+        self.tables = tables = dict(self.tables)
         for collection, changed in inventory.items():
+            tables[collection], origins = tables[collection].revised(changed)
             if collection == "hosts":
-                self._revise_hosts(changed)
-            else:
-                merged = {**self._objects[collection], **changed}
-                self._objects[collection] = {id: item for id, item in merged.items() if item}
+                self._follow_hosts(changed, origins)
+            for kind, pool in self.pools.items():
+                if collection == kind.collection:
+                    self.pools[kind] = pool.revised(tables[collection], origins)
 
-    def _revise_hosts(self, changed: Mapping[str, Host | None]) -> None:
-        self.hosts, origins = self.hosts.revised(changed)
+    def _follow_hosts(self, changed: Iterable[str], origins: Ints) -> None:
+        self.hosts = self.tables["hosts"]
         changed_rows = [row for row in map(self.hosts.find, changed) if row is not None]
         self.devices = self.devices.revised(self.hosts, origins, changed_rows)
-        self._booked = carry_over(self._booked, origins)
-        self._pending = carry_over(self._pending, origins)
+        self._sums = carry_over(self._sums, origins)
         self._changed_at = carry_over(self._changed_at, origins)
+        self.group_members.forget_rows()
+        self.project_guests.forget_rows()
+
+
+def _links(fleet: Fleet, kind: PoolKind) -> Links:
+    return Links(fleet.hosts, kind.listed_by, fleet.tables[kind.collection])

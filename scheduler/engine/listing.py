@@ -6,8 +6,10 @@ import numpy as np
 
 from scheduler.engine.arrays import Ints
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.pools import NETWORKS, STORAGES
 from scheduler.engine.rules.baremetal import is_bare_metal
-from scheduler.engine.rules.identity import type_of, zone_of
+from scheduler.engine.rules.identity import type_of
+from scheduler.engine.tagging import listing, zone_of
 from scheduler.engine.usage import available_hosts, overcommitted_hosts
 from scheduler.model.inventory import HostFilter
 
@@ -26,7 +28,13 @@ def select_hosts(fleet: Fleet, wanted: HostFilter, *, bare_metal_last: bool) -> 
         chosen &= available_hosts(fleet) == wanted.available
     if wanted.overcommitted is not None:
         chosen &= overcommitted_hosts(fleet) == wanted.overcommitted
+    if wanted.tag:
+        chosen &= listing(fleet, "host", wanted.tag)
+    if wanted.storage:
+        chosen &= hosts.facet(STORAGES.listed_by).where(lambda ids: wanted.storage in ids)
+    if wanted.network:
+        chosen &= hosts.facet(NETWORKS.listed_by).where(lambda ids: wanted.network in ids)
     if names := set(wanted.names):
-        chosen &= np.array([not names.isdisjoint(_names_of(hosts[row])) for row in range(len(hosts))], np.bool_)
+        chosen &= np.array([not names.isdisjoint(_names_of(host)) for host in hosts], np.bool_)
     rows = np.flatnonzero(chosen)
     return rows[hosts.column(is_bare_metal)[rows].argsort(kind="stable")] if bare_metal_last else rows

@@ -1,18 +1,53 @@
-"""The built-in policies. A policy is a weight for each score."""
+"""Policies. A policy is a weight for each score."""
 
+from collections.abc import Mapping
+
+from scheduler.engine.scores import SCORES
 from scheduler.model.decision import Weights
 from scheduler.model.errors import InvalidError
+from scheduler.model.hints import did_you_mean
 
-_ALWAYS = {"smallest_machine": 1.0}
+# What a request wishes for outranks load: the least step of each is worth more than all the scores after it.
+WISHES = {"preferred_tags": 400.0, "avoided_tags": 100.0, "preferred_groups": 100.0, "smallest_machine": 1.0}
 
-POLICIES: dict[str, Weights] = {
-    "balanced": _ALWAYS | {"headroom": 2.0, "even_use": 1.0, "spare_devices": 2.0, "device_fit": 1.0},
-    "spread": _ALWAYS | {"low_load": 4.0, "few_workloads": 1.0, "spare_devices": 1.0},
-    "pack": _ALWAYS | {"tight_fit": 1.0, "in_use": 1.0, "spare_devices": 1.0, "device_fit": 2.0, "devices_usable": 8.0},
+_DEVICES = {"spare_devices": 2.0, "device_fit": 1.0, "smallest_device": 2.0}
+_PACKING = {"tight_fit": 1.0, "in_use": 1.0, "spare_devices": 1.0, "device_fit": 2.0, "devices_usable": 8.0}
+
+POLICIES: Mapping[str, Weights] = {
+    "balanced": WISHES | _DEVICES | {"headroom": 2.0, "even_use": 1.0, "few_pending": 0.25, "project_spread": 0.25},
+    "spread": WISHES
+    | {"low_load": 4.0, "few_workloads": 1.0, "few_pending": 0.25, "project_spread": 1.0}
+    | {"spare_devices": 1.0, "smallest_device": 1.0},
+    "pack": WISHES | _PACKING | {"smallest_device": 2.0},
 }
 
 
-def weights_of(policy: str) -> Weights:
-    if policy not in POLICIES:
-        raise InvalidError({"policy": f"must be one of {', '.join(POLICIES)}"})
-    return POLICIES[policy]
+def weights_of(policy: str, policies: Mapping[str, Weights] = POLICIES) -> Weights:
+    if policy not in policies:
+        raise InvalidError({"policy": f"must be one of {', '.join(policies)}"})
+    return policies[policy]
+
+
+def packing(weights: Weights) -> Weights:
+    """`pack`, with the weights that a policy gives to wishes."""
+    return {**POLICIES["pack"], **{name: weights.get(name, 0.0) for name in WISHES}}
+
+
+def with_configured(configured: Mapping[str, Mapping[str, float | str]]) -> dict[str, Weights]:
+    """The built-in policies with an operator's changes and additions. A new one starts from its `base`."""
+    policies = dict(POLICIES)
+    for name, stated in sorted(configured.items(), key=lambda item: item[0] not in POLICIES):
+        base = stated.get("base", name)
+        if "base" in stated and base not in policies:
+            raise InvalidError({f"policies.{name}.base": f"must be one of {', '.join(policies)}"})
+        changes = {score: _checked(name, score, weight) for score, weight in stated.items() if score != "base"}
+        policies[name] = {**policies.get(str(base), WISHES), **changes}
+    return policies
+
+
+def _checked(policy: str, score: str, weight: float | str) -> float:
+    if score not in SCORES:
+        raise InvalidError({f"policies.{policy}.{score}": "unknown score" + did_you_mean(score, SCORES)})
+    if isinstance(weight, str) or not 0 <= weight <= 10_000:
+        raise InvalidError({f"policies.{policy}.{score}": "must be a number from 0 to 10,000"})
+    return float(weight)

@@ -1,19 +1,21 @@
 """Every host's fit and score for one shape, kept and refreshed only where the fleet changed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from itertools import islice, product
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from scheduler.engine.arrays import EVERY_HOST, Bools, Floats, Ints, Rows
-from scheduler.engine.checks import Match, Pick, Supply
+from scheduler.engine.arrays import EVERY_HOST, Bools, Floats, Rows
+from scheduler.engine.checks import Match, Pick, Picked, Supply, Watch
 from scheduler.engine.fleet import Fleet
-from scheduler.engine.rules import RULES
+from scheduler.engine.rules import rules_for
 from scheduler.engine.scores import SCORES
+from scheduler.engine.shape import Shape
 from scheduler.model.decision import ScoredHost, Weights
+from scheduler.model.parts import DiskUse
 from scheduler.model.shortfall import Shortfall
-from scheduler.model.workload import Shape
 
 _UNFIT = -1.0
 _MAX_CACHED_SHAPES = 256
@@ -21,32 +23,47 @@ _MAX_CACHED_ROWS = 4_000_000
 
 
 class Ranking:
-    def __init__(self, fleet: Fleet, shape: Shape, weights: Weights) -> None:
+    def __init__(self, fleet: Fleet, shape: Shape, policy: Weights) -> None:
         self.fleet = fleet
-        checks = [check for rule in RULES for check in rule(fleet, shape)]
+        self.shape = shape
+        self.policy = policy
+        checks = [check for rule in rules_for(shape) for check in rule(fleet, shape)]
         self.matches = [check for check in checks if isinstance(check, Match)]
         self.supplies = [check for check in checks if isinstance(check, Supply)]
         self._picks = [check for check in checks if isinstance(check, Pick)]
-        self.suits: Bools = np.logical_and.reduce([match.suits for match in self.matches])
+        self._watches = [check for check in checks if isinstance(check, Watch)]
+        self._live_matches = [match for match in self.matches if callable(match.suits)]
+        self._suits: Bools = np.logical_and.reduce([each.suits for each in self.matches if not callable(each.suits)])
 
-        ratings = {name: score(fleet, shape) for name, score in SCORES.items() if weights.get(name)}
-        self._ratings = {name: rating for name, rating in ratings.items() if rating}
-        self.weights = {name: weights[name] for name in self._ratings}
+        ratings = {name: score(fleet, shape) for name, score in SCORES.items() if policy.get(name)}
+        self._ratings = {name: rating for name, rating in ratings.items() if rating and shape.role != "growth"}
+        self.weights = {name: policy[name] for name in self._ratings}
         self._weight_sum = sum(self.weights.values()) or 1.0
 
+        self._watched = [watch.value() for watch in self._watches]
         self._totals = self._evaluate(EVERY_HOST)
         self._version = fleet.version
+        self.failures: dict[int, Shortfall] = {}
+        """The rows whose picks failed, until something that they depend on changes."""
+        self._has_failed = np.zeros(len(self._totals), np.bool_)
 
     def refresh(self) -> None:
-        if self._version != self.fleet.version:
-            changed = self.fleet.changed_since(self._version)
-            # Picking rows out costs more for each than running through them all.
-            rows = changed if len(changed) * 4 < len(self._totals) else EVERY_HOST
-            self._totals[rows] = self._evaluate(rows)
-            self._version = self.fleet.version
+        if self._version == self.fleet.version:
+            return
+        changed, watched = self.fleet.changed_since(self._version), [watch.value() for watch in self._watches]
+        # Picking rows out costs more for each than running through them all.
+        rows = changed if watched == self._watched and len(changed) * 4 < len(self._totals) else EVERY_HOST
+        self._totals[rows] = self._evaluate(rows)
+        self._version, self._watched = self.fleet.version, watched
+        if self.failures:
+            self._has_failed[rows] = False
+            for row in list(self.failures) if rows is EVERY_HOST else changed.tolist():
+                self.failures.pop(row, None)
 
     def _evaluate(self, rows: Rows) -> Floats:
-        fits = self.suits[rows]
+        fits = self._suits[rows]
+        for match in self._live_matches:
+            fits = fits & match.at(rows)
         for supply in self.supplies:
             fits = fits & (supply.free(rows) >= supply.wanted)
         total = np.zeros(len(fits))
@@ -56,30 +73,48 @@ class Ranking:
         return np.where(fits, np.rint(total * 1e9), _UNFIT)
 
     def best_first(self) -> Iterator[int]:
-        """The rows that pass every match and supply. Most callers take only the first."""
-        totals = self._totals
+        """The rows that pass every match and supply, less those whose picks are known to fail."""
+        totals = np.where(self._has_failed, _UNFIT, self._totals) if self.failures else self._totals
         while len(totals) and totals[row := int(totals.argmax())] != _UNFIT:
             yield row
             if totals is self._totals:
                 totals = totals.copy()
             totals[row] = _UNFIT
 
-    def candidate_count(self) -> int:
-        return int(np.count_nonzero(self._totals != _UNFIT))
+    def candidate_count(self, down_to: int | None = None) -> int:
+        """The hosts that pass every match and supply, less the failed picks that outrank the row `down_to`.
 
-    def copies(self) -> Ints:
-        """About how many of the shape each host could take. Parts of devices count one device only."""
+        Which lower ones are known to fail depends on the cache, and a decision must not.
+        """
+        count = int(np.count_nonzero(self._totals != _UNFIT))
+        if down_to is None or not self.failures:
+            return count
+        outranks = self._totals > self._totals[down_to]
+        outranks[:down_to] |= self._totals[:down_to] == self._totals[down_to]
+        return count - int(np.count_nonzero(outranks & self._has_failed))
+
+    def can_pick(self, row: int) -> bool:
+        return all(pick.always for pick in self._picks) or not isinstance(self.options(row), Shortfall)
+
+    def copies(self) -> Floats:
+        """At most how many of the shape each host could take, were it the only host to take any."""
         limits = [supply.copies(EVERY_HOST) for supply in self.supplies]
-        return np.minimum.reduce([self.suits * 2**31, *limits])
+        return np.minimum.reduce([(self._totals != _UNFIT) * 1e9, *limits])
 
-    def pick(self, row: int) -> Mapping[str, Any] | Shortfall:
-        fields: dict[str, Any] = {}
-        for check in self._picks:
-            picked = check.choose(row)
-            if isinstance(picked, Shortfall):
-                return picked
-            fields.update(picked)
-        return fields
+    def options(self, row: int) -> Iterator[Picked] | Shortfall:
+        """The ways to meet every pick on this host, best first; or why there is none."""
+        firsts = []
+        for pick in self._picks:
+            if (first := next(pick.options(row), None)) is None:
+                self.failures[row], self._has_failed[row] = pick.shortfall, True
+                return pick.shortfall
+            firsts.append(first)
+
+        def ways() -> Iterator[Picked]:
+            yield _merged(firsts)
+            yield from map(_merged, islice(product(*(pick.options(row) for pick in self._picks)), 1, None))
+
+        return ways()
 
     def scored(self, rows: list[int]) -> list[ScoredHost]:
         indexes = np.array(rows, np.int64)
@@ -92,6 +127,18 @@ class Ranking:
             )
             for at, row in enumerate(rows)
         ]
+
+
+def _merged(picks: Iterable[Picked]) -> Picked:
+    """A later pick's field replaces an earlier one's, but their disks add up."""
+    fields: dict[str, Any] = {}
+    disks: dict[int, DiskUse] = {}
+    for picked in picks:
+        fields.update(picked)
+        disks.update(picked.get("disks", ()))
+    if "disks" in fields:
+        fields["disks"] = tuple(disks[position] for position in sorted(disks))
+    return fields
 
 
 def ranking_of(fleet: Fleet, shape: Shape, weights: Weights) -> Ranking:

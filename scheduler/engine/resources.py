@@ -20,6 +20,7 @@ class Resource:
     physical: Callable[[Host], int]
     reserved: Callable[[Host], int]
     held: Callable[[Host], int]
+    device_held: Callable[[Host], int]
     configured_ratio: Callable[[Host], Amount]
 
     def ratio(self, host: Host) -> Amount:
@@ -42,6 +43,7 @@ CPUS = Resource(
     physical=lambda host: to_milli(host.cpus),
     reserved=lambda host: to_milli(host.reserved_cpus),
     held=lambda host: to_milli(host.held_cpus),
+    device_held=lambda host: to_milli(host.device_held_cpus),
     configured_ratio=lambda host: host.cpu_ratio,
 )
 MEMORY = Resource(
@@ -53,11 +55,11 @@ MEMORY = Resource(
     physical=lambda host: host.memory_mib,
     reserved=lambda host: host.reserved_memory_mib,
     held=lambda host: host.held_memory_mib,
+    device_held=lambda host: host.device_held_memory_mib,
     configured_ratio=lambda host: host.memory_ratio,
 )
 RESOURCES = (CPUS, MEMORY)
 
 
 def in_user_units(unit: Unit, amount: int) -> Amount:
-    """CPUs and counts are kept in thousandths, sizes in MiB."""
-    return amount if unit == "mib" else from_milli(amount)
+    return from_milli(amount) if unit in ("cpus", "devices") else amount

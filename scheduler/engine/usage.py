@@ -1,38 +1,38 @@
-"""What an operator sees of a host's books, read from the arrays that decisions are made on."""
+"""What an operator sees of the books, read from the arrays that decisions are made on."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import msgspec
 
 from scheduler.engine.arrays import EVERY_HOST, Bools, only
+from scheduler.engine.claims import Charge
+from scheduler.engine.domains import domains
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.pools import NETWORKS, STORAGES, PoolKind
 from scheduler.engine.resources import RESOURCES
 from scheduler.engine.rules.baremetal import is_bare_metal
-from scheduler.engine.rules.capacity import usage_of
+from scheduler.engine.rules.capacity import usage_of, workload_limit
+from scheduler.engine.rules.quota import quota_usage
 from scheduler.engine.rules.status import open_hosts
-from scheduler.model.inventory import Host
-from scheduler.model.shortfall import Usage
-from scheduler.model.units import Amount, from_milli
+from scheduler.model.governance import Group, Quota
+from scheduler.model.inventory import Item, Network, Storage
+from scheduler.model.units import from_milli
 
 
-class HostUsage(NamedTuple):
-    host: Host
-    resources: dict[str, Usage]
-    free_devices: dict[str, Amount]
-    workloads: int
-    available: bool
-    overcommitted: bool
+class Standing(NamedTuple):
+    """An item of inventory, and the fields that follow from what is booked on it."""
+
+    item: Item
+    derived: dict[str, Any]
 
 
-def host_usages(fleet: Fleet, rows: list[int]) -> list[HostUsage]:
-    available, overcommitted = available_hosts(fleet), overcommitted_hosts(fleet)
+def standings(fleet: Fleet, collection: str, rows: list[int]) -> list[Standing]:
+    table = fleet.tables[collection]
+    if collection != "hosts":
+        return [Standing(table[row], _derived(fleet, table[row], row)) for row in rows]
+    flags = {"available": available_hosts(fleet), "overcommitted": overcommitted_hosts(fleet)}
     return [
-        HostUsage(
-            host=fleet.hosts[row],
-            resources={resource.field: usage_of(fleet, resource, row) for resource in RESOURCES},
-            free_devices=_free_devices(fleet, row),
-            workloads=fleet.workload_count(only(row)).item(),
-            available=bool(available[row]),
-            overcommitted=bool(overcommitted[row]),
-        )
+        Standing(table[row], {"usage": _host_usage(fleet, row), **{name: bool(flags[name][row]) for name in flags}})
         for row in rows
     ]
 
@@ -44,14 +44,49 @@ def available_hosts(fleet: Fleet) -> Bools:
 
 
 def overcommitted_hosts(fleet: Fleet) -> Bools:
-    flagged = fleet.devices.members.any_per_host(fleet.devices.free < 0)
-    flagged |= (fleet.hosts.column(is_bare_metal) > 0) & (fleet.workload_count(EVERY_HOST) > 1)
+    flagged = fleet.devices.members.any_per_owner(fleet.devices.free < 0)
+    flagged |= fleet.workload_count(EVERY_HOST) > fleet.hosts.column(workload_limit)
     for resource in RESOURCES:
         flagged |= (fleet.free(resource, EVERY_HOST) < 0) & (fleet.booked(resource, EVERY_HOST) > 0)
-    return flagged
+    storages = fleet.links(STORAGES)
+    return flagged | storages.reaching(fleet.pools[STORAGES].overfilled() & ~storages.is_shared)
 
 
-def _free_devices(fleet: Fleet, row: int) -> dict[str, Amount]:
-    free_milli = fleet.devices.free_milli(fleet.devices.members.of_host(row)).tolist()
+def _host_usage(fleet: Fleet, row: int) -> dict[str, Any]:
+    free_milli = fleet.devices.free_milli(fleet.devices.members.of_owner(row)).tolist()
     devices = zip(fleet.hosts[row].devices, free_milli, strict=True)
-    return {device.id: from_milli(milli) for device, milli in devices}
+    storages = fleet.links(STORAGES).of_host(row).tolist()
+    return {
+        **{resource.field: usage_of(fleet, resource, row) for resource in RESOURCES},
+        "devices": {device.id: {"free": from_milli(milli)} for device, milli in devices},
+        "storages": {fleet.pools[STORAGES].table.ids[at]: _pool_usage(fleet, STORAGES, at) for at in storages},
+        "workloads": fleet.workload_count(only(row)).item(),
+    }
+
+
+def _pool_usage(fleet: Fleet, kind: PoolKind, row: int) -> dict[str, Any]:
+    pool = fleet.pools[kind]
+    measured = pool.measured_free(row)
+    return msgspec.structs.asdict(pool.usage(row)) | ({} if measured is None else {"measured_free": measured})
+
+
+def _derived(fleet: Fleet, item: Item, row: int) -> dict[str, Any]:
+    if isinstance(item, Storage | Network):
+        kind = STORAGES if isinstance(item, Storage) else NETWORKS
+        return {
+            "usage": _pool_usage(fleet, kind, row),
+            "host_count": int(fleet.links(kind).host_counts[row]),
+            "overcommitted": bool(fleet.pools[kind].overfilled(only(row)).item()),
+        }
+    if isinstance(item, Quota):
+        limited = (field for field in Charge._fields if getattr(item, field) is not None)
+        return {"usage": {field: quota_usage(fleet, item, field) for field in limited}}
+    return {"members": _members_by_domain(fleet, item)} if isinstance(item, Group) else {}
+
+
+def _members_by_domain(fleet: Fleet, group: Group) -> dict[str, int]:
+    by, members = fleet.derived(domains, group.domain), dict[str, int]()
+    for host, count in sorted(fleet.group_members.by_host(group.id).items()):
+        domain = by.of_host(fleet.hosts.row_of[host]) or ""
+        members[domain] = members.get(domain, 0) + count
+    return members

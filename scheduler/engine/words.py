@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from scheduler.model.decision import Assignment, Choice, Decision, Refusal, ScoredHost, Verdict
-from scheduler.model.request import PlacementRequest
+from scheduler.model.request import PlacementRequest, WorkloadRequest
 from scheduler.model.shortfall import NearMiss, Reason, Shortfall, Unit
 from scheduler.model.units import Amount, format_mib, from_milli, plural, to_milli
-from scheduler.model.workload import Shape
 
 # Each completes "3 hosts ...": what a mismatch under the rule means, and what a shortage does.
 _MISMATCHES = {
@@ -15,13 +14,30 @@ _MISMATCHES = {
     "zone": "in another zone",
     "hosts": "not among those named",
     "arch": "of another architecture",
+    "ownership": "private to others",
+    "tags": "ruled out by tags",
+    "labels": "ruled out by labels",
+    "live_migration": "unlike the source, for a live move",
+    "standby": "too near, for a standby",
+    "boot_mode": "with another boot mode",
+    "exact_size": "of another size",
+    "cpus": "not allowing so many CPUs to one workload",
     "devices": "without a suitable device",
+    "storage": "without a suitable storage",
+    "raid": "whose disks do not allow the layout",
+    "network": "without a suitable network",
+    "group": "in the wrong place for a group",
 }
 _SHORTAGES = {
     "cpus": "short of CPUs",
     "memory": "short of memory",
     "devices": "short of free devices",
     "occupied": "already occupied",
+    "storage": "out of disk space",
+    "network": "out of addresses or NIC hardware",
+    "group": "without a seat in a group",
+    "quota": "barred by a quota",
+    "standby": "without another for the standby",
 }
 
 
@@ -29,7 +45,7 @@ def refusal_message(request: PlacementRequest, refusal: Refusal) -> str:
     """One line, for an error reply."""
     requested = sum(entry.count for entry in request.workloads)
     opening = f"no host can take {refusal.workload}"
-    if requested > 1:
+    if refusal.fits:
         opening = f"only {refusal.fits:,} of {requested:,} workloads fit; {opening}"
     if not refusal.near_misses:
         return f"{opening}: the inventory has no hosts"
@@ -74,19 +90,23 @@ def _headline(request: PlacementRequest, decision: Decision, requested: int) -> 
         return f"{name}: placed {plural(requested, 'workload')} {policy}."
     if decision.workloads:
         return f"{name}: placed {len(decision.workloads):,} of {plural(requested, 'workload')} {policy}."
-    fits = f" Only {decision.refusal.fits:,} of its {requested:,} workloads would fit." if requested > 1 else ""
+    fits = f" Only {decision.refusal.fits:,} of its {requested:,} workloads would fit." if decision.refusal.fits else ""
     return f"{name}: refused, and nothing is held.{fits}"
 
 
-def _tell_choice(choice: Choice, shape: Shape, assignment: Assignment) -> Iterator[str]:
+def _tell_choice(choice: Choice, shape: WorkloadRequest, assignment: Assignment) -> Iterator[str]:
     rivals = "the only host that fitted"
     if choice.candidates > 1:
         rivals = f"the best of {choice.candidates:,} hosts that fitted"
     yield f"{choice.workload} ({_size(shape)}) went to {choice.winner.host}, {rivals}."
-    if assignment.devices:
-        uses = (use.id if use.share == 1 else f"{use.share} of {use.id}" for use in assignment.devices)
-        yield f"  It has {', '.join(uses)}."
-    yield from _score_table(choice, [choice.winner, *choice.runners_up])
+    parts = [use.id if use.share == 1 else f"{use.share} of {use.id}" for use in assignment.devices]
+    parts += [f"{format_mib(disk.size_mib)} on {disk.storage or f'volume {disk.volume}'}" for disk in assignment.disks]
+    parts += [f"an address on {nic.network}" for nic in assignment.nics]
+    parts += [f"a standby on {assignment.standby_host}"] if assignment.standby_host else []
+    if parts:
+        yield f"  It has {', '.join(parts)}."
+    if choice.weights:
+        yield from _score_table(choice, [choice.winner, *choice.runners_up])
     if choice.runners_up and choice.runners_up[0].score == choice.winner.score:
         yield "  Of equal scores, the lowest host id wins."
 
@@ -94,15 +114,15 @@ def _tell_choice(choice: Choice, shape: Shape, assignment: Assignment) -> Iterat
 def _score_table(choice: Choice, hosts: Sequence[ScoredHost]) -> Iterator[str]:
     rows = [["score", "weight", *(each.host for each in hosts)]]
     for name, weight in choice.weights.items():
-        rows.append([name, f"{weight:g}", *(f"{each.parts[name]:.3f}" for each in hosts)])
-    rows.append(["weighted mean", "", *(f"{each.score:.3f}" for each in hosts)])
+        rows.append([name, f"{weight:g}", *(f"{each.parts[name]:.4f}" for each in hosts)])
+    rows.append(["weighted mean", "", *(f"{each.score:.4f}" for each in hosts)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *cells in rows:
         figures = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
         yield f"  {name.ljust(widths[0])}  {'  '.join(figures)}"
 
 
-def _tell_refusal(refusal: Refusal, shape: Shape) -> Iterator[str]:
+def _tell_refusal(refusal: Refusal, shape: WorkloadRequest) -> Iterator[str]:
     if not refusal.near_misses:
         yield f"No host could take {refusal.workload}: the inventory has no hosts."
         return
@@ -116,7 +136,7 @@ def _tell_refusal(refusal: Refusal, shape: Shape) -> Iterator[str]:
         yield f"  {miss.host}"
         yield from _tell_shortfalls(miss.shortfalls, "    ")
     yield ""
-    yield _advice(refusal.near_misses)
+    yield _advice(refusal.workload, refusal.near_misses)
 
 
 def _tell_shortfalls(shortfalls: Sequence[Shortfall], indent: str) -> Iterator[str]:
@@ -152,28 +172,34 @@ def _arithmetic(shortfall: Shortfall) -> str:
     def shown(field: str) -> str:
         return _amount(shortfall.unit, getattr(shortfall, field))
 
-    return (
-        f"total {shown('total')} (ratio {shortfall.ratio}, after {shown('reserved')} reserved)"
-        f" - held {shown('held')} - used {shown('used')} - pending {shown('pending')}"
+    words = f"{shortfall.subject}: " if shortfall.subject else ""
+    words += f"total {shown('total')}"
+    if shortfall.ratio is not None and shortfall.unit != "count":
+        words += f" (ratio {shortfall.ratio}, after {shown('reserved')} reserved)"
+    words += "".join(
+        f" - {field} {shown(field)}" for field in ("held", "used", "pending") if getattr(shortfall, field) is not None
     )
+    if shortfall.measured_free is not None:
+        words += f", but its measured use leaves only {shown('measured_free')}"
+    return words
 
 
-def _advice(near_misses: Sequence[NearMiss]) -> str:
+def _advice(workload: str, near_misses: Sequence[NearMiss]) -> str:
     short = [miss for miss in near_misses if all(each.wanted is not None for each in miss.shortfalls)]
     if not short:
-        nearest = near_misses[0]
-        return (
-            f"Freeing room would not help: no host is of the right kind. {nearest.host} {_lacks(nearest.shortfalls)}."
-        )
+        return f"Freeing room would not help: {near_misses[0].host}, the nearest, {_lacks(near_misses[0].shortfalls)}."
+    if all(each.rule == "quota" for each in short[0].shortfalls):
+        return f"There is room on {short[0].host}. Only quota {short[0].shortfalls[0].subject} stands in the way."
     curable = next((miss for miss in short if not any(map(_exceeds_host, miss.shortfalls))), None)
     if not curable:
-        return "None of these would hold it even if it were empty."
-    needs = []
-    for shortfall in curable.shortfalls:
-        lack = from_milli(to_milli(shortfall.wanted or 0) - to_milli(shortfall.free or 0))
-        what = shortfall.detail or (f"of {shortfall.rule}" if shortfall.unit == "mib" else "")
-        needs.append(f"{_amount(shortfall.unit, lack)} {what}".strip())
-    return f"It would fit on {curable.host} with another {' and '.join(needs)}."
+        return f"None of these would hold {workload} even if it were empty."
+    return f"To fit on {curable.host}, {workload} lacks {' and '.join(map(_lack, curable.shortfalls))}."
+
+
+def _lack(shortfall: Shortfall) -> str:
+    lack = from_milli(to_milli(shortfall.wanted or 0) - to_milli(shortfall.free or 0))
+    what = shortfall.detail or (f"of {shortfall.rule}" if shortfall.unit == "mib" else "")
+    return f"{_amount(shortfall.unit, lack)} {what}".strip()
 
 
 def _exceeds_host(shortfall: Shortfall) -> bool:
@@ -186,9 +212,16 @@ def _amount(unit: Unit | None, amount: Amount) -> str:
     return plural(amount, "CPU") if unit == "cpus" and amount else f"{amount:,}"
 
 
-def _size(shape: Shape) -> str:
-    parts = [plural(shape.cpus, "CPU"), format_mib(shape.memory_mib)]
+def _size(shape: WorkloadRequest) -> str:
+    if shape.move:
+        return "a live move" if shape.live else "a move"
+    sizes = {"cpus": plural(shape.cpus, "CPU"), "memory_mib": format_mib(shape.memory_mib)}
+    if shape.resize:
+        return f"a resize to {' and '.join(size for field, size in sizes.items() if field not in shape.keeps)}"
+    parts = [size for field, size in sizes.items() if getattr(shape, field) or not shape.disks]
     for device in shape.devices:
+        type = device.type or "device"
         part = format_mib(device.memory_mib) if device.memory_mib else device.share
-        parts.append(f"{part} of a {device.type}" if part else f"{device.count} {device.type}")
+        parts.append(f"{part} of a {type}" if part else f"{device.count} {type}")
+    parts += [plural(len(listed), noun) for noun, listed in (("disk", shape.disks), ("NIC", shape.nics)) if listed]
     return ", ".join(parts)

@@ -9,7 +9,8 @@ from scheduler.files.json_document import parse_json
 from scheduler.files.table import find_header
 from scheduler.files.text import TextFile
 from scheduler.files.yaml_document import parse_yaml
-from scheduler.model.inventory import Host, Zone
+from scheduler.model.governance import Group, Quota, Tag
+from scheduler.model.inventory import Host, Network, Storage, Zone
 from scheduler.model.record import Record
 from scheduler.model.request import PlacementRequest
 from scheduler.model.workload import Workload
@@ -21,6 +22,11 @@ _HAS_A_KEY = re.compile(r"^[ {\-]*[\"']?\w+[\"']? *:(\s|$)", re.MULTILINE)
 
 class _Inventory(Record, frozen=True):
     zones: tuple[Zone, ...]
+    tags: tuple[Tag, ...]
+    storages: tuple[Storage, ...]
+    networks: tuple[Network, ...]
+    groups: tuple[Group, ...]
+    quotas: tuple[Quota, ...]
     hosts: tuple[Host, ...]
     workloads: tuple[Workload, ...]
 

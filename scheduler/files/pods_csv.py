@@ -4,9 +4,9 @@ from scheduler.files.row import Row
 from scheduler.files.table import find_header, read_rows
 from scheduler.files.text import TextFile
 from scheduler.model import limits
+from scheduler.model.parts import DeviceRequest
 from scheduler.model.request import WorkloadRequest
 from scheduler.model.units import from_milli
-from scheduler.model.workload import DeviceRequest
 
 _REQUIRED = ("name", "cpu_milli", "memory_mib")
 _UNUSED = ("qos", "pod_phase", "creation_time", "deletion_time", "scheduled_time")

@@ -1,9 +1,10 @@
 """The books, open for writing: one transaction, and the snapshot that moves with it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Literal
 
-import msgspec
+from msgspec.structs import replace
 
 from scheduler.engine.fleet import Fleet
 from scheduler.model.books import Booking, Change
@@ -30,20 +31,31 @@ class Books:
         inventory.save(self.transaction, [change for change in changes if change.collection != "workloads"])
         bookings.save(self.transaction, workload_changes)
         changelog.append(self.transaction, changes)
-        left = {each.before.placement for each in workload_changes if not each.after} - {None}
+        left = {id for each in workload_changes if each.before for id in _ties(each.before) - _ties(each.after)}
         placements.mark_for_review(self.transaction, sorted(left), self.transaction.now_ms)
 
     def expire_overdue(self) -> None:
-        overdue = bookings.overdue(self.transaction, self.transaction.now_ms)
-        expired_ids: defaultdict[str, list[str]] = defaultdict(list)
-        for booking in overdue:
-            expired_ids[booking.placement or ""].append(booking.id)
-        if overdue:
-            affected = placements.by_ids(self.transaction, list(expired_ids)).values()
-            marked = [msgspec.structs.replace(each, expired=tuple(expired_ids[each.id])) for each in affected]
-            placements.replace(self.transaction, marked)
-            self.change([removal_of(booking) for booking in overdue])
+        if overdue := bookings.overdue(self.transaction, self.transaction.now_ms):
+            self.note_in_placements("expired", overdue)
+            self.change([lapse_of(booking) for booking in overdue])
+
+    def note_in_placements(self, field: Literal["expired", "changes_made"], pending: Iterable[Booking]) -> None:
+        """Record how something pending ended, where the booking will not show it."""
+        ids_by_placement: defaultdict[str, list[str]] = defaultdict(list)
+        for booking in pending:
+            ids_by_placement[booking.pending_placement or ""].append(booking.id)
+        affected = placements.by_ids(self.transaction, list(ids_by_placement)).values()
+        noted = [replace(each, **{field: (*getattr(each, field), *ids_by_placement[each.id])}) for each in affected]
+        placements.replace(self.transaction, noted)
 
 
 def removal_of(booking: Booking) -> Change:
     return Change("workloads", booking.id, booking, None)
+
+
+def lapse_of(booking: Booking) -> Change:
+    return Change("workloads", booking.id, booking, booking.lapsed())
+
+
+def _ties(booking: Booking | None) -> set[str]:
+    return set(filter(None, [booking.placement, booking.pending_placement])) if booking else set()

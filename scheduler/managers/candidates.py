@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.listing import select_hosts
-from scheduler.engine.usage import HostUsage, host_usages
-from scheduler.managers.books import Books, removal_of
-from scheduler.model.books import LogPosition, net_effect
+from scheduler.engine.usage import Standing, standings
+from scheduler.managers.books import Books, lapse_of
+from scheduler.model.books import LogPosition, net_effect, noun_of
 from scheduler.model.errors import NotFoundError, SchedulerError
 from scheduler.model.inventory import HostFilter
 from scheduler.model.page import Page, Window
@@ -46,7 +46,7 @@ class CandidateManager:
                 transaction = stack.enter_context(read(self._database))
                 fleet = self._catch_up(transaction, transaction.revision).copy()
             if not with_overdue:
-                fleet.apply(map(removal_of, bookings.overdue(transaction, transaction.now_ms)))
+                fleet.apply(map(lapse_of, bookings.overdue(transaction, transaction.now_ms)))
             yield View(transaction, fleet)
 
     @contextmanager
@@ -73,17 +73,22 @@ class CandidateManager:
                     self._fleet = None
                 raise
 
-    def list_hosts(self, wanted: HostFilter, window: Window, *, bare_metal_last: bool = False) -> Page[HostUsage]:
+    def list_hosts(self, wanted: HostFilter, window: Window, *, bare_metal_last: bool = False) -> Page[Standing]:
         with self.view() as (_, fleet):
             rows = select_hosts(fleet, wanted, bare_metal_last=bare_metal_last)
-            return Page(host_usages(fleet, rows[window.span].tolist()), len(rows))
+            return Page(standings(fleet, "hosts", rows[window.span].tolist()), len(rows))
 
-    def get_host(self, id: str) -> HostUsage:
+    def list_items(self, collection: str, window: Window) -> Page[Standing]:
         with self.view() as (_, fleet):
-            row = fleet.hosts.find(id)
+            rows = range(len(fleet.tables[collection]))
+            return Page(standings(fleet, collection, list(rows[window.span])), len(rows))
+
+    def get_item(self, collection: str, id: str) -> Standing:
+        with self.view() as (_, fleet):
+            row = fleet.tables[collection].find(id)
             if row is None:
-                raise NotFoundError("host", id)
-            return host_usages(fleet, [row])[0]
+                raise NotFoundError(noun_of(collection), id)
+            return standings(fleet, collection, [row])[0]
 
     def _catch_up(self, transaction: Transaction, revision: int) -> Fleet:
         # Set aside meanwhile, so that a failure leaves no half-updated snapshot behind.

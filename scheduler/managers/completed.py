@@ -1,19 +1,21 @@
 """Confirms reservations: on a call, or when the workload shows up in inventory."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import msgspec
+from msgspec.structs import asdict, replace
 
+from scheduler.engine.fleet import Fleet
 from scheduler.managers.books import Books
 from scheduler.managers.status import find_placement, held_by, status_of
 from scheduler.managers.writer import Writer
-from scheduler.model.books import Booking, Change, PlacementStatus
+from scheduler.model.books import Booking, Change, Move, PlacementStatus
 from scheduler.model.errors import ConflictError
-from scheduler.model.workload import Constraints, Workload
+from scheduler.model.inventory import API_SOURCE
+from scheduler.model.workload import Workload
 
-_REMEMBERED_FIELDS = (*Constraints.__struct_fields__, "name", "requested")
+_NO_STANDBY = {"standby_host": None, "standby_devices": (), "standby_disks": ()}
 
 
 class CompletedManager:
@@ -23,19 +25,50 @@ class CompletedManager:
     def confirm(self, placement_id: str) -> PlacementStatus:
         return self._writer.run(partial(_confirm, placement_id))
 
-    def arrive(self, known: Booking | None, report: Mapping[str, Any]) -> Booking:
+    def arrive(self, fleet: Fleet, known: Booking | None, report: Mapping[str, Any]) -> Booking:
         """The booking once a source has reported these fields of a workload: one booking, confirmed.
 
         Of a workload that we placed, what the report states wins and what it leaves out remains, so a source
-        that knows nothing of constraints or devices frees no room by its silence.
+        that knows nothing of constraints or devices frees no room by its silence. A pending move is confirmed
+        only on its target, and a resize only at its new size.
         """
-        if not known or not known.placement:
+        if not known:
             return Booking(workload=Workload(**report))
-        ours = known.workload
-        remembered = {field: getattr(ours, field) for field in _REMEMBERED_FIELDS}
-        if report["host"] == ours.host:
-            remembered["devices"] = ours.devices
-        return Booking(workload=Workload(**{**remembered, **report}), placement=known.placement)
+        ours, change = known.workload, known.change
+        has_moved = isinstance(change, Move) and change.host == report["host"]
+        if change and has_moved:
+            ours = change.applied_to(ours)
+        workload = _merged(fleet, ours, report) if known.placement or has_moved else Workload(**report)
+        is_pending = change and not change.is_done(workload)
+        return Booking(workload=workload, placement=known.placement, change=change if is_pending else None)
+
+    def note_arrivals(self, books: Books, changes: Sequence[Change]) -> None:
+        reports = (each for each in changes if each.collection == "workloads" and each.before and each.after)
+        books.note_in_placements(
+            "changes_made", [each.before for each in reports if each.before.change and not each.after.change]
+        )
+
+
+def _merged(fleet: Fleet, ours: Workload, report: Mapping[str, Any]) -> Workload:
+    fields = asdict(ours) | {"source": API_SOURCE}
+    if report["host"] != ours.host:
+        fields |= {"devices": (), "volumes": (), "disks": tuple(disk for disk in ours.disks if disk.storage)}
+    if report["host"] == ours.standby_host:
+        # It has failed over: what the standby held is now its own.
+        shared = (disk for disk in ours.disks if disk.storage in fleet.hosts.need(report["host"]).storages)
+        fields |= _NO_STANDBY | {"devices": ours.standby_devices, "disks": (*ours.standby_disks, *shared)}
+    if report.get("standby_host", ours.standby_host) != ours.standby_host:
+        fields |= _NO_STANDBY
+    workload = Workload(**{**fields, **report})
+    if "nics" in report:
+        return workload
+    held = {use.id for use in workload.devices}
+    has_stayed = workload.host == ours.host
+    nics = (
+        replace(nic, device=nic.device if nic.device in held else None, ports=nic.ports if has_stayed else ())
+        for nic in ours.nics
+    )
+    return replace(workload, nics=tuple(nics))
 
 
 def _confirm(placement_id: str, books: Books) -> PlacementStatus:
@@ -43,13 +76,9 @@ def _confirm(placement_id: str, books: Books) -> PlacementStatus:
     if placement.expired:
         raise ConflictError("expired", f"placement {placement_id!r} expired before it was confirmed")
     held = held_by(books.transaction, placement).values()
-    if not held:
+    if not held and not placement.changes_made:
         raise ConflictError("released", f"placement {placement_id!r} was released")
-    books.change(
-        [
-            Change("workloads", booking.id, booking, msgspec.structs.replace(booking, expires_at_ms=None))
-            for booking in held
-            if booking.state == "pending"
-        ]
-    )
-    return status_of(books.transaction, placement)
+    pending = [booking for booking in held if booking.pending_placement == placement_id]
+    books.change([Change("workloads", booking.id, booking, booking.confirmed()) for booking in pending])
+    books.note_in_placements("changes_made", [booking for booking in pending if booking.change])
+    return status_of(books.transaction, find_placement(books.transaction, placement_id))

@@ -5,15 +5,15 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from scheduler.managers.books import Books, removal_of
 from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.completed import CompletedManager
 from scheduler.managers.references import Paths, check_changes
 from scheduler.managers.writer import Writer
-from scheduler.model.books import COLLECTIONS, Booking, Change, WorkloadFilter, noun_of
-from scheduler.model.errors import NotFoundError
+from scheduler.model.books import COLLECTIONS, Booking, Change, Move, WorkloadFilter, noun_of
+from scheduler.model.errors import ConflictError, NotFoundError
 from scheduler.model.inventory import API_SOURCE
 from scheduler.model.page import Page, Window
 from scheduler.model.workload import Workload
@@ -56,7 +56,15 @@ class DataManager:
             before = _existing(books, collection, id)
             if collection == "workloads":
                 # An edit is not a report, so a pending workload stays pending.
-                after = msgspec.structs.replace(before, workload=Workload(**edited(before.workload)))
+                after = replace(before, workload=Workload(**edited(before.workload)))
+                if (
+                    before.change
+                    and before.change.is_done(after.workload)
+                    and not before.change.is_done(before.workload)
+                ):
+                    raise ConflictError(
+                        "change_pending", f"{id!r} has that change pending; confirm {before.change.placement!r}"
+                    )
             else:
                 after = COLLECTIONS[collection](**edited(before))
             _make(books, [Change(collection, id, before, after)], {})
@@ -64,12 +72,12 @@ class DataManager:
         self._writer.run(work)
 
     def delete(self, collection: str, id: str, *, force: bool = False) -> None:
-        """With `force`, a host's workloads are released along with it."""
+        """With `force`, the workloads, standbys and targets of moves on a host are released along with it."""
 
         def work(books: Books) -> None:
             changes = [Change(collection, id, _existing(books, collection, id), None)]
             if force:
-                changes += map(removal_of, bookings.on_hosts(books.transaction, [id]))
+                changes += (_without_host(each, id) for each in bookings.on_hosts(books.transaction, [id]))
             _make(books, changes, {})
 
         self._writer.run(work)
@@ -81,28 +89,16 @@ class DataManager:
             return {
                 collection: sorted(confirmed, key=lambda workload: workload.id)
                 if collection == "workloads"
-                else [fleet.get(collection, id) for id in fleet.ids(collection)]
+                else list(fleet.tables[collection])
                 for collection in COLLECTIONS
             }
-
-    def get(self, collection: str, id: str) -> Any:
-        with self._candidates.view() as (_, fleet):
-            found = fleet.get(collection, id)
-        if not found:
-            raise NotFoundError(noun_of(collection), id)
-        return found
-
-    def list_objects(self, collection: str, window: Window) -> Page[Any]:
-        with self._candidates.view() as (_, fleet):
-            ids = fleet.ids(collection)
-            return Page([fleet.get(collection, id) for id in ids[window.span]], len(ids))
 
     def get_workload(self, id: str) -> Booking:
         with read(self._database) as transaction:
             booking = bookings.by_ids(transaction, [id]).get(id)
-        if not booking or booking.is_overdue(transaction.now_ms):
+        if not (present := booking and booking.as_of(transaction.now_ms)):
             raise NotFoundError("workload", id)
-        return booking
+        return present
 
     def list_workloads(self, wanted: WorkloadFilter, window: Window) -> Page[Booking]:
         with read(self._database) as transaction:
@@ -117,13 +113,14 @@ class DataManager:
                 unlisted = (each for each in _owned(books, collection, API_SOURCE) if each.id not in listed)
                 proposed += (Change(collection, each.id, each, None) for each in unlisted)
         _make(books, proposed, paths)
+        self._completed.note_arrivals(books, proposed)
         return _tally(proposed)
 
     def _puts(self, books: Books, collection: str, listed: Mapping[str, Fields]) -> Iterator[Change]:
         if collection == "workloads":
             known = bookings.by_ids(books.transaction, list(listed))
             for id, fields in listed.items():
-                yield Change(collection, id, known.get(id), self._completed.arrive(known.get(id), fields))
+                yield Change(collection, id, known.get(id), self._completed.arrive(books.fleet, known.get(id), fields))
         else:
             for id, fields in listed.items():
                 yield Change(collection, id, books.fleet.get(collection, id), COLLECTIONS[collection](**fields))
@@ -133,6 +130,17 @@ def _make(books: Books, proposed: Sequence[Change], paths: Paths) -> None:
     changes = [change for change in proposed if change.before != change.after]
     check_changes(books, changes, paths)
     books.change(changes)
+
+
+def _without_host(booking: Booking, host: str) -> Change:
+    workload, change = booking.workload, booking.change
+    if workload.host == host:
+        return removal_of(booking)
+    if workload.standby_host == host:
+        workload = replace(workload, standby_host=None, standby_devices=(), standby_disks=())
+    if isinstance(change, Move) and change.host == host:
+        change = None
+    return Change("workloads", booking.id, booking, replace(booking, workload=workload, change=change))
 
 
 def _existing(books: Books, collection: str, id: str) -> Any:
@@ -148,8 +156,7 @@ def _existing(books: Books, collection: str, id: str) -> Any:
 def _owned(books: Books, collection: str, source: str) -> Iterator[Any]:
     if collection == "workloads":
         return bookings.of_source(books.transaction, source)
-    objects = (books.fleet.get(collection, id) for id in books.fleet.ids(collection))
-    return (each for each in objects if each.source == source)
+    return (each for each in books.fleet.tables[collection] if each.source == source)
 
 
 def _tally(changes: Sequence[Change]) -> Tally:

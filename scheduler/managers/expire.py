@@ -2,9 +2,10 @@
 
 from functools import partial
 
-from scheduler.managers.books import Books, removal_of
+from scheduler.managers.books import Books, lapse_of, removal_of
 from scheduler.managers.status import find_placement, held_by
 from scheduler.managers.writer import Writer
+from scheduler.model.errors import ConflictError
 from scheduler.store import bookings
 from scheduler.store.database import Database
 from scheduler.store.transaction import read
@@ -30,8 +31,12 @@ class ExpireManager:
 
 
 def _release_placement(placement_id: str, books: Books) -> None:
-    held = held_by(books.transaction, find_placement(books.transaction, placement_id))
-    books.change([removal_of(booking) for booking in held.values()])
+    placement = find_placement(books.transaction, placement_id)
+    if placement.changes_made:
+        message = f"the change to {placement.changes_made[0]!r} is confirmed; to undo it, move or resize it again"
+        raise ConflictError("confirmed", message)
+    held = held_by(books.transaction, placement).values()
+    books.change([removal_of(each) if each.placement == placement_id else lapse_of(each) for each in held])
 
 
 def _release_workload(workload_id: str, books: Books) -> None:

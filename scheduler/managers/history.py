@@ -2,18 +2,22 @@
 
 import threading
 import uuid
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from scheduler.engine.attempt import Question
 from scheduler.engine.fleet import Fleet
-from scheduler.engine.placement import Question, place
+from scheduler.engine.placement import place
 from scheduler.engine.policies import weights_of
-from scheduler.managers.books import Books, removal_of
+from scheduler.managers.books import Books, lapse_of
 from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.status import held_by
 from scheduler.managers.writer import Writer
-from scheduler.model.books import net_effect
-from scheduler.model.decision import Decision, Verdict
+from scheduler.model.books import Booking, net_effect
+from scheduler.model.decision import Decision, Verdict, Weights
 from scheduler.model.errors import ConflictError, InvalidError, NotFoundError
 from scheduler.model.history import HistoryEntry, HistoryFilter, Summary
 from scheduler.model.page import Page, Window
@@ -41,11 +45,17 @@ class Replay(NamedTuple):
 
 class HistoryManager:
     def __init__(
-        self, database: Database, candidates: CandidateManager, writer: Writer, settings: HistorySettings
+        self,
+        database: Database,
+        candidates: CandidateManager,
+        writer: Writer,
+        policies: Mapping[str, Weights],
+        settings: HistorySettings,
     ) -> None:
         self._database = database
         self._candidates = candidates
         self._writer = writer
+        self._policies = policies
         self._settings = settings
         self._lease_holder = uuid.uuid4().hex
         self._lease_ms = int(settings.prune_interval_seconds * 3000)
@@ -60,21 +70,21 @@ class HistoryManager:
 
     def replay(self, id: str, policy: str | None = None) -> Replay:
         """Decide again on the fleet as it then was, with the weights of the time or another policy's."""
-        weights = weights_of(policy) if policy else None
-        entry, fleet = self._rewind(id)
-        decision = place(fleet, entry.request, weights or entry.weights).decision
+        weights = weights_of(policy, self._policies) if policy else None
+        entry, fleet, subjects = self._rewind(id)
+        decision = place(fleet, entry.request, weights or entry.weights, subjects=subjects).decision
         return Replay(entry, policy or entry.request.policy, decision)
 
     def why_not(self, id: str, host: str, workload: str | None = None) -> Verdict:
         """How a host stood for a workload: by default the one that was refused, or else the first."""
-        entry, fleet = self._rewind(id)
+        entry, fleet, subjects = self._rewind(id)
         ids, refusal = entry.request.workload_ids(), entry.decision.refusal
         if workload and workload not in ids:
             raise InvalidError({"workload": f"{id!r} has no workload {workload!r}"})
         if not fleet.hosts.get(host):
             raise NotFoundError(f"record, at the time of {id!r}, of a host", host)
         question = Question(workload or (refusal.workload if refusal else ids[0]), host)
-        verdict = place(fleet, entry.request, entry.weights, question).verdict
+        verdict = place(fleet, entry.request, entry.weights, subjects=subjects, question=question).verdict
         assert verdict, "every workload of a request gets its turn"
         return verdict
 
@@ -105,19 +115,21 @@ class HistoryManager:
             )
         )
 
-    def _rewind(self, id: str) -> tuple[HistoryEntry, Fleet]:
+    def _rewind(self, id: str) -> tuple[HistoryEntry, Fleet, dict[str, Booking]]:
+        """The decision, and the fleet and the workloads that it changed as they were just before it."""
         with self._candidates.view(with_overdue=True) as (transaction, fleet):
             entry = _latest(transaction, id)
             if not changelog.reaches(transaction, entry.position):
                 raise ConflictError("replay_unavailable", f"the change log no longer reaches back to {id!r}")
             undo = [change.reversed() for change in net_effect(changelog.since(transaction, entry.position))]
-            overdue_then = bookings.overdue(transaction, entry.at_ms)
+            subject_ids = [each.subject for each in entry.request.workloads if each.subject]
+            then = {booking.id: booking for booking in bookings.overdue(transaction, entry.at_ms)}
+            then |= bookings.by_ids(transaction, subject_ids)
         fleet.apply(undo)
+        then |= {change.id: change.after for change in undo if change.collection == "workloads"}
         # A dry run did not count the reservations that were overdue, though they were still in the ledger.
-        restored = {change.id: change.after for change in undo if change.collection == "workloads"}
-        candidates = {booking.id: booking for booking in overdue_then} | restored
-        fleet.apply(removal_of(each) for each in candidates.values() if each and each.is_overdue(entry.at_ms))
-        return entry, fleet
+        fleet.apply(lapse_of(each) for each in then.values() if each and each.is_overdue(entry.at_ms))
+        return entry, fleet, {id: replace(then[id], change=None) for id in subject_ids}
 
 
 def _latest(transaction: Transaction, id: str) -> HistoryEntry:

@@ -1,15 +1,17 @@
 """Keeps the books free of references to things that do not exist."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from scheduler.engine.fleet import Fleet
 from scheduler.managers.books import Books
-from scheduler.model.books import Booking, Change, noun_of
+from scheduler.model.books import Booking, Change, Move, noun_of
 from scheduler.model.errors import ConflictError, InvalidError
+from scheduler.model.governance import Quota
 from scheduler.model.inventory import Host
+from scheduler.model.parts import DeviceUse, DiskUse, NicUse
 from scheduler.model.request import PlacementRequest
-from scheduler.model.workload import Shape
+from scheduler.model.workload import Wants
 from scheduler.store import bookings
 
 Paths = Mapping[tuple[str, str], str]
@@ -22,35 +24,77 @@ class Reference(NamedTuple):
     field: str
     collection: str
     id: str
-    device: str | None = None
-    """Set where the reference is to a device of that host."""
+    host: str | None = None
+    """The host on which a workload uses this storage or network."""
+    device: DeviceUse | None = None
+    """Set where the reference is to a device of the host `id`."""
 
     def resolves(self, lookup: Lookup) -> bool:
         target = lookup(self.collection, self.id)
-        if target and self.device:
-            return any(device.id == self.device for device in target.devices)
+        if target and (use := self.device):
+            return any(each.id == use.id and (each.memory_mib or not use.memory_mib) for each in target.devices)
         return target is not None
 
     def __str__(self) -> str:
         whole = f"{noun_of(self.collection)} {self.id!r}"
-        return f"device {self.device!r} on {whole}" if self.device else whole
+        if not self.device:
+            return whole
+        return f"device {self.device.id!r}{' with memory_mib' if self.device.memory_mib else ''} on {whole}"
 
 
 def references_of(item: object) -> Iterator[Reference]:
     match item:
         case Host():
-            if item.zone:
-                yield Reference("zone", "zones", item.zone)
-        case Booking(workload=workload):
-            # Its constraints are left out: they may name a host that has since gone, and that harms nothing.
-            yield Reference("host", "hosts", workload.host)
-            for index, use in enumerate(workload.devices):
-                yield Reference(f"devices[{index}].id", "hosts", workload.host, use.id)
-        case Shape():
-            if item.zone:
-                yield Reference("zone", "zones", item.zone)
-            for index, id in enumerate(item.hosts or ()):
-                yield Reference(f"hosts[{index}]", "hosts", id)
+            yield from _one("zone", "zones", item.zone)
+            yield from _each("storages", "storages", item.storages)
+            yield from _each("networks", "networks", item.networks)
+            for field in ("devices", "ports"):
+                for index, part in enumerate(getattr(item, field)):
+                    yield from _each(f"{field}[{index}].networks", "networks", part.networks)
+        case Quota():
+            yield from _one("zone", "zones", item.zone)
+        case Booking(workload=workload, change=change):
+            # Its `zone` and `hosts` are left out: they may name what has since gone, and that harms nothing.
+            yield from _each("groups", "groups", workload.groups)
+            yield from _on_host("", workload.host, workload.devices, workload.disks, workload.nics)
+            if standby_host := workload.standby_host:
+                yield from _on_host("standby_", standby_host, workload.standby_devices, workload.standby_disks, ())
+            if isinstance(change, Move):
+                yield from _on_host("change.", change.host, change.devices, change.new_disks, change.nics)
+        case Wants():
+            yield from _one("zone", "zones", item.zone)
+            for field, collection in (
+                ("zones", "zones"),
+                ("hosts", "hosts"),
+                ("standby_hosts", "hosts"),
+                ("groups", "groups"),
+            ):
+                yield from _each(field, collection, getattr(item, field) or ())
+            for index, disk in enumerate(item.disks):
+                yield from _one(f"disks[{index}].storage", "storages", disk.storage)
+            for index, nic in enumerate(item.nics):
+                yield from _one(f"nics[{index}].network", "networks", nic.network)
+
+
+def _one(field: str, collection: str, id: str | None, host: str | None = None) -> Iterator[Reference]:
+    if id:
+        yield Reference(field, collection, id, host)
+
+
+def _each(field: str, collection: str, ids: Iterable[str]) -> Iterator[Reference]:
+    return (Reference(f"{field}[{index}]", collection, id) for index, id in enumerate(ids))
+
+
+def _on_host(
+    prefix: str, host: str, devices: Sequence[DeviceUse], disks: Sequence[DiskUse], nics: Sequence[NicUse]
+) -> Iterator[Reference]:
+    yield Reference(f"{prefix}host", "hosts", host)
+    for index, use in enumerate(devices):
+        yield Reference(f"{prefix}devices[{index}].id", "hosts", host, device=use)
+    for index, disk in enumerate(disks):
+        yield from _one(f"{prefix}disks[{index}].storage", "storages", disk.storage, host)
+    for index, nic in enumerate(nics):
+        yield Reference(f"{prefix}nics[{index}].network", "networks", nic.network, host)
 
 
 def check_request_references(fleet: Fleet, request: PlacementRequest) -> None:
@@ -65,36 +109,61 @@ def check_request_references(fleet: Fleet, request: PlacementRequest) -> None:
 
 
 def check_changes(books: Books, changes: Sequence[Change], paths: Paths) -> None:
-    """Refuse changes that name something missing, or that take away something in use."""
+    """Refuse changes that take away something in use, or that name something missing."""
     changed = {change[:2]: change.after for change in changes}
 
     def afterwards(collection: str, id: str) -> Any:
         return changed[collection, id] if (collection, id) in changed else books.fleet.get(collection, id)
 
-    def dangling_from(item: object) -> Iterator[Reference]:
-        return (reference for reference in references_of(item) if not reference.resolves(afterwards))
+    def is_cut_off(reference: Reference) -> bool:
+        """The host listed this storage or network, and no longer does."""
+        if not reference.host or not (after := changed.get(("hosts", reference.host))):
+            return False
+        before = books.fleet.get("hosts", reference.host)
+        return bool(before) and reference.id in {*getattr(before, reference.collection)} - {
+            *getattr(after, reference.collection)
+        }
 
+    for collection, user in _possible_users(books, changes):
+        for reference in references_of(changed.get((collection, user.id), user)):
+            is_gone = reference.resolves(books.fleet.get) and not reference.resolves(afterwards)
+            if is_gone or is_cut_off(reference):
+                origin = "" if is_gone else f" from host {reference.host!r}"
+                message = f"{reference} cannot be taken away{origin}: {noun_of(collection)} {user.id!r} uses it"
+                raise ConflictError("in_use", message)
     errors = {
         paths.get(change[:2], "") + reference.field: f"there is no {reference}"
         for change in changes
-        for reference in dangling_from(change.after)
+        for reference in references_of(change.after)
+        if not reference.resolves(afterwards)
     }
     if errors:
         raise InvalidError(errors)
-    for collection, user in _possible_users(books, changes):
-        if (collection, user.id) not in changed and (reference := next(dangling_from(user), None)):
-            message = f"{reference} cannot be taken away: {noun_of(collection)} {user.id!r} uses it"
-            raise ConflictError("in_use", message)
 
 
 def _possible_users(books: Books, changes: Sequence[Change]) -> Iterator[tuple[str, Any]]:
     """The objects that could refer to something that the changes take away."""
     removed_from = {change.collection for change in changes if not change.after}
-    if "zones" in removed_from:
-        yield from (("hosts", books.fleet.hosts[row]) for row in range(len(books.fleet.hosts)))
+    if removed_from & {"storages", "networks", "groups"} and _may_be_booked(books.fleet, changes):
+        yield from (("workloads", booking) for booking in bookings.every(books.transaction))
     reduced_hosts = [
         id
         for collection, id, before, after in changes
-        if collection == "hosts" and before and (not after or after.devices != before.devices)
+        if collection == "hosts" and before and (not after or _offers(after) != _offers(before))
     ]
     yield from (("workloads", booking) for booking in bookings.on_hosts(books.transaction, reduced_hosts))
+    if removed_from & {"zones", "storages", "networks"}:
+        yield from ((name, item) for name in ("hosts", "quotas") for item in books.fleet.tables[name])
+
+
+def _may_be_booked(fleet: Fleet, changes: Sequence[Change]) -> bool:
+    """Spares reading every workload for each group that is removed empty, as groups often are."""
+    removed = (change for change in changes if not change.after)
+    return any(
+        collection in ("storages", "networks") or (collection == "groups" and fleet.group_members.by_host(id))
+        for collection, id, _, _ in removed
+    )
+
+
+def _offers(host: Host) -> tuple[object, ...]:
+    return host.devices, host.storages, host.networks

@@ -8,16 +8,19 @@ from functools import partial
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from scheduler.engine.policies import with_configured
 from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.completed import CompletedManager
 from scheduler.managers.data import DataManager
 from scheduler.managers.expire import ExpireManager
 from scheduler.managers.history import HistoryManager
+from scheduler.managers.plugins import load_plugins
 from scheduler.managers.tasks import TaskManager
 from scheduler.managers.writer import Writer
 from scheduler.model.errors import UnavailableError
 from scheduler.settings import Settings
 from scheduler.store.database import Database
+from scheduler.store.transaction import read
 
 log = logging.getLogger(__name__)
 
@@ -29,14 +32,16 @@ class SchedulerManager:
     """One for each process. Make it after any fork: it holds connections, and starts threads."""
 
     def __init__(self, settings: Settings) -> None:
+        load_plugins()
+        self.policies = with_configured(settings.policies)
         self.database = Database(settings.database)
         self.candidates = CandidateManager(self.database)
         self.writer = Writer(self.candidates.writing)
-        self.tasks = TaskManager(self.database, self.candidates, self.writer)
+        self.tasks = TaskManager(self.database, self.candidates, self.writer, self.policies)
         self.completed = CompletedManager(self.writer)
         self.expire = ExpireManager(self.database, self.writer)
         self.data = DataManager(self.database, self.candidates, self.completed, self.writer)
-        self.history = HistoryManager(self.database, self.candidates, self.writer, settings.history)
+        self.history = HistoryManager(self.database, self.candidates, self.writer, self.policies, settings.history)
 
         self.failing_jobs: dict[str, str] = {}
         """The jobs whose last run failed, with the error."""
@@ -67,7 +72,9 @@ class SchedulerManager:
     def check_ready(self) -> None:
         if not self.writer.is_open:
             raise UnavailableError("the service is starting or shutting down")
-        self.candidates.refresh()
+        # Not through the snapshot, whose lock a long placement holds.
+        with read(self.database):
+            pass
 
     def _run_job(self, name: str, job: Callable[[], None]) -> None:
         try:

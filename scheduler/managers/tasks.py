@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -15,13 +16,12 @@ from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.references import check_request_references
 from scheduler.managers.status import find_placement, status_of
 from scheduler.managers.writer import Writer
-from scheduler.model.books import Booking, Change, LogPosition, Placement, PlacementStatus
+from scheduler.model.books import Booking, LogPosition, Placement, PlacementStatus, State
 from scheduler.model.decision import Decision, Weights
-from scheduler.model.errors import ConflictError
+from scheduler.model.errors import ConflictError, InvalidError
 from scheduler.model.history import HistoryEntry, Timings
 from scheduler.model.record import essentials
 from scheduler.model.request import PlacementRequest
-from scheduler.model.units import to_milli
 from scheduler.store import bookings, decisions, placements
 from scheduler.store.database import Database
 from scheduler.store.transaction import Transaction, read
@@ -35,13 +35,16 @@ class Answer(NamedTuple):
 
 
 class TaskManager:
-    def __init__(self, database: Database, candidates: CandidateManager, writer: Writer) -> None:
+    def __init__(
+        self, database: Database, candidates: CandidateManager, writer: Writer, policies: Mapping[str, Weights]
+    ) -> None:
         self._database = database
         self._candidates = candidates
         self._writer = writer
+        self._policies = policies
 
     def place(self, request: PlacementRequest) -> Answer:
-        weights, arrived = weights_of(request.policy), time.perf_counter()
+        weights, arrived = weights_of(request.policy, self._policies), time.perf_counter()
         if request.dry_run:
             return self._try_out(request, weights, arrived)
         return self._writer.run(partial(_reserve, request, _fingerprint(request), weights, arrived))
@@ -77,19 +80,20 @@ def _reserve(request: PlacementRequest, fingerprint: str, weights: Weights, arri
     if not decision.workloads:
         return Answer(decision, None)
 
-    expires_at_ms = None if request.confirm else transaction.now_ms + to_milli(request.ttl_seconds)
-    made = [Booking(workload=each, placement=request.id, expires_at_ms=expires_at_ms) for each in result.workloads]
-    books.record([Change("workloads", booking.id, None, booking) for booking in made])
+    books.record(result.changes)
+    changes_made = tuple(change.id for change in result.changes if change.before and request.confirm)
     placement = Placement(
         id=request.id,
         fingerprint=fingerprint,
         workloads=decision.workloads,
         unplaced=decision.unplaced,
         refusal=decision.refusal,
-        expires_at_ms=expires_at_ms,
+        expires_at_ms=result.changes[0].after.pending_until_ms,
+        changes_made=changes_made,
     )
-    placements.add(transaction, placement)
-    return Answer(decision, PlacementStatus(placement, {booking.id: booking.state for booking in made}))
+    placements.add(transaction, placement, review_from_ms=transaction.now_ms if changes_made else None)
+    state: State = "confirmed" if request.confirm else "pending"
+    return Answer(decision, PlacementStatus(placement, {change.id: state for change in result.changes}))
 
 
 def _decide(
@@ -102,22 +106,45 @@ def _decide(
 ) -> tuple[HistoryEntry, Result]:
     started = time.perf_counter()
     check_request_references(fleet, request)
-    for booking in bookings.by_ids(transaction, request.workload_ids()).values():
-        if not booking.is_overdue(transaction.now_ms):
-            raise ConflictError("id_conflict", f"workloads: the id {booking.id!r} is in use")
-    result = place(fleet, request, weights)
+    subjects = _subjects(transaction, request)
+    result = place(fleet, request, weights, now_ms=transaction.now_ms, subjects=subjects)
     entry = HistoryEntry(
         request=request,
         decision=result.decision,
         at_ms=transaction.now_ms,
         position=position,
         weights=dict(weights),
+        subject_projects=tuple(dict.fromkeys(filter(None, (each.workload.project for each in subjects.values())))),
         timings=Timings(
             queued_ms=round((started - arrived) * 1000, 3),
             decided_ms=round((time.perf_counter() - started) * 1000, 3),
         ),
     )
     return entry, result
+
+
+def _subjects(transaction: Transaction, request: PlacementRequest) -> dict[str, Booking]:
+    """The workloads that the request changes. Any other of its ids must be free."""
+    stored = bookings.by_ids(transaction, request.workload_ids()).items()
+    found = {id: present for id, booking in stored if (present := booking.as_of(transaction.now_ms))}
+    subjects = {}
+    for index, entry in enumerate(request.workloads):
+        if not entry.subject:
+            continue
+        booking, field = found.pop(entry.subject, None), f"workloads[{index}].{'move' if entry.move else 'resize'}"
+        if not booking:
+            raise InvalidError({field: f"there is no workload {entry.subject!r}"})
+        if booking.pending_placement:
+            message = (
+                f"{field}: {booking.id!r} is pending in {booking.pending_placement!r}; confirm or release that first"
+            )
+            raise ConflictError("change_pending", message)
+        if entry.move and not booking.workload.movable:
+            raise ConflictError("not_movable", f"{field}: {booking.id!r} is not movable")
+        subjects[booking.id] = booking
+    if found:
+        raise ConflictError("id_conflict", f"workloads: the id {next(iter(found))!r} is in use")
+    return subjects
 
 
 def _answer_again(transaction: Transaction, placement: Placement, fingerprint: str) -> PlacementStatus:

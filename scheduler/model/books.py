@@ -3,20 +3,72 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from scheduler.model.decision import Assignment, Refusal
-from scheduler.model.inventory import Host, Zone
+from scheduler.model.governance import Group, Quota, Tag
+from scheduler.model.inventory import Host, Network, Storage, Zone
+from scheduler.model.parts import DeviceUse, DiskUse, NicUse, Volume
 from scheduler.model.record import Record
+from scheduler.model.units import Amount
 from scheduler.model.workload import Workload
 
 State = Literal["pending", "confirmed", "released", "expired"]
 
 
+class Reservation(Record, frozen=True, kw_only=True):
+    """A pending change to a workload that is in the books."""
+
+    placement: str
+    expires_at_ms: int
+
+
+class Move(Reservation, frozen=True, kw_only=True, tag="move"):
+    host: str
+    devices: tuple[DeviceUse, ...] = ()
+    nics: tuple[NicUse, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    new_disks: tuple[DiskUse, ...] = ()
+    left_storages: tuple[str | None, ...] = ()
+    """The new disks take the places of those on these storages. None stands for a machine's own volumes."""
+
+    def applied_to(self, workload: Workload) -> Workload:
+        new = iter(self.new_disks)
+        disks = [next(new, None) if disk.storage in self.left_storages else disk for disk in workload.disks]
+        # A report may have changed the NICs meanwhile. Then only their devices and ports are known to be stale.
+        is_same = [nic.network for nic in workload.nics] == [nic.network for nic in self.nics]
+        nics = self.nics if is_same else tuple(replace(nic, device=None, ports=()) for nic in workload.nics)
+        return replace(
+            workload,
+            host=self.host,
+            devices=self.devices,
+            disks=(*filter(None, disks), *new),
+            nics=nics,
+            volumes=self.volumes,
+        )
+
+    def is_done(self, workload: Workload) -> bool:
+        return workload.host == self.host
+
+
+class Resize(Reservation, frozen=True, kw_only=True, tag="resize"):
+    cpus: Amount
+    memory_mib: int
+
+    def applied_to(self, workload: Workload) -> Workload:
+        return replace(workload, cpus=self.cpus, memory_mib=self.memory_mib)
+
+    def is_done(self, workload: Workload) -> bool:
+        return (workload.cpus, workload.memory_mib) == (self.cpus, self.memory_mib)
+
+
 class Booking(Record, frozen=True, kw_only=True):
-    """A workload in the books. It is pending while it has a time to expire."""
+    """A workload in the books. At most one thing about it is pending: its arrival, or one change."""
 
     workload: Workload
     placement: str | None = None
     expires_at_ms: int | None = None
+    change: Move | Resize | None = None
 
     @property
     def id(self) -> str:
@@ -26,8 +78,29 @@ class Booking(Record, frozen=True, kw_only=True):
     def state(self) -> State:
         return "confirmed" if self.expires_at_ms is None else "pending"
 
+    @property
+    def pending_placement(self) -> str | None:
+        if self.change:
+            return self.change.placement
+        return None if self.expires_at_ms is None else self.placement
+
+    @property
+    def pending_until_ms(self) -> int | None:
+        return self.change.expires_at_ms if self.change else self.expires_at_ms
+
     def is_overdue(self, now_ms: int) -> bool:
-        return self.expires_at_ms is not None and self.expires_at_ms <= now_ms
+        return self.pending_until_ms is not None and self.pending_until_ms <= now_ms
+
+    def confirmed(self) -> "Booking":
+        workload = self.change.applied_to(self.workload) if self.change else self.workload
+        return Booking(workload=workload, placement=self.placement)
+
+    def lapsed(self) -> "Booking | None":
+        """What remains when that which is pending is given up."""
+        return None if self.expires_at_ms is not None else replace(self, change=None)
+
+    def as_of(self, now_ms: int) -> "Booking | None":
+        return self.lapsed() if self.is_overdue(now_ms) else self
 
 
 class WorkloadFilter(Record, frozen=True, kw_only=True):
@@ -48,6 +121,8 @@ class Placement(Record, frozen=True, kw_only=True):
     refusal: Refusal | None = None
     expires_at_ms: int | None = None
     expired: tuple[str, ...] = ()
+    changes_made: tuple[str, ...] = ()
+    """The workloads whose move or resize was confirmed. The books no longer tie them to this placement."""
 
 
 class PlacementStatus(NamedTuple):
@@ -61,12 +136,21 @@ class PlacementStatus(NamedTuple):
         return next((state for state in precedence if state in present), "released")
 
 
-COLLECTIONS: dict[str, type[Record]] = {"zones": Zone, "hosts": Host, "workloads": Booking}
+COLLECTIONS: dict[str, type[Record]] = {
+    "zones": Zone,
+    "tags": Tag,
+    "storages": Storage,
+    "networks": Network,
+    "groups": Group,
+    "quotas": Quota,
+    "hosts": Host,
+    "workloads": Booking,
+}
 """Everything that the change log follows. A collection refers only to those before it."""
 
 
 def noun_of(collection: str) -> str:
-    return collection.removesuffix("s").replace("_", " ")
+    return collection.removesuffix("s")
 
 
 class Change(NamedTuple):

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Literal
 
+from scheduler.model.parts import DeviceUse, DiskUse, NicUse, Volume
 from scheduler.model.record import Record
 from scheduler.model.shortfall import NearMiss, Reason, Shortfall
-from scheduler.model.workload import DeviceUse
 
 Weights = Mapping[str, float]
 """A policy: how much each score counts, by name."""
@@ -17,6 +17,12 @@ class Assignment(Record, frozen=True, kw_only=True):
     id: str
     host: str
     devices: tuple[DeviceUse, ...] = ()
+    disks: tuple[DiskUse, ...] = ()
+    nics: tuple[NicUse, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    standby_host: str | None = None
+    standby_devices: tuple[DeviceUse, ...] = ()
+    standby_disks: tuple[DiskUse, ...] = ()
 
 
 class ScoredHost(Record, frozen=True, kw_only=True):

@@ -42,12 +42,16 @@ class HistoryEntry(Record, frozen=True, kw_only=True):
     position: LogPosition
     weights: dict[str, float]
     timings: Timings
+    subject_projects: tuple[str, ...] = ()
+    """The projects of the workloads that it moved or resized, which the request does not name."""
 
     def projects(self) -> list[str]:
-        return list(dict.fromkeys(entry.project for entry in self.request.workloads if entry.project))
+        named = (entry.project for entry in self.request.workloads)
+        return list(filter(None, dict.fromkeys([*named, *self.subject_projects])))
 
     def hosts(self) -> list[str]:
-        return list(dict.fromkeys(assignment.host for assignment in self.decision.workloads))
+        hosts = (host for each in self.decision.workloads for host in (each.host, each.standby_host))
+        return list(filter(None, dict.fromkeys(hosts)))
 
     def summary(self) -> Summary:
         entries, refusal = self.request.workloads, self.decision.refusal

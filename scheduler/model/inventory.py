@@ -1,4 +1,4 @@
-"""The places where workloads can run."""
+"""The places where workloads can run, and what they share."""
 
 from typing import Literal
 
@@ -10,31 +10,91 @@ from scheduler.model.units import Amount
 API_SOURCE = "api"
 
 HostType = Literal["hypervisor", "baremetal", "container"]
+BootMode = Literal["bios", "uefi"]
 
 
-class Zone(Record, frozen=True, kw_only=True):
+class Item(Record, frozen=True, kw_only=True):
+    """Anything in inventory but a workload."""
+
     id: str
     name: str | None = None
-    region: str | None = None
+    source: str = API_SOURCE
+
+
+class Marked(Item, frozen=True, kw_only=True):
+    """Something that requests can choose by its tags and labels."""
+
     enabled: bool = True
     tags: tuple[str, ...] = ()
-    source: str = API_SOURCE
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+class Owned(Marked, frozen=True, kw_only=True):
+    """Open to everyone while both lists are empty, and otherwise to those in either."""
+
+    allowed_domains: tuple[str, ...] = ()
+    allowed_projects: tuple[str, ...] = ()
+
+
+class Zone(Marked, frozen=True, kw_only=True):
+    region: str | None = None
+
+
+class Storage(Owned, frozen=True, kw_only=True):
+    capacity_mib: int
+    type: str = "local"
+    medium: str | None = None
+    online: bool = True
+    ratio: Amount = 1
+    reserved_mib: int = 0
+    held_mib: int = 0
+    device_held_mib: int = 0
+    measured_used_mib: int | None = None
+
+
+class Network(Owned, frozen=True, kw_only=True):
+    addresses: int
+    held_addresses: int = 0
+    kind: str = "guest"
+    auto_allocate: bool = True
+    ipv6: bool = False
 
 
 class Device(Record, frozen=True, kw_only=True):
     id: str
     type: str
+    vendor: str | None = None
     model: str | None = None
+    mode: str | None = None
+    path: str | None = None
     memory_mib: int | None = None
     shared: bool = False
+    slots: int = 1
+    networks: tuple[str, ...] = ()
+    enabled: bool = True
 
 
-class Host(Record, frozen=True, kw_only=True):
+class Port(Record, frozen=True, kw_only=True):
     id: str
-    name: str | None = None
+    networks: tuple[str, ...] = ()
+    up: bool = True
+
+
+class PhysicalDisk(Record, frozen=True, kw_only=True):
+    id: str
+    size_mib: int
+    medium: str | None = None
+    driver: str | None = None
+    adapter: int = 0
+    slot: int | None = None
+    """By default its position among the disks of its driver and adapter."""
+    min_strip_kib: int | None = None
+    max_strip_kib: int | None = None
+
+
+class Host(Owned, frozen=True, kw_only=True):
     zone: str | None = None
     type: HostType = "hypervisor"
-    enabled: bool = True
     online: bool = True
     arch: str | None = None
     cpus: Amount
@@ -45,10 +105,16 @@ class Host(Record, frozen=True, kw_only=True):
     reserved_memory_mib: int = 0
     held_cpus: Amount = 0
     held_memory_mib: int = 0
-    tags: tuple[str, ...] = ()
-    labels: dict[str, str] = msgspec.field(default_factory=dict)
+    device_held_cpus: Amount = 0
+    device_held_memory_mib: int = 0
+    max_workloads: int | None = None
+    max_workload_cpus: Amount | None = None
+    storages: tuple[str, ...] = ()
+    networks: tuple[str, ...] = ()
     devices: tuple[Device, ...] = ()
-    source: str = API_SOURCE
+    boot_mode: BootMode | None = None
+    physical_disks: tuple[PhysicalDisk, ...] = ()
+    ports: tuple[Port, ...] = ()
 
 
 class HostFilter(Record, frozen=True, kw_only=True):
@@ -56,5 +122,8 @@ class HostFilter(Record, frozen=True, kw_only=True):
     zone: str | None = None
     available: bool | None = None
     overcommitted: bool | None = None
+    tag: str | None = None
+    storage: str | None = None
+    network: str | None = None
     names: tuple[str, ...] = ()
     """Ids or names."""

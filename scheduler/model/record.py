@@ -1,5 +1,6 @@
 """The base of every stored value."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -19,8 +20,8 @@ def as_document(value: Any, *, compact: bool = False) -> Any:
     if isinstance(value, Record):
         return {
             name: as_document(field, compact=compact)
-            for name, field in msgspec.structs.asdict(value).items()
-            if not (compact and field in (None, (), {}))
+            for name, field, default in _fields_with_defaults(value)
+            if not (compact and field == default and field in (None, (), {}, False))
         }
     if isinstance(value, tuple | list):
         return [as_document(item, compact=compact) for item in value]
@@ -30,11 +31,15 @@ def as_document(value: Any, *, compact: bool = False) -> Any:
 def essentials(value: Any) -> Any:
     """Plain data without the fields at their defaults. The JSON form may keep one that was spelt out."""
     if isinstance(value, Record):
-        fields = zip(value.__struct_fields__, msgspec.structs.astuple(value), _defaults(type(value)), strict=True)
+        fields = _fields_with_defaults(value)
         return {name: essentials(field) for name, field, default in fields if field != default}
     if isinstance(value, tuple):
         return [essentials(item) for item in value]
     return value
+
+
+def _fields_with_defaults(record: Record) -> Iterator[tuple[str, Any, Any]]:
+    return zip(record.__struct_fields__, msgspec.structs.astuple(record), _defaults(type(record)), strict=True)
 
 
 @cache

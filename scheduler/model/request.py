@@ -4,16 +4,25 @@ from collections.abc import Iterator
 
 from scheduler.model.record import Record
 from scheduler.model.units import Amount
-from scheduler.model.workload import Shape
+from scheduler.model.workload import Wants
 
 
-class WorkloadRequest(Shape, frozen=True, kw_only=True):
+class WorkloadRequest(Wants, frozen=True, kw_only=True):
+    """New workloads, or a change to the one that `move` or `resize` names."""
+
     id: str | None = None
-    name: str | None = None
     count: int = 1
+    move: str | None = None
+    live: bool = False
+    same_labels: tuple[str, ...] = ()
+    """Labels in which a move's target must equal its source."""
+    resize: str | None = None
+    keeps: tuple[str, ...] = ()
+    """The sizes that a resize does not state, since a stated 0 looks the same."""
 
-    def shape(self) -> Shape:
-        return Shape(**{field: getattr(self, field) for field in Shape.__struct_fields__})
+    @property
+    def subject(self) -> str | None:
+        return self.move or self.resize
 
 
 class PlacementRequest(Record, frozen=True, kw_only=True):
@@ -30,7 +39,8 @@ class PlacementRequest(Record, frozen=True, kw_only=True):
         position = 0
         for entry in self.workloads:
             positions = range(position, position + entry.count)
-            yield entry, [entry.id] if entry.id else [f"{self.id}-{index}" for index in positions]
+            id = entry.subject or entry.id
+            yield entry, [id] if id else [f"{self.id}-{index}" for index in positions]
             position += entry.count
 
     def workload_ids(self) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Literal
 from scheduler.model.record import Record
 from scheduler.model.units import Amount
 
-Unit = Literal["cpus", "mib", "count"]
+Unit = Literal["cpus", "mib", "devices", "count"]
 
 
 class Usage(Record, frozen=True, kw_only=True):
@@ -24,6 +24,8 @@ class Shortfall(Record, frozen=True, kw_only=True):
     """A shortage if it has `wanted` and `free`; otherwise a mismatch, which freeing room would not cure."""
 
     rule: str
+    subject: str | None = None
+    """The tag, label, group, quota, storage or network concerned."""
     detail: str | None = None
     """Of a shortage, what is counted. Of a mismatch, what is wrong."""
     unit: Unit | None = None
@@ -35,6 +37,8 @@ class Shortfall(Record, frozen=True, kw_only=True):
     held: Amount | None = None
     used: Amount | None = None
     pending: Amount | None = None
+    measured_free: int | None = None
+    """Set where a storage's measured use, rather than its books, is the limit."""
 
 
 class Reason(Record, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """Users count in cores and shares; the arithmetic is done in whole thousandths of them."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 
 Amount = int | float
@@ -27,6 +28,22 @@ def parse_mib(text: str) -> int:
     if mib != int(mib):
         raise ValueError(f"{text!r} is not a whole number of MiB")
     return int(mib)
+
+
+def split_sizes(parts: Sequence[str], whole_mib: int) -> list[int]:
+    """Cuts a size into parts, each a size, a percentage or `rest`."""
+    stated = [None if part == "rest" else _part_mib(part, whole_mib) for part in parts]
+    rest = whole_mib - sum(filter(None, stated))
+    if stated.count(None) > 1:
+        raise ValueError("only one part can be the rest")
+    if rest < stated.count(None):
+        raise ValueError(f"its splits exceed the volume's {format_mib(whole_mib)}")
+    return [rest if size is None else size for size in stated] or [whole_mib]
+
+
+def _part_mib(part: str, whole_mib: int) -> int:
+    percentage = re.fullmatch(r"([0-9]{1,3})%", part)
+    return whole_mib * int(percentage[1]) // 100 if percentage else parse_mib(part)
 
 
 def format_mib(mib: Amount) -> str:

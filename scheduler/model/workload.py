@@ -1,59 +1,84 @@
 """A workload, as it is asked for and as it stands on a host."""
 
-from scheduler.model.inventory import API_SOURCE, HostType
+from typing import Any
+
+import msgspec
+
+from scheduler.model.inventory import API_SOURCE, BootMode, HostType
+from scheduler.model.parts import (
+    DeviceRequest,
+    DeviceUse,
+    DiskRequest,
+    DiskUse,
+    NicRequest,
+    NicUse,
+    RaidEntry,
+    Selector,
+    Volume,
+)
 from scheduler.model.record import Record
 from scheduler.model.units import Amount
 
 
-class DeviceRequest(Record, frozen=True, kw_only=True):
-    """Whole devices, or with `share` or `memory_mib` a part of one shared device."""
-
-    type: str
-    count: int = 1
-    models: tuple[str, ...] = ()
-    share: Amount | None = None
-    memory_mib: int | None = None
-
-
-class DeviceUse(Record, frozen=True, kw_only=True):
-    """A part of one device. Where `memory_mib` is set it is exact, and `share` is rounded up from it."""
-
-    id: str
-    share: Amount
-    memory_mib: int | None = None
-
-
-class Constraints(Record, frozen=True, kw_only=True):
+class Constraints(Selector, frozen=True, kw_only=True):
     """What a workload asks of a host, and goes on asking once it is placed."""
 
+    name: str | None = None
     cpus: Amount = 0
     memory_mib: int = 0
     host_type: HostType | None = None
+    region: str | None = None
     zone: str | None = None
+    zones: tuple[str, ...] | None = None
     hosts: tuple[str, ...] | None = None
+    exclude_hosts: tuple[str, ...] = ()
     arch: str | None = None
     project: str | None = None
+    domain: str | None = None
     priority: int = 0
     movable: bool = True
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
+    groups: tuple[str, ...] = ()
+    standby_domain: str = "host"
+    standby_hosts: tuple[str, ...] | None = None
+    boot_mode: BootMode | None = None
+    exact_size: bool = False
+    raid: tuple[RaidEntry, ...] = ()
 
 
-class Shape(Constraints, frozen=True, kw_only=True):
-    """Everything that decides where a workload may go. Equal shapes share the engine's work."""
+class Wants(Constraints, frozen=True, kw_only=True):
+    """The constraints, and the parts that are still to be assigned."""
 
     devices: tuple[DeviceRequest, ...] = ()
+    disks: tuple[DiskRequest, ...] = ()
+    nics: tuple[NicRequest, ...] = ()
+    standby: bool = False
 
 
 class Requested(Record, frozen=True, kw_only=True):
-    """The parts of a shape that an assignment answers, kept so that the workload can be placed again."""
+    """The parts as they were asked for, kept so that the workload can be placed again."""
 
     devices: tuple[DeviceRequest, ...] = ()
+    disks: tuple[DiskRequest, ...] = ()
+    nics: tuple[NicRequest, ...] = ()
 
 
 class Workload(Constraints, frozen=True, kw_only=True):
     id: str
-    name: str | None = None
     host: str
     devices: tuple[DeviceUse, ...] = ()
+    disks: tuple[DiskUse, ...] = ()
+    nics: tuple[NicUse, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    standby_host: str | None = None
+    standby_devices: tuple[DeviceUse, ...] = ()
+    standby_disks: tuple[DiskUse, ...] = ()
+    """Its own copies of the local disks. It has the shared disks and the addresses in common with the workload."""
     requested: Requested | None = None
     source: str | None = API_SOURCE
     """None while it is only ours: we placed it and nobody has reported it."""
+
+
+def fields_of(record: Record, kind: type[Record]) -> dict[str, Any]:
+    """The values of those of a record's fields that `kind` has."""
+    return {field: getattr(record, field) for field in kind.__struct_fields__}

@@ -1,12 +1,13 @@
 """The rows of workloads, pending and confirmed."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
-from scheduler.model.books import Booking, Change, WorkloadFilter
+from scheduler.model.books import Booking, Change, Move, WorkloadFilter
 from scheduler.model.page import Page, Window
 from scheduler.store.tables import workloads
 from scheduler.store.transaction import Transaction, chunked, select_bodies
@@ -14,7 +15,7 @@ from scheduler.store.transaction import Transaction, chunked, select_bodies
 _decode = msgspec.json.Decoder(Booking).decode
 _BODIES = sa.select(workloads.c.body)
 _BY_IDS = select_bodies(workloads)
-_OVERDUE = _BODIES.where(workloads.c.expires_at_ms <= sa.bindparam("now_ms"))
+_OVERDUE = _BODIES.where(workloads.c.pending_until_ms <= sa.bindparam("now_ms"))
 _DELETE = workloads.delete().where(workloads.c.id.in_(sa.bindparam("ids", expanding=True)))
 
 
@@ -31,10 +32,14 @@ def _row(booking: Booking) -> dict[str, Any]:
     return {
         "id": workload.id,
         "host": workload.host,
+        "target_host": booking.change.host if isinstance(booking.change, Move) else None,
+        "standby_host": workload.standby_host,
         "project": workload.project,
         "source": workload.source,
         "placement": booking.placement,
-        "expires_at_ms": booking.expires_at_ms,
+        "confirmed": booking.state == "confirmed",
+        "pending_placement": booking.pending_placement,
+        "pending_until_ms": booking.pending_until_ms,
         "body": msgspec.json.encode(booking),
     }
 
@@ -51,9 +56,13 @@ def of_source(transaction: Transaction, source: str) -> Iterator[Booking]:
     return map(_decode, transaction.execute(_BODIES.where(workloads.c.source == source)).scalars())
 
 
-def on_hosts(transaction: Transaction, host_ids: Sequence[str]) -> Iterator[Booking]:
-    for chunk in chunked(host_ids):
-        yield from map(_decode, transaction.execute(_BODIES.where(workloads.c.host.in_(chunk))).scalars().all())
+def on_hosts(transaction: Transaction, host_ids: Sequence[str]) -> list[Booking]:
+    """Those that run on these hosts, are moving to them, or have a standby there."""
+    found: dict[str, Booking] = {}
+    for chunk, column in product(chunked(host_ids), ("host", "target_host", "standby_host")):
+        bodies = transaction.execute(_BODIES.where(workloads.c[column].in_(chunk))).scalars()
+        found |= {booking.id: booking for booking in map(_decode, bodies)}
+    return list(found.values())
 
 
 def overdue(transaction: Transaction, now_ms: int) -> list[Booking]:
@@ -61,11 +70,13 @@ def overdue(transaction: Transaction, now_ms: int) -> list[Booking]:
 
 
 def page(transaction: Transaction, wanted: WorkloadFilter, window: Window) -> Page[Booking]:
-    confirmed, pending = workloads.c.expires_at_ms.is_(None), workloads.c.expires_at_ms > transaction.now_ms
+    confirmed = workloads.c.confirmed
+    pending = ~confirmed & (workloads.c.pending_until_ms > transaction.now_ms)
     conditions = [{None: confirmed | pending, "confirmed": confirmed, "pending": pending}[wanted.state]]
     for field in ("host", "project", "source", "placement"):
         if (value := getattr(wanted, field)) is not None:
             conditions.append(workloads.c[field] == value)
     listed = _BODIES.where(*conditions).order_by(workloads.c.id).limit(window.limit).offset(window.offset)
     total = transaction.execute(sa.select(sa.func.count()).select_from(workloads).where(*conditions)).scalar_one()
-    return Page([_decode(body) for body in transaction.execute(listed).scalars()], total)
+    bookings = (_decode(body).as_of(transaction.now_ms) for body in transaction.execute(listed).scalars())
+    return Page(list(filter(None, bookings)), total)

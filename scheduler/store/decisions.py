@@ -80,9 +80,7 @@ def time_of_oldest_kept(transaction: Transaction, keep_count: int) -> int:
 
 def prune(transaction: Transaction, *, before_ms: int, keep_count: int, limit: int) -> int:
     """Drop up to `limit` decisions that are too old or too many, but none whose reservation is pending."""
-    pending = sa.select(workloads.c.placement).where(
-        workloads.c.expires_at_ms > transaction.now_ms, workloads.c.placement.is_not(None)
-    )
+    pending = sa.select(workloads.c.pending_placement).where(workloads.c.pending_until_ms > transaction.now_ms)
     prunable = sa.select(decisions.c.number, decisions.c.body).where(decisions.c.id.not_in(pending)).limit(limit)
     too_many = prunable.where(decisions.c.number <= transaction.last_decision - keep_count)
     rows = transaction.execute(too_many.order_by(decisions.c.number)).all()

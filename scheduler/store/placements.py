@@ -14,8 +14,8 @@ _BY_IDS = select_bodies(placements)
 _REPLACE = placements.update().where(placements.c.id == sa.bindparam("key"))
 
 
-def add(transaction: Transaction, placement: Placement) -> None:
-    row = {"id": placement.id, "review_from_ms": None, "body": msgspec.json.encode(placement)}
+def add(transaction: Transaction, placement: Placement, *, review_from_ms: int | None) -> None:
+    row = {"id": placement.id, "review_from_ms": review_from_ms, "body": msgspec.json.encode(placement)}
     transaction.insert(placements, placement.id, row)
 
 

@@ -27,7 +27,7 @@ def test_both_reasons_for_a_refusal_outlast_a_restart(start_replica):
     assert [reason["rule"] for reason in refusal["reasons"]] == ["memory", "status"]
     assert entry.json["result"]["reasons"] == refusal["reasons"]
     assert "status: is disabled" in told(entry)
-    assert "It would fit on small with another 1 GiB of memory." in told(entry)
+    assert "To fit on small, p-0 lacks 1 GiB of memory." in told(entry)
 
 
 def test_advice_does_not_suggest_freeing_room_on_a_host_that_is_too_small(api):

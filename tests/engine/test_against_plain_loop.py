@@ -5,8 +5,9 @@ import random
 import msgspec
 import pytest
 
+from scheduler.engine.attempt import Question
 from scheduler.engine.fleet import Fleet
-from scheduler.engine.placement import Question, place
+from scheduler.engine.placement import place
 from scheduler.engine.policies import POLICIES
 from scheduler.model.books import COLLECTIONS, Booking, Change
 from scheduler.model.request import PlacementRequest
@@ -59,17 +60,18 @@ class Twins:
         result = place(self.fleet, request, POLICIES[policy])
 
         assert result.decision == uncached
-        assert len(result.workloads) in (0, len(shapes))
+        workloads = [change.after.workload for change in result.changes]
+        assert len(workloads) in (0, len(shapes))
         if len(shapes) == 1:
             self.check_single(result.decision, shapes[0], policy)
-        for shape, workload in zip(shapes, result.workloads, strict=False):
+        for shape, workload in zip(shapes, workloads, strict=False):
             self.check_and_book(shape, workload)
         self.outcomes.add(result.decision.outcome)
 
     def check_every_host(self, request, shape):
         host = self.chance.choice(list(self.plain.hosts.values()))
         question = Question(request.workloads[0].id, host["id"])
-        shortfalls = place(self.fleet.copy(), request, POLICIES["balanced"], question).verdict.shortfalls
+        shortfalls = place(self.fleet.copy(), request, POLICIES["balanced"], question=question).verdict.shortfalls
         told, faults = {each.rule for each in shortfalls}, self.plain.faults(host, shape)
         # Exact fitting is tried only where all else passes, so its fault alone may go untold.
         assert told == faults or (told and told == faults - {"devices"})

@@ -27,13 +27,15 @@ def test_missing_model_is_a_mismatch_not_a_shortage():
 
     refused = cluster.place(vm(devices=[gpu(models=["A100", "H100"])]))
 
-    assert refused.refusal.near_misses[0].shortfalls == (Shortfall(rule="devices", detail="has no gpu A100 or H100"),)
+    assert refused.refusal.near_misses[0].shortfalls == (
+        Shortfall(rule="devices", detail="has no gpu A100 or H100 (it has gpu T4)"),
+    )
 
 
 def test_share_needs_a_device_that_is_shared():
     cluster = Cluster(host("h1", devices=gpus(1)))
 
-    assert nearest_shortfall(cluster.place(vm(devices=[gpu(share=0.5)]))).detail == "has no shared gpu"
+    assert nearest_shortfall(cluster.place(vm(devices=[gpu(share=0.5)]))).detail == "has no shared gpu (it has gpu T4)"
 
 
 def test_part_must_fit_on_one_device_whatever_is_free_in_total():

@@ -3,8 +3,8 @@ import pytest
 from scheduler.files.pods_csv import parse_pods
 from scheduler.files.text import TextFile
 from scheduler.model.errors import InvalidError
+from scheduler.model.parts import DeviceRequest
 from scheduler.model.request import WorkloadRequest
-from scheduler.model.workload import DeviceRequest
 
 
 def pod(gpu_cells):

@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
 from typing import Any, ClassVar
 
 import marshmallow
@@ -18,7 +20,6 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _REWORDED = {
     "Missing data for required field.": "is required",
     "Field may not be null.": "must not be null",
-    "Invalid input type.": "must be an object",
 }
 _MAX_ERRORS = 50
 
@@ -31,20 +32,36 @@ class Schema(marshmallow.Schema):
         """What is wrong between fields that are each sound, by field."""
         return {}
 
-    # Not marshmallow's hooks, which cost as much as all the fields together.
-    def load(self, data: Any, **options: Any) -> Any:
-        stated = super().load(data, **options)
-        if problems := self.check(stated):
-            raise ValidationError({field: [problem] for field, problem in problems.items()})
+    def make(self, stated: dict[str, Any]) -> Any:
         return self.record(**stated) if self.record else stated
 
-    def handle_error(self, error: ValidationError, data: Any, **_: Any) -> None:
-        """Puts unknown fields first, since a misspelt one usually explains a missing one."""
-        if isinstance(data, Mapping) and isinstance(error.messages, dict):
-            known = [field.data_key or name for name, field in self.load_fields.items()]
-            unknown = [name for name in data if name not in known][:_MAX_ERRORS]
-            hints = {name: ["unknown field" + did_you_mean(name, known)] for name in unknown}
-            error.messages = hints | error.messages | hints
+    def load(self, data: Any, **_: Any) -> Any:
+        """Visits only the fields that are there. Marshmallow's own visits all, and a request states few of many."""
+        if not isinstance(data, dict):
+            raise ValidationError("must be an object")
+        stated: dict[str, Any] = {}
+        # Unknown fields go first, since a misspelt one usually explains a missing one.
+        unknown = islice((key for key in data if key not in self._by_key), _MAX_ERRORS)
+        errors: dict[str, Any] = {key: ["unknown field" + did_you_mean(key, self._by_key)] for key in unknown}
+        for key in (*data, *(key for key in self._never_skipped if key not in data)):
+            if key in self._by_key:
+                name, field = self._by_key[key]
+                try:
+                    stated[name] = field.deserialize(data.get(key, marshmallow.missing))
+                except ValidationError as error:
+                    errors[key] = error.messages
+        if errors := errors or {field: [problem] for field, problem in self.check(stated).items()}:
+            raise ValidationError(errors)
+        return self.make(stated)
+
+    @cached_property
+    def _by_key(self) -> dict[str, tuple[str, fields.Field[Any]]]:
+        return {field.data_key or name: (name, field) for name, field in self.load_fields.items()}
+
+    @cached_property
+    def _never_skipped(self) -> list[str]:
+        members = self._by_key.items()
+        return [key for key, (_, field) in members if field.required or field.load_default is not marshmallow.missing]
 
 
 def errors_by_path(error: ValidationError) -> dict[str, str]:
@@ -57,7 +74,7 @@ def errors_by_path(error: ValidationError) -> dict[str, str]:
         for key, inner in messages.items():
             if len(errors) < _MAX_ERRORS:
                 step = f"[{key}]" if isinstance(key, int) else f".{repr(key[: limits.ID_LENGTH])[1:-1]}"
-                walk(inner, path if key == "_schema" else path + step)
+                walk(inner, path + step)
 
     walk(error.messages, "")
     return errors
@@ -198,22 +215,40 @@ class Many(fields.List[Any]):
 
 
 class Labels(fields.Dict):
-    def __init__(self, description: str | None = None, **options: Any) -> None:
-        self._key, self._value = Name(longest=limits.TEXT_LENGTH), Text(longest=limits.TEXT_LENGTH)
-        super().__init__(self._key, self._value, **described(description, options))
+    def __init__(self, description: str | None = None, value: fields.Field[Any] | None = None) -> None:
+        self._key, self._value = Name(longest=limits.TEXT_LENGTH), value or Text(longest=limits.TEXT_LENGTH)
+        super().__init__(self._key, self._value, **described(description, {}))
 
     def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
         if not isinstance(value, dict):
             raise ValidationError("must be an object")
         if len(value) > limits.NAMES_PER_LIST:
             raise ValidationError(f"must have at most {limits.NAMES_PER_LIST:,} keys")
+        labels = {}
         for key, label in value.items():
             try:
-                self._key.deserialize(key)
-                self._value.deserialize(label)
+                labels[self._key.deserialize(key)] = self._value.deserialize(label)
             except ValidationError as error:
                 raise ValidationError({key: error.messages}) from None
-        return value
+        return labels
+
+
+class LabelMatch(Labels):
+    """Each key with a list of values, or with one."""
+
+    def __init__(self, description: str) -> None:
+        values = Many(Text(longest=limits.TEXT_LENGTH))
+        values.metadata = {**values.metadata, "type": ["array", "string"]}
+        super().__init__(description, values)
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
+        if isinstance(value, dict):
+            value = {key: [each] if isinstance(each, str) else each for key, each in value.items()}
+        return super()._deserialize(value)
+
+
+def disk_size(description: str = "MiB.", **options: Any) -> Whole:
+    return Whole(description, most=limits.DISK_MIB, **options)
 
 
 def cores(description: str = "Cores. Fractions are fine.", **options: Any) -> Decimal:

@@ -12,41 +12,106 @@ from scheduler.api.schemas.fields import (
     Name,
     OneOf,
     Schema,
-    Text,
+    Whole,
     cores,
+    disk_size,
     mebibytes,
     ratio,
 )
+from scheduler.api.schemas.governance import GroupSchema, ItemSchema, QuotaSchema, TagSchema
 from scheduler.api.schemas.workloads import WorkloadSchema
 from scheduler.model import limits
-from scheduler.model.inventory import Device, HostType
+from scheduler.model.inventory import BootMode, Device, HostType, PhysicalDisk, Port
+
+_id_of = attrgetter("id")
 
 
-class ObjectSchema(Schema):
-    id = Id(required=True)
-    name = Text("For people.", longest=limits.TEXT_LENGTH, allow_none=True)
-    source = Name("Who owns it. Default `api`.")
+def _links(description: str | None = None) -> Many:
+    return Many(Id(), description, most=limits.LINKS_PER_HOST, unique_by=str)
 
 
-class ZoneSchema(ObjectSchema):
-    region = Name(allow_none=True)
+class MarkedSchema(ItemSchema):
     enabled = Flag("Default true.")
     tags = Many(Name())
+    labels = Labels()
+
+
+class OwnedSchema(MarkedSchema):
+    allowed_domains = Many(Name(), "With either list, it is private to those in them.")
+    allowed_projects = Many(Name())
+
+
+class ZoneSchema(MarkedSchema):
+    region = Name(allow_none=True)
+
+
+class StorageSchema(OwnedSchema):
+    capacity_mib = disk_size(required=True)
+    type = Name("Default `local`. It is shared when several hosts list it, whatever its type.")
+    medium = Name("Such as `ssd` or `rotate`.", allow_none=True)
+    online = Flag("Default true.")
+    ratio = ratio("Overcommit. Default 1.")
+    reserved_mib = disk_size("Kept for the storage itself, before the ratio.")
+    held_mib = disk_size("Held back after the ratio.")
+    device_held_mib = disk_size("Held back for workloads that have devices.")
+    measured_used_mib = disk_size("What is really written. New disks must fit in the rest too.", allow_none=True)
+
+    def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
+        return (
+            {"reserved_mib": "is more than capacity_mib"}
+            if stated.get("reserved_mib", 0) > stated["capacity_mib"]
+            else {}
+        )
+
+
+class NetworkSchema(OwnedSchema):
+    addresses = Whole("Its size. Each NIC takes one.", most=limits.ADDRESSES, required=True)
+    held_addresses = Whole("Taken by others than workloads.", most=limits.ADDRESSES)
+    kind = Name("Default `guest`.")
+    auto_allocate = Flag("Whether a NIC that names no network may get it. Default true.")
+    ipv6 = Flag()
 
 
 class DeviceSchema(Schema):
     record = Device
     id = Id("Unique on its host.", required=True)
     type = Name("Such as `gpu`.", required=True)
+    vendor = Name("A name or a PCI id.", allow_none=True)
     model = Name(allow_none=True)
+    mode = Name("How it is shared, such as `sriov` or `mdev`.", allow_none=True)
+    path = Name(allow_none=True)
     memory_mib = mebibytes(allow_none=True)
     shared = Flag("Whether workloads may each take a part. Default false.")
+    slots = Whole("How many workloads can each take it whole. Default 1.", least=1, most=limits.SLOTS_PER_DEVICE)
+    networks = _links("Those that it is wired to.")
+    enabled = Flag("Default true.")
+
+    def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
+        return {"slots": "must be 1 on a shared device"} if stated.get("shared") and stated.get("slots", 1) > 1 else {}
 
 
-class HostSchema(ObjectSchema):
+class PortSchema(Schema):
+    record = Port
+    id = Id(required=True)
+    networks = _links()
+    up = Flag("Default true.")
+
+
+class PhysicalDiskSchema(Schema):
+    record = PhysicalDisk
+    id = Id(required=True)
+    size_mib = disk_size(required=True)
+    medium = Name(allow_none=True)
+    driver = Name("Its controller, such as `MegaRaid` or `PCIE`.", allow_none=True)
+    adapter = Whole(most=2**16)
+    slot = Whole("Default: its position on its driver and adapter.", most=2**16, allow_none=True)
+    min_strip_kib = Whole(most=2**20, allow_none=True)
+    max_strip_kib = Whole(most=2**20, allow_none=True)
+
+
+class HostSchema(OwnedSchema):
     zone = Id(allow_none=True)
     type = OneOf(get_args(HostType), "Default `hypervisor`.")
-    enabled = Flag("Default true.")
     online = Flag("Default true.")
     arch = Name(allow_none=True)
     cpus = cores(required=True)
@@ -57,9 +122,16 @@ class HostSchema(ObjectSchema):
     reserved_memory_mib = mebibytes("Kept for the host itself, before the ratio.")
     held_cpus = cores("Held back after the ratio.")
     held_memory_mib = mebibytes("Held back after the ratio.")
-    tags = Many(Name())
-    labels = Labels()
-    devices = Many(DeviceSchema, most=limits.DEVICES_PER_HOST, unique_by=attrgetter("id"))
+    device_held_cpus = cores("Held back for workloads that have devices.")
+    device_held_memory_mib = mebibytes("Held back for workloads that have devices.")
+    max_workloads = Whole(most=limits.OBJECTS_PER_COLLECTION, allow_none=True)
+    max_workload_cpus = cores("The most that one workload may have.", allow_none=True)
+    storages = _links()
+    networks = _links()
+    devices = Many(DeviceSchema, most=limits.DEVICES_PER_HOST, unique_by=_id_of)
+    boot_mode = OneOf(get_args(BootMode), allow_none=True)
+    physical_disks = Many(PhysicalDiskSchema, most=limits.PHYSICAL_DISKS_PER_HOST, unique_by=_id_of)
+    ports = Many(PortSchema, most=limits.PARTS_PER_WORKLOAD, unique_by=_id_of)
 
     def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
         return {
@@ -69,7 +141,16 @@ class HostSchema(ObjectSchema):
         }
 
 
-SCHEMAS: dict[str, type[Schema]] = {"zones": ZoneSchema, "hosts": HostSchema, "workloads": WorkloadSchema}
+SCHEMAS: dict[str, type[Schema]] = {
+    "zones": ZoneSchema,
+    "tags": TagSchema,
+    "storages": StorageSchema,
+    "networks": NetworkSchema,
+    "groups": GroupSchema,
+    "quotas": QuotaSchema,
+    "hosts": HostSchema,
+    "workloads": WorkloadSchema,
+}
 
 InventorySchema = Schema.from_dict(
     {

@@ -2,7 +2,6 @@
 
 import uuid
 from collections.abc import Mapping
-from operator import attrgetter
 from typing import Any
 
 from scheduler.api.schemas.fields import Decimal, Flag, Id, Many, Name, Schema
@@ -18,10 +17,10 @@ class PlacementRequestSchema(Schema):
         WorkloadRequestSchema,
         least=1,
         most=limits.WORKLOADS_PER_REQUEST,
-        unique_by=attrgetter("id"),
+        unique_by=lambda entry: entry.subject or entry.id,
         required=True,
     )
-    policy = Name("`balanced` (the default), `spread` or `pack`.")
+    policy = Name("`balanced` (the default), `spread`, `pack`, or one from the settings.")
     best_effort = Flag("Place those that fit, rather than all or nothing.")
     dry_run = Flag("Decide, and hold nothing.")
     confirm = Flag("Skip the pending state.")
@@ -31,13 +30,13 @@ class PlacementRequestSchema(Schema):
         if sum(entry.count for entry in stated["workloads"]) > limits.WORKLOADS_PER_REQUEST:
             return {"workloads": f"the counts must add up to at most {limits.WORKLOADS_PER_REQUEST:,}"}
         request = PlacementRequest(**stated)
-        made_ids = {id for entry, ids in request.entries() if not entry.id for id in ids}
+        made_ids = {id for entry, ids in request.entries() if not (entry.id or entry.subject) for id in ids}
         if any(len(id) > limits.ID_LENGTH for id in made_ids):
             return {"id": f"is too long to make workload ids of at most {limits.ID_LENGTH} characters from"}
         return {
-            f"workloads[{index}].id": f"duplicate: {entry.id!r} is also given to a workload without an id"
+            f"workloads[{index}].id": f"duplicate: {entry.subject or entry.id!r} is also the id made for another"
             for index, entry in enumerate(request.workloads)
-            if entry.id in made_ids
+            if (entry.subject or entry.id) in made_ids
         }
 
 

@@ -50,6 +50,9 @@ class HostQuery(PageQuery):
     zone = Name()
     available = _switch("Open to new work: online, enabled, in an enabled zone and, if bare metal, unoccupied.")
     overcommitted = _switch()
+    tag = Name("Listed by the host or its zone.")
+    storage = Name("Reached by the host.")
+    network = Name("Reached by the host.")
     ids = fields.List(Name(longest=8192), metadata={"description": "Ids or names: repeat it, or use commas."})
 
 

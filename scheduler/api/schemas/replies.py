@@ -5,9 +5,11 @@ from typing import Any, get_args
 from marshmallow import fields
 
 from scheduler.api.schemas.fields import OneOf, Schema, described
-from scheduler.api.schemas.inventory import HostSchema
+from scheduler.api.schemas.governance import GroupSchema, QuotaSchema
+from scheduler.api.schemas.inventory import HostSchema, NetworkSchema, StorageSchema
+from scheduler.api.schemas.parts import DeviceUseSchema, DiskUseSchema, NicUseSchema, VolumeSchema
 from scheduler.api.schemas.placements import PlacementRequestSchema
-from scheduler.api.schemas.workloads import DeviceUseSchema, WorkloadSchema
+from scheduler.api.schemas.workloads import WorkloadSchema
 from scheduler.model.books import COLLECTIONS, State
 from scheduler.model.decision import Outcome
 from scheduler.model.shortfall import Unit
@@ -48,6 +50,7 @@ class Usage(Schema):
     used = fields.Float()
     pending = fields.Float()
     free = _field(fields.Float, "total - held - used - pending")
+    measured_free = _field(fields.Integer, "What a storage's measured use leaves, less pending disks.")
 
 
 class DeviceUsage(Schema):
@@ -58,6 +61,7 @@ class HostUsage(Schema):
     cpus = fields.Nested(Usage)
     memory_mib = fields.Nested(Usage)
     devices = fields.Dict(fields.String, fields.Nested(DeviceUsage), metadata={"description": "By id."})
+    storages = fields.Dict(fields.String, fields.Nested(Usage), metadata={"description": "By id."})
     workloads = fields.Integer()
 
 
@@ -67,7 +71,39 @@ class HostReply(HostSchema):
     overcommitted = fields.Boolean(dump_only=True)
 
 
+class PoolReply(Schema):
+    usage = fields.Nested(Usage, dump_only=True)
+    host_count = _field(fields.Integer, "The hosts that list it.", dump_only=True)
+    overcommitted = fields.Boolean(dump_only=True)
+
+
+class StorageReply(StorageSchema, PoolReply):
+    pass
+
+
+class NetworkReply(NetworkSchema, PoolReply):
+    pass
+
+
+class GroupReply(GroupSchema):
+    members = fields.Dict(fields.String, fields.Integer, dump_only=True, metadata={"description": "By domain."})
+
+
+class QuotaReply(QuotaSchema):
+    usage = fields.Dict(fields.String, fields.Nested(Usage), dump_only=True, metadata={"description": "By limit."})
+
+
+class PendingChange(Schema):
+    kind = OneOf(("move", "resize"))
+    placement = fields.String()
+    expires_at = fields.DateTime()
+    host = fields.String()
+    cpus = fields.Float()
+    memory_mib = fields.Integer()
+
+
 class WorkloadReply(WorkloadSchema):
+    change = fields.Nested(PendingChange, allow_none=True, dump_only=True)
     state = OneOf(("pending", "confirmed"), dump_only=True)
     placement = fields.String(allow_none=True, dump_only=True)
     expires_at = fields.DateTime(allow_none=True, dump_only=True)
@@ -87,11 +123,18 @@ class Assignment(Schema):
     id = fields.String(required=True)
     host = fields.String(required=True)
     devices = _list(DeviceUseSchema)
+    disks = _list(DiskUseSchema, "In request order.")
+    nics = _list(NicUseSchema, "In request order.")
+    volumes = _list(VolumeSchema)
+    standby_host = fields.String()
+    standby_devices = _list(DeviceUseSchema)
+    standby_disks = _list(DiskUseSchema)
     state = OneOf(get_args(State), "Only where it differs from the placement's.")
 
 
 class Shortfall(Usage):
     rule = fields.String(required=True)
+    subject = _field(fields.String, "The tag, label, group, quota, storage or network concerned.")
     detail = _field(fields.String, "Of a shortage, what is counted. Of a mismatch, what is wrong.")
     unit = OneOf(get_args(Unit))
     wanted = _field(fields.Float, "Absent for a mismatch.")

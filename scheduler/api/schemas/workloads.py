@@ -1,87 +1,125 @@
 """Workloads, as they are requested and as inventory reports them."""
 
 from collections.abc import Mapping
-from typing import Any, get_args
+from typing import Any, ClassVar, get_args
 
 from marshmallow import fields
 
-from scheduler.api.schemas.fields import (
-    Flag,
-    Id,
-    Many,
-    Name,
-    OneOf,
-    Schema,
-    Text,
-    Whole,
-    cores,
-    fraction,
-    mebibytes,
-)
+from scheduler.api.schemas import parts
+from scheduler.api.schemas.fields import Flag, Id, Labels, Many, Name, OneOf, Schema, Text, Whole, cores, mebibytes
 from scheduler.model import limits
-from scheduler.model.inventory import HostType
+from scheduler.model.inventory import BootMode, HostType
+from scheduler.model.record import Record
 from scheduler.model.request import WorkloadRequest
-from scheduler.model.workload import DeviceRequest, DeviceUse, Requested
+from scheduler.model.workload import Requested
 
-
-class DeviceRequestSchema(Schema):
-    record = DeviceRequest
-    type = Name("Such as `gpu`. Letter case does not matter.", required=True)
-    count = Whole("Whole devices. Default 1.", least=1, most=limits.DEVICES_PER_HOST)
-    models = Many(Name(), "Any one of these models.")
-    share = fraction("A part of one shared device.", allow_none=True)
-    memory_mib = mebibytes("A part of one shared device, by its memory.", least=1, allow_none=True)
-
-    def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
-        if stated.get("share") and stated.get("memory_mib"):
-            return {"memory_mib": "cannot be given together with share"}
-        if stated.get("count", 1) > 1 and ((stated.get("share") or 1) < 1 or stated.get("memory_mib")):
-            return {"count": "must be 1 for a part of a device; list the device again for another part"}
-        return {}
-
-
-class DeviceUseSchema(Schema):
-    record = DeviceUse
-    id = Id("One of the host's devices.", required=True)
-    share = fraction("Default 1, the whole device.", load_default=1)
-    memory_mib = mebibytes("The exact part, where it is counted in memory.", least=1, allow_none=True)
+_SIZES = ("cpus", "memory_mib")
+_TAG_LISTS = ("require_tags", "exclude_tags", "prefer_tags", "avoid_tags", "allow_tags")
+_FIELDS_OF_CHANGES = {
+    "move": ("hosts", "exclude_hosts", "zone", *_TAG_LISTS, "live", "same_labels"),
+    "resize": _SIZES,
+}
 
 
 class RequestedSchema(Schema):
-    record = Requested
-    devices = Many(DeviceRequestSchema, most=limits.DEVICE_REQUESTS_PER_WORKLOAD)
+    record: ClassVar[type[Record] | None] = Requested
+    devices = Many(parts.DeviceRequestSchema, most=limits.DEVICE_REQUESTS_PER_WORKLOAD)
+    disks = Many(parts.DiskRequestSchema, most=limits.PARTS_PER_WORKLOAD)
+    nics = Many(parts.NicRequestSchema, most=limits.PARTS_PER_WORKLOAD)
 
 
-class ConstraintsSchema(Schema):
+class ConstraintsSchema(parts.SelectorSchema):
     name = Text("For people.", longest=limits.TEXT_LENGTH, allow_none=True)
     cpus = cores()
     memory_mib = mebibytes()
     host_type = OneOf(get_args(HostType), "Default: any but `baremetal`.", allow_none=True)
+    region = Name(allow_none=True)
     zone = Id(allow_none=True)
+    zones = Many(Id(), "Only these zones.", least=1, allow_none=True)
     hosts = Many(Id(), "Only these hosts.", least=1, most=limits.HOSTS_PER_LIST, allow_none=True)
+    exclude_hosts = Many(Id(), most=limits.HOSTS_PER_LIST)
     arch = Name("Such as `x86_64` or `aarch64`.", allow_none=True)
     project = Name(allow_none=True)
+    domain = Name("The domain that its project belongs to.", allow_none=True)
     priority = Whole(least=-limits.PRIORITY - 1, most=limits.PRIORITY)
     movable = Flag("Default true.")
+    labels = Labels("Its own, for conditions and added rules to read.")
+    groups = Many(Id(), most=limits.PARTS_PER_WORKLOAD, unique_by=str)
+    standby_domain = Name("What it and its standby must differ in: `host` (the default), `zone` or a label.")
+    standby_hosts = Many(
+        Id(), "For its standby, instead of `hosts`.", least=1, most=limits.HOSTS_PER_LIST, allow_none=True
+    )
+    boot_mode = OneOf(get_args(BootMode), allow_none=True)
+    exact_size = Flag("The host must have exactly the CPUs and memory asked for.")
+    raid = Many(parts.RaidEntrySchema, "For bare metal.", most=limits.PARTS_PER_WORKLOAD)
 
 
-class WorkloadRequestSchema(ConstraintsSchema):
+class WorkloadRequestSchema(ConstraintsSchema, RequestedSchema):
     record = WorkloadRequest
     id = Id("Default: the placement's id, a dash and the workload's position.", allow_none=True)
     count = Whole("How many of this shape. Default 1.", least=1, most=limits.WORKLOADS_PER_REQUEST)
-    devices = Many(DeviceRequestSchema, most=limits.DEVICE_REQUESTS_PER_WORKLOAD)
+    standby = Flag("Hold its full size on a second host too.")
+    move = Id("Reserve a target for this workload, under its own constraints.")
+    live = Flag("The target of a move must be compatible for live migration.")
+    same_labels = Many(Name(), "The labels in which the target of a move must equal its source.")
+    resize = Id("Reserve this workload's growth to `cpus` and `memory_mib`.")
 
     def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
+        for change, allowed in _FIELDS_OF_CHANGES.items():
+            if change in stated:
+                others = (name for name, value in stated.items() if name not in (change, *allowed) and value != ())
+                if problems := dict.fromkeys(
+                    others, f"cannot be given with {change}, which takes {', '.join(allowed)}"
+                ):
+                    return problems
+        if "resize" in stated and stated.keys().isdisjoint(_SIZES):
+            return {"resize": "needs cpus or memory_mib"}
         if stated.get("id") and stated.get("count", 1) > 1:
             return {"count": "must be 1 for a workload with an id"}
-        return {}
+        is_bare_metal = stated.get("host_type") == "baremetal"
+        prerequisites = {
+            "live": ("move" in stated, "move"),
+            "same_labels": ("move" in stated, "move"),
+            "standby_domain": (stated.get("standby"), "standby"),
+            "standby_hosts": (stated.get("standby"), "standby"),
+            "raid": (is_bare_metal, "host_type baremetal"),
+        }
+        problems = {
+            name: f"needs {what}" for name, (is_met, what) in prerequisites.items() if stated.get(name) and not is_met
+        }
+        if not is_bare_metal and any(disk.fill for disk in stated.get("disks", ())):
+            problems["disks"] = "fill needs host_type baremetal"
+        return problems
+
+    def make(self, stated: dict[str, Any]) -> Any:
+        keeps = tuple(size for size in _SIZES if size not in stated) if "resize" in stated else ()
+        return WorkloadRequest(**stated, keeps=keeps)
 
 
 class WorkloadSchema(ConstraintsSchema):
     id = Id(required=True)
     host = Id(required=True)
-    devices = Many(DeviceUseSchema, most=limits.DEVICES_PER_HOST)
+    devices = Many(parts.DeviceUseSchema, most=limits.DEVICES_PER_HOST)
+    disks = Many(parts.DiskUseSchema, most=limits.PARTS_PER_WORKLOAD)
+    nics = Many(parts.NicUseSchema, most=limits.PARTS_PER_WORKLOAD)
+    volumes = Many(parts.VolumeSchema)
+    standby_host = Id(allow_none=True)
+    standby_devices = Many(parts.DeviceUseSchema, most=limits.DEVICES_PER_HOST)
+    standby_disks = Many(
+        parts.DiskUseSchema, "The standby's copies of the local disks.", most=limits.PARTS_PER_WORKLOAD
+    )
     requested = fields.Nested(
         RequestedSchema, allow_none=True, metadata={"description": "What was asked for when it was placed."}
     )
     source = Name("Who owns it. Default `api`; null for one that nobody has reported.", allow_none=True)
+
+    def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
+        if stated.get("standby_host") == stated["host"]:
+            return {"standby_host": "must differ from host"}
+        if not stated.get("standby_host") and (stated.get("standby_devices") or stated.get("standby_disks")):
+            return {"standby_host": "is required for a standby's devices or disks"}
+        held = {use.id for use in stated.get("devices", ())}
+        nics = enumerate(stated.get("nics", ()))
+        return {
+            f"nics[{at}].device": "must be one of its devices" for at, nic in nics if nic.device not in {None, *held}
+        }

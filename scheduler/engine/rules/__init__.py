@@ -1,15 +1,48 @@
 """What a host must offer to take a workload."""
 
 from scheduler.engine.checks import Rule
-from scheduler.engine.rules import baremetal, capacity, devices, identity, status
+from scheduler.engine.rules import (
+    baremetal,
+    capacity,
+    devices,
+    groups,
+    identity,
+    marks,
+    network,
+    quota,
+    raid,
+    relocation,
+    status,
+    storage,
+)
+from scheduler.engine.shape import Shape
 
-RULES: tuple[Rule, ...] = (
+RULES: list[Rule] = [
     status.status,
     identity.host_type,
     identity.zone,
     identity.named_hosts,
     identity.arch,
-    baremetal.one_tenant,
+    marks.ownership,
+    marks.tags,
+    marks.labels,
+    relocation.live_migration,
+    relocation.standby_distance,
+    baremetal.machine,
+    capacity.workload_limits,
     capacity.cpus_and_memory,
     devices.devices,
-)
+    storage.storage,
+    raid.raid,
+    network.network,
+    groups.groups,
+    quota.quotas,
+]
+
+
+def rules_for(shape: Shape) -> list[Rule]:
+    if shape.role != "growth":
+        return RULES
+    # It stays where it is, so only room matters; and unless it shrinks, whether the host takes new work.
+    room: list[Rule] = [identity.named_hosts, capacity.cpus_and_memory, quota.quotas]
+    return [status.status, *room] if shape.cpus or shape.memory_mib else room

@@ -1,23 +1,39 @@
-"""A bare-metal machine goes to one workload, whole."""
+"""What a workload can ask of the machine itself."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
-from scheduler.engine.checks import Check, Supply
+from scheduler.engine.checks import Check, Match
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.resources import RESOURCES, Resource, in_user_units
+from scheduler.engine.shape import Shape
 from scheduler.model.inventory import Host
-from scheduler.model.workload import Shape
+
+_boot_mode_of = attrgetter("boot_mode")
 
 
 def is_bare_metal(host: Host) -> bool:
     return host.type == "baremetal"
 
 
-def one_tenant(fleet: Fleet, shape: Shape) -> Iterator[Check]:
-    if shape.host_type == "baremetal":
-        yield Supply(
-            "occupied",
-            "count",
-            wanted=1000,
-            free=lambda rows: (fleet.workload_count(rows) == 0) * 1000,
-            detail="unoccupied machine",
-        )
+def machine(fleet: Fleet, shape: Shape) -> Iterator[Check]:
+    def describe_boot(row: int) -> str:
+        actual = fleet.hosts[row].boot_mode
+        return f"boots by {actual}, not {shape.boot_mode}" if actual else "does not say how it boots"
+
+    if shape.boot_mode:
+        suits = fleet.hosts.facet(_boot_mode_of).where(lambda mode: mode == shape.boot_mode)
+        yield Match("boot_mode", suits, describe_boot)
+    for resource in RESOURCES if shape.exact_size else ():
+        if wanted := resource.wanted(shape):
+            yield _exactly(fleet, resource, wanted)
+
+
+def _exactly(fleet: Fleet, resource: Resource, wanted: int) -> Match:
+    physical = fleet.hosts.column(resource.physical)
+
+    def describe(row: int) -> str:
+        actual, asked = (in_user_units(resource.unit, amount) for amount in (int(physical[row]), wanted))
+        return f"has {resource.field} {actual}, not exactly {asked}"
+
+    return Match("exact_size", physical == wanted, describe, resource.field)

@@ -1,20 +1,28 @@
-"""Devices: whole ones, or a part of one that is shared."""
+"""Devices: whole ones, their slots, or a part of one that is shared."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-import msgspec
+import numpy as np
+from msgspec.structs import replace
 
 from scheduler.engine.arrays import Bools, Ints, Rows, max_by, sum_by
-from scheduler.engine.checks import Check, Match, Pick, Supply
+from scheduler.engine.checks import Check, Match, Pick, Picked, Supply, no_way
 from scheduler.engine.fitting import fit_items
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.shape import Shape
 from scheduler.model.inventory import Device
-from scheduler.model.shortfall import Shortfall
-from scheduler.model.units import from_milli, to_milli
-from scheduler.model.workload import DeviceRequest, DeviceUse, Shape
+from scheduler.model.parts import DeviceRequest, DeviceUse
+from scheduler.model.units import format_mib, from_milli, to_milli
+
+_VENDORS_BY_PCI_ID = {
+    "10de": "nvidia",
+    "1002": "amd",
+    "8086": "intel",
+    "1ec6": "vastaitech",
+    "1d94": "hygon",
+    "19e5": "ascend",
+}
 
 
 class DeviceNeed:
@@ -23,35 +31,43 @@ class DeviceNeed:
     def __init__(self, fleet: Fleet, request: DeviceRequest) -> None:
         self.request = request
         self.table = fleet.devices
+        self._hosts = fleet.hosts
         self.milli = to_milli(request.share or 1)
-        self.is_part = self.milli < 1000 or request.memory_mib is not None
-        self.suitable: Bools = self.table.members.where(self._suits)
-        self.label = request.type + (f" {' or '.join(request.models)}" if request.models else "")
+        self.is_part = _is_part(request)
+        self.suitable: Bools = fleet.derived(_suitable, replace(request, count=1, share=0.5 if self.is_part else None))
 
-    def _suits(self, device: Device) -> bool:
+    @property
+    def label(self) -> str:
         request = self.request
-        return (
-            device.type.casefold() == request.type.casefold()
-            and (not request.models or device.model in request.models)
-            and (device.shared or not self.is_part)
-            and (device.memory_mib or 0) >= (request.memory_mib or 0)
-        )
+        words = [request.vendor, request.mode, request.type or "device", " or ".join(request.models or request.ids)]
+        if memory_mib := request.min_memory_mib:
+            words.append(f"of {format_mib(memory_mib)} or more")
+        if request.path:
+            words.append(f"at {request.path}")
+        if request.networks:
+            words.append(f"on {request.networks[0] if len(request.networks) == 1 else 'a suitable network'}")
+        return " ".join(filter(None, words))
 
     def grains(self, indexes: Rows) -> Ints:
         """What one unit of the request would take of each device."""
         grains_per_milli = self.table.grains_per_milli[indexes]
         if self.request.memory_mib:
-            return grains_per_milli * 0 + self.request.memory_mib * 1000
+            return np.full_like(grains_per_milli, self.request.memory_mib * 1000)
         return grains_per_milli * self.milli
+
+    def units(self, rows: Rows) -> Ints:
+        indexes, owners, hosts = self.table.members.of(rows)
+        return sum_by(
+            owners, np.maximum(self.table.free[indexes], 0) // self.grains(indexes) * self.suitable[indexes], hosts
+        )
 
     def free(self, rows: Rows) -> Ints:
         """Whole devices add up, but a part must come from one."""
+        if not self.is_part:
+            return self.units(rows) * 1000
         indexes, owners, hosts = self.table.members.of(rows)
         free = self.table.free[indexes] // 1000 if self.request.memory_mib else self.table.free_milli(indexes)
-        free = free * self.suitable[indexes]
-        if self.is_part:
-            return max_by(owners, free, hosts)
-        return sum_by(owners, free.clip(0) // 1000, hosts) * 1000
+        return max_by(owners, free * self.suitable[indexes], hosts)
 
     def use_of(self, device: Device) -> DeviceUse:
         if self.request.memory_mib and device.memory_mib:
@@ -59,52 +75,96 @@ class DeviceNeed:
             return DeviceUse(id=device.id, share=share, memory_mib=self.request.memory_mib)
         return DeviceUse(id=device.id, share=from_milli(self.milli))
 
-    def checks(self) -> Iterator[Check]:
-        request = self.request
+    def checks(self, rule: str) -> Iterator[Check]:
+        request, label = self.request, self.label
         if request.memory_mib:
-            absent = f"has no shared {self.label} with {request.memory_mib:,} MiB"
-            supply = Supply("devices", "mib", request.memory_mib, self.free, f"on one {self.label}")
+            absent = f"has no shared {label} with {format_mib(request.memory_mib)}"
+            supply = Supply(rule, "mib", request.memory_mib, self.free, f"on one {label}", count=self.units)
         elif self.is_part:
-            absent = f"has no shared {self.label}"
-            supply = Supply("devices", "count", self.milli, self.free, f"of one {self.label}")
+            absent = f"has no shared {label}"
+            supply = Supply(rule, "devices", self.milli, self.free, f"of one {label}", count=self.units)
         else:
-            absent = f"has no {self.label}"
-            supply = Supply("devices", "count", request.count * 1000, self.free, f"whole {self.label}")
-        yield Match("devices", self.table.members.any_per_host(self.suitable), lambda row: absent)
+            absent = f"has no {label}"
+            supply = Supply(rule, "devices", request.count * 1000, self.free, f"whole {label}")
+
+        def describe(row: int) -> str:
+            present = dict.fromkeys(f"{each.type} {each.model or ''}".strip() for each in self._hosts[row].devices)
+            return absent + (f" (it has {', '.join(list(present)[:3])})" if present else "")
+
+        # Where nothing suits, a host with the wrong model is a more telling miss than one with no devices.
+        distance = np.where(self.table.members.counts > 0, 0.9, 1.0)
+        yield Match(rule, self.table.members.any_per_owner(self.suitable), describe, distance=distance)
         yield supply
 
 
 def devices(fleet: Fleet, shape: Shape) -> Iterator[Check]:
+    def options(row: int) -> Iterator[Picked]:
+        if (uses := choose_devices(fleet, needs, row)) is not None:
+            yield {"devices": uses}
+
     needs = [DeviceNeed(fleet, request) for request in shape.devices]
     for need in needs if len(needs) < 2 else (DeviceNeed(fleet, each) for each in _merged(shape.devices)):
-        yield from need.checks()
+        yield from need.checks("devices")
+        if need.is_part and need.request.count > 1:
+            yield Supply("devices", "count", need.request.count, need.units, f"such parts of {need.label}")
     if needs:
-        yield Pick("devices", partial(_choose, fleet, needs))
+        yield Pick(
+            options,
+            no_way("devices", "set of devices that meets all of its device requests at once"),
+            always=len(needs) == 1,
+        )
 
 
-def _merged(requests: Sequence[DeviceRequest]) -> Iterator[DeviceRequest]:
-    """Equal requests for whole devices as one, so that a shortage shows their sum."""
-    counts: Counter[DeviceRequest] = Counter()
-    for request in requests:
-        counts[msgspec.structs.replace(request, count=1)] += request.count
-    return (msgspec.structs.replace(request, count=count) for request, count in counts.items())
-
-
-def _choose(fleet: Fleet, needs: Sequence[DeviceNeed], row: int) -> Mapping[str, Any] | Shortfall:
-    indexes = fleet.devices.members.of_host(row)
-    free = fleet.devices.free[indexes].tolist()
-    # The fullest device that fits goes first, which keeps the others whole.
-    fullest_first = fleet.devices.free_milli(indexes).argsort(kind="stable").tolist()
+def choose_devices(fleet: Fleet, needs: Sequence[DeviceNeed], row: int) -> tuple[DeviceUse, ...] | None:
+    table = fleet.devices
+    indexes = table.members.of_owner(row)
+    free = table.free[indexes].tolist()
+    # The fullest device that fits goes first, which keeps the others whole; then the smallest.
+    best_first = np.lexsort((table.grains_per_milli[indexes], table.free_milli(indexes))).tolist()
     units: list[DeviceNeed] = []
     items: list[dict[int, int]] = []
     for need in needs:
         suitable, grains = need.suitable[indexes].tolist(), need.grains(indexes).tolist()
-        usable = {at: grains[at] for at in fullest_first if suitable[at] and grains[at] <= free[at]}
+        usable = {at: grains[at] for at in best_first if suitable[at] and grains[at] <= free[at]}
         units += [need] * need.request.count
         items += [usable] * need.request.count
     chosen = fit_items(items, dict(enumerate(free)))
     if chosen is None:
-        detail = "set of devices that meets all of its device requests at once"
-        return Shortfall(rule="devices", detail=detail, unit="count", wanted=1, free=0)
-    host = fleet.hosts[row]
-    return {"devices": tuple(need.use_of(host.devices[at]) for need, at in zip(units, chosen, strict=True))}
+        return None
+    return tuple(need.use_of(fleet.hosts[row].devices[at]) for need, at in zip(units, chosen, strict=True))
+
+
+def _is_part(request: DeviceRequest) -> bool:
+    return (request.share or 1) < 1 or request.memory_mib is not None
+
+
+def _suitable(fleet: Fleet, request: DeviceRequest) -> Bools:
+    def suits(device: Device) -> bool:
+        return (
+            device.enabled
+            and (not request.type or device.type.casefold() == request.type.casefold())
+            and (not request.ids or device.id in request.ids)
+            and (not request.vendor or _vendor(device.vendor or "") == _vendor(request.vendor))
+            and (not request.models or (device.model or "").casefold() in map(str.casefold, request.models))
+            and (not request.mode or (device.mode or "").casefold() == request.mode.casefold())
+            and request.path in (None, device.path)
+            and (not request.networks or not set(request.networks).isdisjoint(device.networks))
+            and (device.shared or not _is_part(request))
+            and (device.memory_mib or 0) >= (request.memory_mib or 0)
+            # Many sources do not know a card's memory, and that is no proof that it is too small.
+            and (not device.memory_mib or device.memory_mib >= (request.min_memory_mib or 0))
+        )
+
+    return fleet.devices.members.where(suits)
+
+
+def _vendor(name: str) -> str:
+    return _VENDORS_BY_PCI_ID.get(name.lower(), name.lower())
+
+
+def _merged(requests: Sequence[DeviceRequest]) -> Iterator[DeviceRequest]:
+    """Equal requests as one, so that a shortage shows their sum."""
+    counts: Counter[DeviceRequest] = Counter()
+    for request in requests:
+        counts[replace(request, count=1)] += request.count
+    return (replace(request, count=count) for request, count in counts.items())

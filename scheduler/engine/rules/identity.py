@@ -1,17 +1,21 @@
-"""Which hosts a workload asks for: by type, zone, name and architecture."""
+"""Which hosts a workload asks for: by type, place, name and architecture."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 import numpy as np
 
+from scheduler.engine.arrays import Bools
 from scheduler.engine.checks import Check, Match
 from scheduler.engine.fleet import Fleet
-from scheduler.model.workload import Shape
+from scheduler.engine.shape import Shape
+from scheduler.engine.tagging import zone_of
+from scheduler.model.inventory import Host
+
+# A host that the caller ruled out is no near miss, whatever is wrong with those that they did ask for.
+_NOT_NAMED, _ELSEWHERE = 100.0, 10.0
 
 type_of = attrgetter("type")
-zone_of = attrgetter("zone")
-_arch_of = attrgetter("arch")
 
 # Linux, Go and Windows spell the same two architectures differently.
 _ARCH_SPELLINGS = {"amd64": "x86_64", "x64": "x86_64", "x86-64": "x86_64", "arm64": "aarch64"}
@@ -25,20 +29,51 @@ def host_type(fleet: Fleet, shape: Shape) -> Iterator[Check]:
 
 
 def zone(fleet: Fleet, shape: Shape) -> Iterator[Check]:
-    def describe(row: int) -> str:
-        actual = fleet.hosts[row].zone
-        return f"is in zone {actual}, not {shape.zone}" if actual else f"is not in zone {shape.zone}"
-
     if shape.zone:
-        yield Match("zone", fleet.hosts.facet(zone_of).where(lambda zone: zone == shape.zone), describe)
+        yield _in_zones(fleet, (shape.zone,))
+    if shape.zones is not None:
+        yield _in_zones(fleet, shape.zones)
+    if shape.region:
+        yield Match(
+            "zone", in_region(fleet, shape.region), lambda row: f"is not in region {shape.region}", distance=_ELSEWHERE
+        )
+
+
+def in_region(fleet: Fleet, region: str) -> Bools:
+    return fleet.hosts.facet(zone_of).where(lambda zone: bool(zone) and fleet.zones.need(zone).region == region)
+
+
+def _in_zones(fleet: Fleet, zones: tuple[str, ...]) -> Match:
+    def describe(row: int) -> str:
+        actual, wanted = fleet.hosts[row].zone, " or ".join(zones) or "one that is allowed"
+        return f"is in zone {actual}, not {wanted}" if actual else f"is not in zone {wanted}"
+
+    return Match("zone", fleet.hosts.facet(zone_of).where(lambda zone: zone in zones), describe, distance=_ELSEWHERE)
 
 
 def named_hosts(fleet: Fleet, shape: Shape) -> Iterator[Check]:
     if shape.hosts is not None:
-        row_of = fleet.hosts.row_of
-        suits = np.zeros(len(fleet.hosts), np.bool_)
-        suits[[row_of[id] for id in shape.hosts if id in row_of]] = True
-        yield Match("hosts", suits, lambda row: "is not among the hosts that the workload names")
+        yield Match(
+            "hosts",
+            _among(fleet, shape.hosts),
+            lambda row: "is not among the hosts that the workload names",
+            distance=_NOT_NAMED,
+        )
+    if shape.exclude_hosts:
+        yield Match(
+            "hosts", ~_among(fleet, shape.exclude_hosts), lambda row: "is excluded by name", distance=_NOT_NAMED
+        )
+    if shape.origin:
+        yield Match(
+            "hosts", ~_among(fleet, [shape.origin]), lambda row: "is where the workload is", distance=_NOT_NAMED
+        )
+
+
+def _among(fleet: Fleet, ids: Iterable[str]) -> Bools:
+    row_of = fleet.hosts.row_of
+    named = np.zeros(len(fleet.hosts), np.bool_)
+    named[[row_of[id] for id in ids if id in row_of]] = True
+    return named
 
 
 def arch(fleet: Fleet, shape: Shape) -> Iterator[Check]:
@@ -48,8 +83,11 @@ def arch(fleet: Fleet, shape: Shape) -> Iterator[Check]:
 
     if shape.arch:
         wanted = _canonical(shape.arch)
-        suits = fleet.hosts.facet(_arch_of).where(lambda arch: _canonical(arch or "") == wanted)
-        yield Match("arch", suits, describe)
+        yield Match("arch", fleet.hosts.facet(arch_of).where(lambda arch: arch == wanted), describe)
+
+
+def arch_of(host: Host) -> str | None:
+    return host.arch and _canonical(host.arch)
 
 
 def _canonical(arch: str) -> str:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from scheduler.engine.arrays import Bools
 from scheduler.engine.checks import Check, Match
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.shape import Shape
 from scheduler.model.inventory import Host
-from scheduler.model.workload import Shape
 
 
 class _Status(NamedTuple):
@@ -33,6 +33,6 @@ def _fault(fleet: Fleet, status: _Status) -> str:
         return "is disabled"
     if not status.online:
         return "is offline"
-    if status.zone and not fleet.zones[status.zone].enabled:
+    if status.zone and not fleet.zones.need(status.zone).enabled:
         return f"is in zone {status.zone}, which is disabled"
     return ""

@@ -4,18 +4,24 @@ A score is a function of a fleet and a shape. It returns the function that rates
 nothing to say about that shape. A host's rating may depend on inventory and on what that host holds.
 """
 
-from scheduler.engine.scores import baremetal, devices, load
+from scheduler.engine.scores import baremetal, devices, load, neighbours, tags
 from scheduler.engine.scores.rating import Score
 
 SCORES: dict[str, Score] = {
+    "preferred_tags": tags.preferred_tags,
+    "avoided_tags": tags.avoided_tags,
+    "preferred_groups": neighbours.preferred_groups,
     "smallest_machine": baremetal.smallest_machine,
     "headroom": load.headroom,
     "even_use": load.even_use,
     "low_load": load.low_load,
-    "few_workloads": load.few_workloads,
     "tight_fit": load.tight_fit,
     "in_use": load.in_use,
+    "few_workloads": neighbours.few_workloads,
+    "few_pending": neighbours.few_pending,
+    "project_spread": neighbours.project_spread,
     "spare_devices": devices.spare_devices,
     "device_fit": devices.device_fit,
+    "smallest_device": devices.smallest_device,
     "devices_usable": devices.devices_usable,
 }

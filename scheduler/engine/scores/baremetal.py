@@ -2,11 +2,11 @@
 
 from scheduler.engine.arrays import Floats
 from scheduler.engine.fleet import Fleet
-from scheduler.engine.hosts import HostTable
 from scheduler.engine.scores.rating import Rating
+from scheduler.engine.shape import Shape
+from scheduler.engine.table import Table
 from scheduler.model.inventory import Host
 from scheduler.model.units import Amount
-from scheduler.model.workload import Shape
 
 
 def smallest_machine(fleet: Fleet, shape: Shape) -> Rating | None:
@@ -21,7 +21,7 @@ def _size(host: Host) -> tuple[Amount, int, int] | None:
     return (host.cpus, host.memory_mib, len(host.devices)) if host.type == "baremetal" else None
 
 
-def _smallness(hosts: HostTable) -> Floats:
+def _smallness(hosts: Table[Host]) -> Floats:
     sizes = hosts.facet(_size)
     rank_of = {size: rank for rank, size in enumerate(sorted(filter(None, sizes.values)))}
     return sizes.measure(lambda size: 1 - rank_of[size] / len(rank_of) if size else 0)

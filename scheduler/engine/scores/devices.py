@@ -8,8 +8,8 @@ from scheduler.engine.resources import CPUS, MEMORY
 from scheduler.engine.rules.devices import DeviceNeed
 from scheduler.engine.scores.load import free_fraction
 from scheduler.engine.scores.rating import Rating, for_shared_hosts
+from scheduler.engine.shape import Shape
 from scheduler.model.units import to_milli
-from scheduler.model.workload import Shape
 
 
 @for_shared_hosts
@@ -46,6 +46,25 @@ def device_fit(fleet: Fleet, shape: Shape) -> Rating | None:
 
 
 @for_shared_hosts
+def smallest_device(fleet: Fleet, shape: Shape) -> Rating | None:
+    """The fleet's smallest suitable card over the host's smallest free one, which keeps large cards for large needs."""
+    if not shape.devices:
+        return None
+    need, table = DeviceNeed(fleet, shape.devices[0]), fleet.devices
+    memory_mib = table.members.column(lambda device: device.memory_mib or 0) * need.suitable
+    known = memory_mib[memory_mib > 0]
+    if not len(known) or known.min() == known.max():
+        return None
+    smallness = np.where(memory_mib > 0, known.min() * 1_000_000 // np.maximum(memory_mib, 1), 0)
+
+    def rate(rows: Rows) -> Floats:
+        indexes, owners, hosts = table.members.of(rows)
+        return max_by(owners, smallness[indexes] * (table.free[indexes] >= need.grains(indexes)), hosts) / 1_000_000
+
+    return rate
+
+
+@for_shared_hosts
 def devices_usable(fleet: Fleet, shape: Shape) -> Rating | None:
     """Falls by the fraction of a host's devices that this workload would leave without CPUs or memory."""
     table = fleet.devices
@@ -58,7 +77,7 @@ def devices_usable(fleet: Fleet, shape: Shape) -> Rating | None:
     def rate(rows: Rows) -> Floats:
         indexes, owners, hosts = table.members.of(rows)
         free_milli = sum_by(owners, table.free_milli(indexes), hosts)
-        total_milli = np.maximum(table.members.counts[rows], 1) * 1000
+        total_milli = np.maximum(sum_by(owners, table.capacity[indexes] // table.grains_per_milli[indexes], hosts), 1)
 
         def stranded(cpus: Rating, memory: Rating, taken_milli: int) -> Floats:
             return np.maximum((free_milli - taken_milli) / total_milli - np.minimum(cpus(rows), memory(rows)), 0)

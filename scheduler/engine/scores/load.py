@@ -4,10 +4,11 @@ import numpy as np
 
 from scheduler.engine.arrays import Floats, Rows
 from scheduler.engine.fleet import Fleet
-from scheduler.engine.hosts import HostTable
 from scheduler.engine.resources import CPUS, MEMORY, Resource
 from scheduler.engine.scores.rating import Rating, for_shared_hosts
-from scheduler.model.workload import Shape
+from scheduler.engine.shape import Shape
+from scheduler.engine.table import Table
+from scheduler.model.inventory import Host
 
 
 def free_fraction(fleet: Fleet, resource: Resource, shape: Shape | None) -> Rating:
@@ -18,7 +19,7 @@ def free_fraction(fleet: Fleet, resource: Resource, shape: Shape | None) -> Rati
     return lambda rows: np.maximum(offered[rows] - fleet.booked(resource, rows) - wanted, 0) / divisor[rows]
 
 
-def _divisor(hosts: HostTable, resource: Resource) -> Floats:
+def _divisor(hosts: Table[Host], resource: Resource) -> Floats:
     return np.maximum(hosts.column(resource.offered), 1).astype(np.float64)
 
 
@@ -49,11 +50,6 @@ def even_use(fleet: Fleet, shape: Shape) -> Rating:
     """A host that runs out of one resource strands the other."""
     cpus, memory = free_fraction(fleet, CPUS, shape), free_fraction(fleet, MEMORY, shape)
     return lambda rows: 1 - np.abs(cpus(rows) - memory(rows))
-
-
-@for_shared_hosts
-def few_workloads(fleet: Fleet, shape: Shape) -> Rating:
-    return lambda rows: 1 / (1 + fleet.workload_count(rows))
 
 
 @for_shared_hosts

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from scheduler.engine.arrays import Floats, Rows
 from scheduler.engine.fleet import Fleet
-from scheduler.model.workload import Shape
+from scheduler.engine.shape import Shape
 
 Rating = Callable[[Rows], Floats]
 Score = Callable[[Fleet, Shape], Rating | None]

@@ -1,0 +1,73 @@
+"""One pass over a request's workloads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler.engine.entries import Booked, Entry
+from scheduler.engine.explanation import explain_choice, explain_refusal, judge_host
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.ranking import Ranking, ranking_of
+from scheduler.engine.selection import select
+from scheduler.model.decision import Choice, Refusal, Verdict, Weights
+
+# Recording how a host won costs more than choosing it. Replay can tell the same of any later workload.
+RECORDED_CHOICES = 10
+
+
+class Question(NamedTuple):
+    """Why did this workload not go to this host?"""
+
+    workload: str
+    host: str
+
+
+class Attempt:
+    """Places all that it can, and leaves that booked on the fleet."""
+
+    def __init__(self, fleet: Fleet, entries: Sequence[Entry], weights: Weights, question: Question | None) -> None:
+        self._fleet = fleet
+        self._question = question
+        self.weights = weights
+        self.placed: dict[str, Booked] = {}
+        self.choices: list[Choice] = []
+        self.refusal: Refusal | None = None
+        self.verdict: Verdict | None = None
+        for entry in entries:
+            self._place(entry)
+        if self.refusal:
+            self.refusal = replace(self.refusal, fits=len(self.placed))
+
+    def lift(self) -> None:
+        """Take it off the fleet, for now."""
+        self._fleet.apply(change.reversed() for _, change in self.placed.values())
+
+    def put_back(self) -> None:
+        self._fleet.apply(change for _, change in self.placed.values())
+
+    def give_up(self) -> None:
+        self.lift()
+        self.placed.clear()
+        self.choices.clear()
+
+    def _place(self, entry: Entry) -> None:
+        ranking = ranking_of(self._fleet, entry.shape, self.weights)
+        for position, id in enumerate(entry.ids):
+            ranking.refresh()
+            row, picked, turned_down = select(ranking)
+            if row is None:
+                self.refusal = self.refusal or explain_refusal(ranking, id, turned_down)
+                # The rest of the entry has the same shape, and would meet the same fleet.
+                if self._question and self._question.workload in entry.ids[position:]:
+                    self._answer(ranking, self._question, None)
+                return
+            if len(self.choices) < RECORDED_CHOICES:
+                self.choices.append(explain_choice(ranking, id, row, turned_down))
+            if self._question and self._question.workload == id:
+                self._answer(ranking, self._question, explain_choice(ranking, id, row, turned_down))
+            _, change = self.placed[id] = entry.book(id, self._fleet.hosts.ids[row], picked)
+            self._fleet.apply((change,))
+
+    def _answer(self, ranking: Ranking, question: Question, choice: Choice | None) -> None:
+        self.verdict = judge_host(ranking, question.workload, self._fleet.hosts.row_of[question.host], choice)

@@ -1,0 +1,116 @@
+"""What a booking takes up, host by host. Everything that the fleet sums goes through here."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from scheduler.model.books import Booking, Move, Resize
+from scheduler.model.parts import DeviceUse, DiskUse, NicUse
+from scheduler.model.units import to_milli
+from scheduler.model.workload import Wants, Workload
+
+
+class Charge(NamedTuple):
+    """What counts against quotas. CPUs and devices are in thousandths."""
+
+    workloads: int = 0
+    cpus: int = 0
+    memory_mib: int = 0
+    disk_mib: int = 0
+    devices: int = 0
+    nics: int = 0
+
+
+class Claim(NamedTuple):
+    workload: Workload
+    host: str
+    pending: bool
+    cpus: int
+    memory_mib: int
+    with_devices: bool
+    """It draws on what is held for workloads that have devices."""
+    is_guest: bool = False
+    takes_seats: bool = False
+    devices: Sequence[DeviceUse] = ()
+    disks: Sequence[DiskUse] = ()
+    nics: Sequence[NicUse] = ()
+    charge: Charge | None = None
+    moved_from: str | None = None
+    """A quota that covers this host too has counted the workload already."""
+
+
+def claims_of(booking: Booking) -> Iterator[Claim]:
+    workload, change = booking.workload, booking.change
+    itself = Claim(
+        workload,
+        workload.host,
+        booking.expires_at_ms is not None,
+        to_milli(workload.cpus),
+        workload.memory_mib,
+        has_devices(workload),
+        is_guest(workload),
+        True,
+        workload.devices,
+        workload.disks,
+        workload.nics,
+        charge_of(workload),
+    )
+    yield itself
+    if workload.standby_host:
+        yield itself._replace(
+            host=workload.standby_host,
+            takes_seats=False,
+            devices=workload.standby_devices,
+            disks=workload.standby_disks,
+            nics=(),
+            charge=None,
+        )
+    if isinstance(change, Move):
+        yield itself._replace(
+            host=change.host,
+            pending=True,
+            devices=change.devices,
+            disks=change.new_disks,
+            nics=(),
+            moved_from=workload.host,
+        )
+    elif isinstance(change, Resize):
+        cpus, memory_mib = max(to_milli(change.cpus) - itself.cpus, 0), max(change.memory_mib - workload.memory_mib, 0)
+        growth = Claim(workload, workload.host, True, cpus, memory_mib, itself.with_devices)
+        yield growth._replace(charge=Charge(cpus=cpus, memory_mib=memory_mib))
+        if workload.standby_host:
+            yield growth._replace(host=workload.standby_host)
+
+
+def is_guest(workload: Workload | Wants) -> bool:
+    """Anything but a disk alone."""
+    return bool(workload.cpus or workload.memory_mib or workload.devices or workload.nics or not workload.disks)
+
+
+def has_devices(workload: Workload) -> bool:
+    """A NIC's device does not count: nothing is held back for the sake of those."""
+    return bool(workload.devices) and len(workload.devices) > sum(bool(nic.device) for nic in workload.nics)
+
+
+def charge_of(workload: Workload) -> Charge:
+    # A part that is asked for by memory counts whole: its share is not known until a device is chosen.
+    return Charge(
+        int(is_guest(workload)),
+        to_milli(workload.cpus),
+        workload.memory_mib,
+        sum([disk.size_mib for disk in workload.disks if disk.storage and not disk.existing]),
+        sum([1000 if use.memory_mib else to_milli(use.share) for use in workload.devices]),
+        sum([not nic.existing for nic in workload.nics]),
+    )
+
+
+def charge_for(wants: Wants) -> Charge:
+    """What `charge_of` will be, once the workload is placed."""
+    devices = [*wants.devices, *(nic.device for nic in wants.nics if nic.device)]
+    return Charge(
+        int(is_guest(wants)),
+        to_milli(wants.cpus),
+        wants.memory_mib,
+        sum(disk.size_mib for disk in wants.disks if not disk.existing),
+        sum(to_milli(device.share or 1) * device.count for device in devices),
+        sum(not nic.existing for nic in wants.nics),
+    )

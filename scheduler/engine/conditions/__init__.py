@@ -1,0 +1,1 @@
+"""The small language in which tags state their conditions, such as `host.guest_count < 2`."""

@@ -1,0 +1,49 @@
+"""A host's labels, and the failure domains that they and its zone put it in."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from scheduler.engine.arrays import Ints
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.table import Facet
+from scheduler.engine.tagging import zone_of
+from scheduler.model.inventory import Host, Marked
+
+
+class Domains(NamedTuple):
+    names: Sequence[str | None]
+    """None is the domain of the hosts that do not say."""
+    codes: Ints
+    code_of: Mapping[str | None, int]
+
+    def of_host(self, row: int) -> str | None:
+        return self.names[int(self.codes[row])]
+
+
+def label_values(fleet: Fleet, collection: str, key: str) -> Facet[str | None]:
+    """Each item's value for a label. A host that has none has its zone's."""
+    if collection != "hosts":
+        return fleet.tables[collection].facet(_label_of, key)
+    pairs = fleet.hosts.facet(_label_and_zone_of, key)
+    values = [fleet.zones.need(zone).labels.get(key) if own is None and zone else own for own, zone in pairs.values]
+    code_of = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    return Facet(list(code_of), np.array([code_of[value] for value in values], np.int64)[pairs.codes])
+
+
+def domains(fleet: Fleet, key: str) -> Domains:
+    """By `host`, by `zone`, or by any label."""
+    if key == "host":
+        facet: Facet[str | None] = Facet(fleet.hosts.ids, np.arange(len(fleet.hosts)))
+    else:
+        facet = fleet.hosts.facet(zone_of) if key == "zone" else fleet.derived(label_values, "hosts", key)
+    return Domains(facet.values, facet.codes, {name: code for code, name in enumerate(facet.values)})
+
+
+def _label_of(item: Marked, key: str) -> str | None:
+    return item.labels.get(key)
+
+
+def _label_and_zone_of(host: Host, key: str) -> tuple[str | None, str | None]:
+    return host.labels.get(key), host.zone

@@ -1,0 +1,84 @@
+"""The entries of a request, each with its shape and the way that a chosen host becomes a booking."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler.engine.checks import Picked
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.shape import Shape
+from scheduler.engine.shaping import new_size, shape_of_growth, shape_of_move, shape_of_new
+from scheduler.model.books import Booking, Change, Move, Resize
+from scheduler.model.decision import Assignment
+from scheduler.model.request import PlacementRequest, WorkloadRequest
+from scheduler.model.units import to_milli
+from scheduler.model.workload import Constraints, Requested, Workload, fields_of
+
+Booked = tuple[Assignment, Change]
+
+
+class Entry(NamedTuple):
+    shape: Shape
+    ids: list[str]
+    book: Callable[[str, str, Picked], Booked]
+    """Takes a workload's id, its host and what was picked there. The booking is pending."""
+
+
+def entries_of(fleet: Fleet, request: PlacementRequest, subjects: Mapping[str, Booking], now_ms: int) -> list[Entry]:
+    terms = {"placement": request.id, "expires_at_ms": now_ms + to_milli(request.ttl_seconds)}
+    entries = []
+    for wanted, ids in request.entries():
+        if wanted.move:
+            shape = shape_of_move(fleet, subjects[wanted.move].workload, wanted)
+            book = partial(_book_move, subjects[wanted.move], terms)
+        elif wanted.resize:
+            size = new_size(subjects[wanted.resize].workload, wanted)
+            shape = shape_of_growth(subjects[wanted.resize].workload, **size)
+            book = partial(_book_resize, subjects[wanted.resize], Resize(**size, **terms))  # type: ignore[arg-type]
+        else:
+            shape, book = shape_of_new(fleet, wanted), partial(_book_new, _kept_fields(wanted), terms)
+        entries.append(Entry(shape, ids, book))
+    return entries
+
+
+def _kept_fields(wanted: WorkloadRequest) -> dict[str, Any]:
+    """What each workload of the entry carries into the books, whichever host it gets."""
+    requested = Requested(**fields_of(wanted, Requested))
+    return fields_of(wanted, Constraints) | {
+        "requested": None if requested == Requested() else requested,
+        "source": None,
+    }
+
+
+def _book_new(kept: Mapping[str, Any], terms: Mapping[str, Any], id: str, host: str, picked: Picked) -> Booked:
+    booking = Booking(workload=Workload(id=id, host=host, **kept, **picked), **terms)
+    return Assignment(id=id, host=host, **picked), Change("workloads", id, None, booking)
+
+
+def _book_move(subject: Booking, terms: Mapping[str, Any], id: str, host: str, picked: Picked) -> Booked:
+    workload = subject.workload
+    replaced = [
+        (old, new) for old, new in zip(workload.disks, picked.get("disks", ()), strict=True) if not new.existing
+    ]
+    nics = zip(workload.nics, picked.get("nics", ()), strict=True)
+    move = Move(
+        host=host,
+        devices=picked.get("devices", ()),
+        nics=tuple(replace(new, existing=old.existing) for old, new in nics),
+        volumes=picked.get("volumes", ()),
+        new_disks=tuple(new for _, new in replaced),
+        left_storages=tuple(dict.fromkeys(old.storage for old, _ in replaced)),
+        **terms,
+    )
+    return _book_change(subject, move)
+
+
+def _book_resize(subject: Booking, resize: Resize, id: str, host: str, picked: Picked) -> Booked:
+    return _book_change(subject, resize)
+
+
+def _book_change(subject: Booking, change: Move | Resize) -> Booked:
+    assignment = Assignment(**fields_of(change.applied_to(subject.workload), Assignment))
+    return assignment, Change("workloads", subject.id, subject, replace(subject, change=change))

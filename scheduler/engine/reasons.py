@@ -1,0 +1,48 @@
+"""Which rules turned hosts away, and how far each host was from a fit."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from scheduler.engine.arrays import EVERY_HOST, Bools, Floats
+from scheduler.engine.ranking import Ranking
+from scheduler.model.shortfall import Reason, Shortfall
+
+
+def reasons_of(ranking: Ranking, turned_down: Mapping[int, Shortfall]) -> tuple[tuple[Reason, ...], Floats]:
+    """A host of the wrong kind counts under each rule that it does not match, and under no shortage.
+
+    Its free room is beside the point, and counting it would bury the shortage that matters. A host's distance is
+    the sum of its mismatches, plus a little for the fractions that it lacks.
+    """
+    size = len(ranking.fleet.hosts)
+    failing: dict[str, Bools] = {}
+
+    def fail(rule: str, hosts: Bools) -> None:
+        failing[rule] = failing[rule] | hosts if rule in failing else hosts
+
+    mismatches, lack = np.zeros(size), np.zeros(size)
+    for match in ranking.matches:
+        unsuited = ~match.at(EVERY_HOST)
+        fail(match.rule, unsuited)
+        mismatches += unsuited * match.distance
+    suits = mismatches == 0
+    for supply in ranking.supplies:
+        missing = np.maximum(supply.wanted - supply.free(EVERY_HOST), 0)
+        fail(supply.rule, (missing > 0) & suits)
+        lack += missing / supply.wanted
+    for row, shortfall in turned_down.items():
+        failing.setdefault(shortfall.rule, np.zeros(size, np.bool_))[row] = True
+
+    distance = mismatches + lack / (1 + lack) / 20
+    # Of rules that share their nearest host, the one that turned more hosts away says more.
+    ordered = sorted(
+        (distance[hosts].min(), -int(hosts.sum()), position, rule)
+        for position, (rule, hosts) in enumerate(failing.items())
+        if hosts.any()
+    )
+    reasons = tuple(
+        Reason(rule=rule, hosts=-negated_count, short=int((failing[rule] & suits).sum()))
+        for _, negated_count, _, rule in ordered
+    )
+    return reasons, distance

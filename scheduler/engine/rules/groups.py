@@ -1,0 +1,104 @@
+"""Members of a group keep apart, or together, by host, zone or label. Pending members count."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from scheduler.engine.arrays import Bools, Ints, Rows, sum_by
+from scheduler.engine.checks import Check, Match, Supply, Watch
+from scheduler.engine.domains import domains
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.shape import Shape
+from scheduler.model.governance import Group
+
+
+class Membership:
+    """Where a group's members are, leaving out the workload itself if it is moving."""
+
+    def __init__(self, fleet: Fleet, group: Group, shape: Shape) -> None:
+        self.group = group
+        self.domains = fleet.derived(domains, group.domain)
+        self._fleet = fleet
+        self._own_row = fleet.hosts.row_of[shape.origin] if shape.role == "move" and shape.origin else None
+        self._counted_at = -1
+        self._counts = np.zeros(0, np.int64)
+
+    def per_domain(self) -> Ints:
+        fleet = self._fleet
+        if self._counted_at != fleet.version:
+            counts = fleet.group_members.column(self.group.id, fleet.hosts)
+            if self.group.domain != "host":
+                rows = counts.nonzero()[0]
+                counts = sum_by(self.domains.codes[rows], counts[rows], len(self.domains.names))
+            if self._own_row is not None:
+                counts = counts.copy()
+                counts[self.domains.codes[self._own_row]] -= 1
+            self._counted_at, self._counts = fleet.version, counts
+        return self._counts
+
+    def around(self, rows: Rows) -> Ints:
+        """For each host, the members in its domain."""
+        return self.per_domain()[self.domains.codes[rows]]
+
+    def in_a_domain(self) -> Bools:
+        return self.domains.codes != self.domains.code_of.get(None, -1)
+
+    def homes(self) -> Ints:
+        return self.per_domain().nonzero()[0]
+
+
+def groups(fleet: Fleet, shape: Shape) -> Iterator[Check]:
+    for id in shape.groups:
+        members = Membership(fleet, fleet.groups.need(id), shape)
+        if members.group.strict or id in shape.group_domains:
+            yield from _strict(members, shape)
+        elif members.group.domain != "host" or members.group.policy == "together":
+            # For its score, which follows every member.
+            yield Watch(lambda members=members: members.per_domain().tobytes())  # type: ignore[misc]
+
+
+def _strict(members: Membership, shape: Shape) -> Iterator[Check]:
+    group = members.group
+    if None in members.domains.code_of:
+        unplaced = f"does not say which {group.domain} it is in, which group {group.id} goes by"
+        yield Match("group", members.in_a_domain(), lambda row: unplaced, group.id)
+    yield from _apart(members) if group.policy == "apart" else _together(members, shape)
+
+
+def _apart(members: Membership) -> Iterator[Check]:
+    group = members.group
+
+    def arithmetic(row: int) -> dict[str, str]:
+        where = "on this host" if group.domain == "host" else f"in {group.domain} {members.domains.of_host(row)}"
+        return {"subject": group.id, "detail": f"seat of group {group.id} {where}"}
+
+    if group.domain != "host":
+        yield Watch(lambda: (members.per_domain() >= group.max_per_domain).tobytes())
+    yield Supply("group", "count", 1, lambda rows: group.max_per_domain - members.around(rows), None, arithmetic)
+
+
+def _together(members: Membership, shape: Shape) -> Iterator[Check]:
+    group, by = members.group, members.domains
+
+    def suits(rows: Rows) -> Bools:
+        homes = members.homes()
+        return (
+            (by.codes[rows] == homes[0]) & (len(homes) == 1) if len(homes) else np.ones_like(by.codes[rows], np.bool_)
+        )
+
+    def describe(row: int) -> str:
+        homes = [str(by.names[code]) for code in members.homes()[:3].tolist()]
+        if len(homes) > 1:
+            return f"cannot keep group {group.id} together: it is split over {', '.join(homes)}"
+        return f"is away from group {group.id}, which is in {group.domain} {homes[0]}"
+
+    yield Watch(lambda: members.homes().tobytes())
+    yield Match("group", suits, describe, group.id)
+    if group.id in shape.group_domains:
+        allowed = np.zeros(len(by.names), np.bool_)
+        allowed[[by.code_of[name] for name in shape.group_domains[group.id]]] = True
+        wording = f"is not in the {group.domain} with the most room for all of group {group.id}"
+        # Once a member is placed, the check above says it better.
+        yield Match(
+            "group", lambda rows: allowed[by.codes[rows]] | bool(len(members.homes())), lambda row: wording, group.id
+        )

@@ -1,0 +1,131 @@
+"""What choosing a storage for a disk and a network for a NIC have in common."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice, product
+from typing import Any, cast
+
+import msgspec
+import numpy as np
+
+from scheduler.engine.arrays import EVERY_HOST, Bools, Ints, Rows
+from scheduler.engine.checks import Match, Watch
+from scheduler.engine.fitting import fit_items
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.pools import PoolKind
+from scheduler.engine.rules.marks import label_matches, owner_matches, tag_matches
+from scheduler.engine.shape import Shape
+from scheduler.engine.tagging import Asker, carriers, strategies
+from scheduler.model.governance import Strategy, Taggable
+from scheduler.model.parts import Selector
+
+_MAX_ALTERNATIVES = 256
+_FAULTS_TOLD = 3
+
+
+class PoolNeed:
+    """Which of the fleet's storages or networks would do for one disk or NIC, were there room."""
+
+    def __init__(self, fleet: Fleet, kind: PoolKind, shape: Shape, named: str | None, filters: Iterable[Match]):
+        self.fleet = fleet
+        self.pool = fleet.pools[kind]
+        self.links = fleet.links(kind)
+        self.resource = cast(Taggable, kind.noun)
+        self.named = named
+        self._shape = shape
+        self._filters = list(filters)
+        self.opinions: list[tuple[Strategy, Bools]] = []
+        """For each tag that it prefers or avoids, which carry it."""
+
+    def select(self, selector: Selector, asker: Asker) -> None:
+        """Apply ownership, tags and labels too. What a workload has already is past choosing, and skips this."""
+        self._filters += owner_matches(self.fleet, self.resource, self._shape)
+        self._filters += tag_matches(self.fleet, self.resource, selector, asker)
+        self._filters += label_matches(self.fleet, self.resource, selector.require_labels, selector.exclude_labels)
+        self.opinions = [
+            (strategy, cast(Bools, carriers(self.fleet, self.resource, tag, asker)))
+            for tag, strategy in strategies(self.fleet, self.resource, selector, asker)
+            if strategy in ("prefer", "avoid")
+        ]
+
+    @cached_property
+    def suitable(self) -> Bools:
+        table = self.pool.table
+        suitable = np.full(len(table), not self.named)
+        if self.named and self.named in table.row_of:
+            suitable[table.row_of[self.named]] = True
+        for match in self._filters:
+            suitable &= match.at(EVERY_HOST)
+        return suitable
+
+    def free(self, targets: Ints) -> Ints:
+        return np.maximum(self.pool.free(with_devices=self._shape.with_devices)[targets], 0) * self.suitable[targets]
+
+    def largest_free(self, rows: Rows) -> Ints:
+        return self.links.largest(self.free, rows)
+
+    def total_free(self, rows: Rows) -> Ints:
+        return self.links.total(self.free, rows)
+
+    def match(self, wording: str) -> Match:
+        def describe(row: int) -> str:
+            table, reached = self.pool.table, self.links.of_host(row).tolist()
+            if self.named and table.row_of.get(self.named) not in reached:
+                return f"does not reach {self.resource} {self.named}"
+            candidates = [table.row_of[self.named]] if self.named else reached[:_FAULTS_TOLD]
+            faults = "; ".join(f"{table.ids[target]} {self._fault(target)}" for target in candidates)
+            return f"has no {wording}" + (f" ({faults})" if faults else "")
+
+        return Match(self.resource, self.links.reaching(self.suitable), describe, self.named)
+
+    def watch(self, up_to: int) -> Watch:
+        """What others take of something shared matters here only once little of it is left."""
+        shared = np.flatnonzero(self.links.is_shared & self.suitable)
+        return Watch(lambda: np.minimum(self.free(shared), up_to).tobytes())
+
+    def arithmetic(self, row: int) -> dict[str, Any]:
+        """The books of the host's roomiest suitable storage or network."""
+        free, reached = self.pool.free(with_devices=self._shape.with_devices), self.links.of_host(row)
+        reached = reached[self.suitable[reached]]
+        target = int(reached[free[reached].argmax()])
+        usage = self.pool.usage(target, with_devices=self._shape.with_devices)
+        measured = {"measured_free": int(free[target])} if free[target] < usage.free else {}
+        return {**msgspec.structs.asdict(usage), **measured, "subject": self.pool.table.ids[target]}
+
+    def best_first(self, row: int, wanted: int) -> dict[int, int]:
+        """The host's suitable ones that have room, with their room: by tags, then the roomiest first."""
+        reached = self.links.of_host(row)
+        ranked = sorted(
+            (self._disfavour(target), -free, target)
+            for target, free in zip(reached.tolist(), self.free(reached).tolist(), strict=True)
+            if free >= max(wanted, 1)
+        )
+        return {target: -negated_free for _, negated_free, target in ranked}
+
+    def _disfavour(self, target: int) -> tuple[int, int]:
+        carried = [strategy for strategy, carrying in self.opinions if carrying[target]]
+        return -carried.count("prefer"), carried.count("avoid")
+
+    def _fault(self, target: int) -> str:
+        return next(match.describe(target) for match in self._filters if not match.at(EVERY_HOST)[target])
+
+
+def property_match(fleet: Fleet, kind: PoolKind, read: Callable[[Any], Any], fault: Callable[[Any], str]) -> Match:
+    """The storages or networks in whose `read` properties `fault` finds nothing to say."""
+    table = fleet.tables[kind.collection]
+    return Match(kind.noun, table.facet(read).where(lambda value: not fault(value)), lambda at: fault(read(table[at])))
+
+
+def ways_to_fit(candidates: Sequence[dict[int, int]], sizes: Sequence[int]) -> Iterator[Sequence[int]]:
+    """A target for each part such that all fit at once: the best way, and then, for who needs them, others."""
+    room = {target: free for each in candidates for target, free in each.items()}
+    best = fit_items([dict.fromkeys(each, size) for each, size in zip(candidates, sizes, strict=True)], room)
+    if best is None:
+        return
+    yield best
+    for way in islice(product(*candidates), _MAX_ALTERNATIVES):
+        left = dict(room)
+        for target, size in zip(way, sizes, strict=True):
+            left[target] -= size
+        if min(left.values(), default=0) >= 0 and list(way) != best:
+            yield way

@@ -1,0 +1,96 @@
+"""Quotas, by project, domain and place. Pending reservations count."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from scheduler.engine.arrays import EVERY_HOST, UNLIMITED, Bools, Ints, Rows
+from scheduler.engine.checks import Check, Supply, Watch
+from scheduler.engine.claims import Charge
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.quota_books import binds
+from scheduler.engine.resources import in_user_units
+from scheduler.engine.rules.identity import in_region
+from scheduler.engine.rules.marks import label_matches
+from scheduler.engine.rules.raid import has_physical_disks, is_for_volumes
+from scheduler.engine.shape import Shape
+from scheduler.engine.tagging import zone_of
+from scheduler.model.governance import Quota
+from scheduler.model.shortfall import Unit, Usage
+from scheduler.model.units import to_milli
+
+_UNITS: dict[str, Unit] = {"cpus": "cpus", "memory_mib": "mib", "disk_mib": "mib", "devices": "devices"}
+_NOUNS = {"workloads": "workload ", "memory_mib": "of memory ", "disk_mib": "of disk ", "devices": "of devices "}
+
+
+def quotas(fleet: Fleet, shape: Shape) -> Iterator[Check]:
+    if not shape.charge or not len(fleet.quotas):
+        return
+    by_project = fleet.derived(_by_project)
+    for quota in [each for project in dict.fromkeys([shape.project, None]) for each in by_project.get(project, ())]:
+        covered = fleet.derived(_covered, quota.id)
+        is_counted_already = shape.origin and covered[fleet.hosts.row_of[shape.origin]]
+        if binds(quota, shape.project, shape.domain) and not is_counted_already:
+            for field, wanted in shape.charge._asdict().items():
+                if wanted and getattr(quota, field) is not None:
+                    yield from _checks(fleet, shape, quota, field, wanted)
+
+
+def quota_usage(fleet: Fleet, quota: Quota, field: str) -> Usage:
+    used, pending = (getattr(charge, field) for charge in _taken(fleet, quota))
+    amounts = {"total": _limit(quota, field), "used": used, "pending": pending, "free": _free(fleet, quota, field)}
+    shown = {name: in_user_units(_UNITS.get(field, "count"), amount) for name, amount in amounts.items()}
+    return Usage(ratio=1, reserved=0, held=0, **shown)
+
+
+def _checks(fleet: Fleet, shape: Shape, quota: Quota, field: str, wanted: int) -> Iterator[Check]:
+    covered = fleet.derived(_covered, quota.id)
+    on_volumes = 0
+    if field == "disk_mib" and shape.host_type == "baremetal" and shape.role == "new":
+        on_volumes = sum(disk.size_mib for disk in shape.disks if is_for_volumes(disk))
+    # What goes on a machine's own disks takes nothing from any storage, and is not charged.
+    waived = fleet.hosts.column(has_physical_disks) * on_volumes
+    covered = covered & (waived < wanted)
+
+    def free(rows: Rows) -> Ints:
+        return np.where(covered[rows], _free(fleet, quota, field) + waived[rows], UNLIMITED)
+
+    def arithmetic(row: int) -> dict[str, Any]:
+        usage = quota_usage(fleet, quota, field)
+        return {"subject": quota.id, "total": usage.total, "used": usage.used, "pending": usage.pending}
+
+    yield Watch(lambda: min(_free(fleet, quota, field), wanted))
+    detail = f"{'NIC ' if field == 'nics' else _NOUNS.get(field, '')}under quota {quota.id}"
+    yield Supply("quota", _UNITS.get(field, "count"), wanted, free, detail, arithmetic)
+
+
+def _limit(quota: Quota, field: str) -> int:
+    limit = getattr(quota, field)
+    return to_milli(limit) if field in ("cpus", "devices") else limit
+
+
+def _free(fleet: Fleet, quota: Quota, field: str) -> int:
+    return _limit(quota, field) - sum(getattr(charge, field) for charge in _taken(fleet, quota))
+
+
+def _taken(fleet: Fleet, quota: Quota) -> list[Charge]:
+    covered, row_of = fleet.derived(_covered, quota.id), fleet.hosts.row_of
+    return fleet.quota_books.taken(quota, lambda host: bool(covered[row_of[host]]))
+
+
+def _by_project(fleet: Fleet) -> dict[str | None, list[Quota]]:
+    by_project: dict[str | None, list[Quota]] = {}
+    for quota in fleet.quotas:
+        by_project.setdefault(quota.project, []).append(quota)
+    return by_project
+
+
+def _covered(fleet: Fleet, quota_id: str) -> Bools:
+    quota = fleet.quotas.need(quota_id)
+    covered = fleet.hosts.facet(zone_of).where(lambda zone: quota.zone in (None, zone))
+    if quota.region:
+        covered &= in_region(fleet, quota.region)
+    for match in label_matches(fleet, "host", quota.host_labels, {}):
+        covered &= match.at(EVERY_HOST)
+    return covered

@@ -1,0 +1,47 @@
+"""Scores of whom a workload would have beside it."""
+
+import numpy as np
+
+from scheduler.engine.arrays import Floats, Rows
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.rules.groups import Membership
+from scheduler.engine.scores.rating import Rating, for_shared_hosts
+from scheduler.engine.shape import Shape
+
+
+@for_shared_hosts
+def few_workloads(fleet: Fleet, shape: Shape) -> Rating:
+    return lambda rows: 1 / (1 + fleet.workload_count(rows))
+
+
+@for_shared_hosts
+def few_pending(fleet: Fleet, shape: Shape) -> Rating:
+    """A host that is creating several workloads at once is slow at each."""
+    return lambda rows: 1 / (1 + fleet.pending_count(rows))
+
+
+@for_shared_hosts
+def project_spread(fleet: Fleet, shape: Shape) -> Rating | None:
+    if not (project := shape.project):
+        return None
+    return lambda rows: 1 / (1 + fleet.project_guests.column(project, fleet.hosts)[rows])
+
+
+def preferred_groups(fleet: Fleet, shape: Shape) -> Rating | None:
+    groups = (fleet.groups.need(id) for id in shape.groups if id not in shape.group_domains)
+    ratings = [_keeping(Membership(fleet, group, shape)) for group in groups if not group.strict]
+    return (lambda rows: np.mean([rating(rows) for rating in ratings], axis=0)) if ratings else None
+
+
+def _keeping(members: Membership) -> Rating:
+    """1 where the group's wish is met, and less the further from it a host would leave the group."""
+    group, in_a_domain = members.group, members.in_a_domain()
+
+    def apart(rows: Rows) -> Floats:
+        return in_a_domain[rows] / (1 + np.maximum(members.around(rows) + 1 - group.max_per_domain, 0))
+
+    def together(rows: Rows) -> Floats:
+        most = members.per_domain().max(initial=0)
+        return in_a_domain[rows] * (members.around(rows) / most if most else 1.0)
+
+    return apart if group.policy == "apart" else together

@@ -1,0 +1,50 @@
+"""Scores of the tags that a workload, its disks and its NICs prefer or avoid."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from scheduler.engine.arrays import Floats, Rows
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.rules.network import nic_need
+from scheduler.engine.rules.storage import disk_need
+from scheduler.engine.scores.rating import Rating
+from scheduler.engine.shape import Shape
+from scheduler.engine.tagging import Carriers, carriers, strategies
+from scheduler.model.governance import Strategy
+
+
+def preferred_tags(fleet: Fleet, shape: Shape) -> Rating | None:
+    return _carrying(list(_carriers(fleet, shape, "prefer")))
+
+
+def avoided_tags(fleet: Fleet, shape: Shape) -> Rating | None:
+    carrying = _carrying(list(_carriers(fleet, shape, "avoid")))
+    return (lambda rows: 1 - carrying(rows)) if carrying else None
+
+
+def _carrying(tags: list[Carriers]) -> Rating | None:
+    """Half for having any, so that one tag of many still outranks load, and half by how many."""
+
+    def rate(rows: Rows) -> Floats:
+        count = np.sum([each(rows) if callable(each) else each[rows] for each in tags], axis=0)
+        return ((count > 0) + count / len(tags)) / 2
+
+    return rate if tags else None
+
+
+def _carriers(fleet: Fleet, shape: Shape, wanted: Strategy) -> Iterator[Carriers]:
+    """A host has a preferred storage or network if any suitable one is, and an avoided one if all are."""
+    asker = {"workload": shape}
+    for tag, strategy in strategies(fleet, "host", shape, asker):
+        if strategy == wanted:
+            yield carriers(fleet, "host", tag, asker)
+    needs = [disk_need(fleet, shape, disk) for disk in shape.disks] + [
+        nic_need(fleet, shape, nic) for nic in shape.nics
+    ]
+    for need in needs:
+        for strategy, carrying in need.opinions:
+            if strategy == wanted == "prefer":
+                yield need.links.reaching(need.suitable & carrying)
+            elif strategy == wanted:
+                yield ~need.links.reaching(need.suitable & ~carrying)

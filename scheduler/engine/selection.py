@@ -1,0 +1,77 @@
+"""Goes down a ranking to the best host on which every exact choice works out, a standby included."""
+
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+
+from scheduler.engine.checks import Picked, no_way
+from scheduler.engine.domains import domains
+from scheduler.engine.ranking import Ranking
+from scheduler.engine.reasons import reasons_of
+from scheduler.engine.shaping import shape_of_standby
+from scheduler.model.shortfall import Shortfall
+
+_MAX_WAYS_PER_HOST = 32
+
+
+class Selection(NamedTuple):
+    row: int | None
+    picked: Picked
+    turned_down: dict[int, Shortfall]
+    """Hosts whose exact choices failed: every one of them, if no host was found."""
+
+
+def select(ranking: Ranking) -> Selection:
+    turned_down: dict[int, Shortfall] = {}
+    hopeless: dict[object, Shortfall] = {}
+    for row in ranking.best_first():
+        picked = pick(ranking, row, hopeless)
+        if not isinstance(picked, Shortfall):
+            return Selection(row, picked, turned_down)
+        turned_down[row] = picked
+    return Selection(None, {}, ranking.failures | turned_down)
+
+
+def pick(ranking: Ranking, row: int, hopeless: dict[object, Shortfall]) -> Picked | Shortfall:
+    """`hopeless` remembers the standbys that found no host, for other primaries that would need the same."""
+    options = ranking.options(row)
+    if isinstance(options, Shortfall):
+        return options
+    if not ranking.shape.standby:
+        return next(options)
+    failures = []
+    for picked in islice(options, _MAX_WAYS_PER_HOST):
+        standby = _standby(ranking, row, picked, hopeless)
+        if not isinstance(standby, Shortfall):
+            return {**picked, **standby}
+        failures.append(standby)
+    return failures[0]
+
+
+def _standby(primary: Ranking, row: int, picked: Picked, hopeless: dict[object, Shortfall]) -> Picked | Shortfall:
+    fleet = primary.fleet
+    shape = shape_of_standby(fleet, primary.shape, fleet.hosts[row], picked.get("disks", ()), picked.get("nics", ()))
+    domain = fleet.derived(domains, shape.standby_domain).of_host(row)
+    key = domain, msgspec.json.encode((shape.disks, shape.nics))
+    if key in hopeless:
+        return hopeless[key]
+    # Not cached: each primary host makes another shape, and they would push out those that come again.
+    ranking = Ranking(fleet, shape, primary.policy)
+    standby_row, standby, turned_down = select(ranking)
+    if standby_row is None:
+        hopeless[key] = _no_standby(ranking, turned_down)
+        return hopeless[key]
+    return {
+        "standby_host": fleet.hosts.ids[standby_row],
+        "standby_devices": standby.get("devices", ()),
+        "standby_disks": tuple(disk for disk in standby.get("disks", ()) if not disk.existing),
+    }
+
+
+def _no_standby(ranking: Ranking, turned_down: dict[int, Shortfall]) -> Shortfall:
+    reasons, _ = reasons_of(ranking, turned_down)
+    # The primary's own host is always turned away, which says nothing.
+    rules = [reason.rule for reason in reasons if reason.hosts > 1 or reason.rule not in ("hosts", "standby")]
+    because = f" (the others fail on {', '.join(rules)})" if rules else ""
+    return no_way("standby", f"other {ranking.shape.standby_domain} with room for its standby{because}")

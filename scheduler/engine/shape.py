@@ -1,0 +1,28 @@
+"""What the engine looks for a host for."""
+
+from typing import Literal
+
+import msgspec
+
+from scheduler.engine.claims import Charge
+from scheduler.model.units import Amount
+from scheduler.model.workload import Wants
+
+
+class Shape(Wants, frozen=True, kw_only=True):
+    """Everything that decides where a workload may go. Equal shapes share the engine's work."""
+
+    role: Literal["new", "move", "standby", "growth"] = "new"
+    origin: str | None = None
+    """The host that a move leaves, or that a standby stands by for."""
+    apart_from: str | None = None
+    """A host outside whose `standby_domain` it must be."""
+    same_labels: tuple[str, ...] = ()
+    same_arch: bool = False
+    with_devices: bool = False
+    """It may have what is held for workloads with devices."""
+    present_cpus: Amount = 0
+    """What a workload that grows has already."""
+    charge: Charge | None = None
+    group_domains: dict[str, tuple[str, ...]] = msgspec.field(default_factory=dict)
+    """For a group that starts with this request, the domains that might hold all of it."""

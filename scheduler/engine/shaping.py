@@ -1,0 +1,158 @@
+"""Turns what is asked for into a shape: a new workload, a move, a resize's growth, or a standby."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from scheduler.engine.claims import Charge, charge_for, charge_of, has_devices
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.pools import STORAGES
+from scheduler.engine.shape import Shape
+from scheduler.engine.tagging import reads_names
+from scheduler.model.inventory import Device, Host
+from scheduler.model.parts import DeviceRequest, DeviceUse, DiskRequest, DiskUse, NicRequest, NicUse
+from scheduler.model.request import WorkloadRequest
+from scheduler.model.units import Amount, from_milli, to_milli
+from scheduler.model.workload import Constraints, Requested, Wants, Workload, fields_of
+
+LIVE_LABELS = ("cpu_model", "cpu_microcode", "kernel", "page_size_kib")
+_NARROWING_LISTS = ("exclude_hosts", "require_tags", "exclude_tags", "prefer_tags", "avoid_tags", "allow_tags")
+
+
+def shape_of_new(fleet: Fleet, wants: Wants) -> Shape:
+    fields = fields_of(wants, Wants)
+    if wants.name and not fleet.derived(reads_names):
+        fields["name"] = None
+    return Shape(**fields, with_devices=bool(wants.devices), charge=charge_for(wants))
+
+
+def shape_of_move(fleet: Fleet, workload: Workload, request: WorkloadRequest) -> Shape:
+    """The workload's own constraints, narrowed by the request's."""
+    source = fleet.hosts.need(workload.host)
+    asked = workload.requested or Requested()
+    fields: dict[str, Any] = fields_of(workload, Constraints) | {
+        field: (*getattr(workload, field), *getattr(request, field)) for field in _NARROWING_LISTS
+    }
+    fields["hosts"] = _common(workload.hosts, request.hosts)
+    fields["zones"] = _common(workload.zones, (request.zone,) if request.zone else None)
+    if source.type == "baremetal":
+        fields["host_type"] = "baremetal"
+    return Shape(
+        **fields,
+        devices=_devices_again(source, workload, asked.devices),
+        disks=_disks_again(fleet, workload.disks, asked.disks),
+        nics=_nics_again(source, workload.nics, asked.nics),
+        role="move",
+        origin=workload.host,
+        apart_from=workload.standby_host,
+        same_labels=request.same_labels or (LIVE_LABELS if request.live else ()),
+        same_arch=request.live,
+        with_devices=has_devices(workload),
+        charge=charge_of(workload),
+    )
+
+
+def new_size(workload: Workload, request: WorkloadRequest) -> dict[str, Any]:
+    return {field: getattr(workload if field in request.keeps else request, field) for field in ("cpus", "memory_mib")}
+
+
+def shape_of_growth(workload: Workload, cpus: Amount, memory_mib: int) -> Shape:
+    growth = Charge(
+        cpus=max(to_milli(cpus) - to_milli(workload.cpus), 0), memory_mib=max(memory_mib - workload.memory_mib, 0)
+    )
+    return Shape(
+        role="growth",
+        cpus=from_milli(growth.cpus),
+        memory_mib=growth.memory_mib,
+        present_cpus=workload.cpus if growth.cpus else 0,
+        hosts=(workload.host,),
+        project=workload.project,
+        domain=workload.domain,
+        standby=bool(workload.standby_host),
+        standby_hosts=(workload.standby_host,) if workload.standby_host else None,
+        with_devices=has_devices(workload),
+        charge=growth,
+    )
+
+
+def shape_of_standby(
+    fleet: Fleet, primary: Shape, host: Host, disks: Sequence[DiskUse], nics: Sequence[NicUse]
+) -> Shape:
+    """As if the workload moved there from `host`, but outside its groups and quotas: only one of the two runs."""
+    return replace(
+        primary,
+        role="growth" if primary.role == "growth" else "standby",
+        origin=host.id,
+        apart_from=host.id,
+        standby=False,
+        hosts=primary.standby_hosts or primary.hosts,
+        disks=_disks_again(fleet, disks, primary.disks),
+        nics=_nics_again(host, nics, primary.nics),
+        groups=(),
+        group_domains={},
+        charge=None,
+    )
+
+
+def _common(ours: tuple[str, ...] | None, theirs: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    if ours is None or theirs is None:
+        return theirs if ours is None else ours
+    return tuple(sorted(set(ours) & set(theirs)))
+
+
+def _devices_again(source: Host, workload: Workload, asked: tuple[DeviceRequest, ...]) -> tuple[DeviceRequest, ...]:
+    """What was asked for, unless a source has since reported other devices, or nothing was: then their like."""
+    uses = list(workload.devices)
+    for nic in workload.nics:
+        if own := next((use for use in uses if use.id == nic.device), None):
+            uses.remove(own)
+    if len(uses) == sum(request.count for request in asked):
+        return tuple(replace(request, ids=()) if request.type else request for request in asked)
+    return tuple(_like(_device(source, use.id), use) for use in uses)
+
+
+def _device(host: Host, id: str) -> Device:
+    return next(device for device in host.devices if device.id == id)
+
+
+def _like(device: Device, use: DeviceUse | None = None) -> DeviceRequest:
+    part: dict[str, Any] = {}
+    if use:
+        part = {"memory_mib": use.memory_mib} if use.memory_mib else {"share": use.share}
+    return DeviceRequest(type=device.type, models=(device.model,) if device.model else (), mode=device.mode, **part)
+
+
+def _paired(uses: Sequence[Any], asked: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+    """Each part with its request, unless a source has since changed their number."""
+    return zip(uses, asked if len(asked) == len(uses) else [None] * len(uses), strict=True)
+
+
+def _disks_again(fleet: Fleet, uses: Sequence[DiskUse], asked: Sequence[DiskRequest]) -> tuple[DiskRequest, ...]:
+    """A shared disk stays where it is. A local one needs local room again."""
+
+    def again(use: DiskUse, request: DiskRequest | None) -> DiskRequest:
+        if not use.storage:
+            return request or DiskRequest(size_mib=use.size_mib)
+        storages = fleet.pools[STORAGES].table
+        if use.existing or fleet.links(STORAGES).is_shared[storages.row_of[use.storage]]:
+            return DiskRequest(size_mib=use.size_mib, storage=use.storage, existing=True)
+        if request and not request.storage:
+            return replace(request, size_mib=use.size_mib, shared=False)
+        present = storages.need(use.storage)
+        like = request or DiskRequest(size_mib=use.size_mib)
+        return replace(
+            like, size_mib=use.size_mib, storage=None, type=present.type, medium=present.medium, shared=False
+        )
+
+    return tuple(again(use, request) for use, request in _paired(uses, asked))
+
+
+def _nics_again(source: Host, uses: Sequence[NicUse], asked: Sequence[NicRequest]) -> tuple[NicRequest, ...]:
+    def again(use: NicUse, request: NicRequest | None) -> NicRequest:
+        device = request.device if request else None
+        if use.device and not device:
+            device = _like(_device(source, use.device))
+        return NicRequest(network=use.network, existing=True, bond=bool(use.ports), device=device)
+
+    return tuple(again(use, request) for use, request in _paired(uses, asked))

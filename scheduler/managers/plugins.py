@@ -1,0 +1,42 @@
+"""Rules and scores that other packages add through entry points."""
+
+from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+
+import numpy as np
+
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.rules import RULES
+from scheduler.engine.scores import SCORES
+from scheduler.engine.scores.rating import Rating, Score
+from scheduler.engine.shape import Shape
+from scheduler.model.errors import SchedulerError
+
+
+@cache
+def load_plugins() -> None:
+    """They come after ours, in order of name, so that every process has the same list."""
+    RULES.extend(rule for _, rule in _loaded("scheduler.rules"))
+    for name, score in _loaded("scheduler.scores"):
+        if name in SCORES:
+            raise SchedulerError("bad_plugin", f"a package adds the score {name!r}, which exists already")
+        SCORES[name] = _bounded(score)
+
+
+def _loaded(group: str) -> Iterator[tuple[str, Any]]:
+    for entry in sorted(entry_points(group=group), key=lambda entry: entry.name):
+        try:
+            yield entry.name, entry.load()
+        except Exception as error:
+            # Going on without a rule would place workloads where it forbids them.
+            raise SchedulerError("bad_plugin", f"cannot load {entry.value} for {group}: {error!r}") from error
+
+
+def _bounded(score: Score) -> Score:
+    def bounded(fleet: Fleet, shape: Shape) -> Rating | None:
+        rating = score(fleet, shape)
+        return (lambda rows: np.clip(np.nan_to_num(rating(rows)), 0.0, 1.0)) if rating else None
+
+    return bounded
