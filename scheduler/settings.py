@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -19,12 +19,36 @@ class HistorySettings(msgspec.Struct, frozen=True):
     prune_interval_seconds: Annotated[float, Meta(ge=0.1, le=86_400)] = 60
 
 
+class CloudpodsSettings(msgspec.Struct, frozen=True):
+    auth_url: str = ""
+    username: str = ""
+    password: str = ""
+    user_domain: str = "Default"
+    project: str = "system"
+    project_domain: str = "Default"
+    region: str = ""
+    endpoint_type: Literal["internal", "public", "admin"] = "internal"
+    ca_file: str = ""
+    timeout_seconds: Annotated[float, Meta(gt=0, le=600)] = 30
+    sync: bool = True
+    poll_seconds: Annotated[float, Meta(ge=0.1, le=86_400)] = 30
+    full_read_seconds: Annotated[float, Meta(ge=0.1, le=86_400)] = 600
+    count_stopped_guests: bool = False
+    dynamic_schedtags: bool = False
+    check_quotas: bool = False
+
+    def __repr__(self) -> str:
+        """Without the password."""
+        return f"CloudpodsSettings(auth_url={self.auth_url!r})"
+
+
 class Settings(msgspec.Struct, frozen=True):
     database: Annotated[str, Meta(min_length=1)] = "sqlite:///scheduler.db"
     bind: str = "127.0.0.1:8897"
     workers: Annotated[int, Meta(ge=1, le=256)] = 2
     threads: Annotated[int, Meta(ge=1, le=512)] = 32
     history: HistorySettings = HistorySettings()
+    cloudpods: CloudpodsSettings = CloudpodsSettings()
     policies: dict[str, dict[str, float | str]] = msgspec.field(default_factory=dict)
 
 

@@ -10,7 +10,7 @@ from scheduler.model.hints import did_you_mean
 # What a request wishes for outranks load: the least step of each is worth more than all the scores after it.
 WISHES = {"preferred_tags": 400.0, "avoided_tags": 100.0, "preferred_groups": 100.0, "smallest_machine": 1.0}
 
-_DEVICES = {"spare_devices": 2.0, "device_fit": 1.0, "smallest_device": 2.0}
+_DEVICES = {"spare_devices": 4.0, "device_fit": 1.0, "smallest_device": 2.0}
 _PACKING = {"tight_fit": 1.0, "in_use": 1.0, "spare_devices": 1.0, "device_fit": 2.0, "devices_usable": 8.0}
 
 POLICIES: Mapping[str, Weights] = {

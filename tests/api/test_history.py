@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.api import failure, hosts_of
 from tests.support.builders import GIB, host, vm
-from tests.support.chance import HOST_IDS, ZONES, random_host, random_shape
+from tests.support.chance import HOST_IDS, random_host, random_region, random_shape
 
 
 def told(reply):
@@ -98,7 +98,7 @@ def test_replay_of_a_dry_run_leaves_out_what_was_overdue_then(api):
 @pytest.mark.parametrize("seed", range(3))
 def test_every_decision_replays_the_same_on_another_replica(start_replica, seed):
     chance, replicas = random.Random(seed), [start_replica(), start_replica()]
-    replicas[0].apply(*(random_host(chance, id) for id in HOST_IDS), zones=[{"id": id} for id in ZONES])
+    replicas[0].apply(*(random_host(chance, id) for id in HOST_IDS), **random_region(chance))
     for step in range(60):
         api, earlier = chance.choice(replicas), f"p{chance.randrange(step + 1)}"
         options = {"dry_run": chance.random() < 0.3, "best_effort": chance.random() < 0.3, "ttl_seconds": 20}

@@ -1,18 +1,24 @@
-"""Holds the engine, with its caches, against a loop over hosts while inventory and bookings change."""
+"""Holds the engine, with its caches, against plain loops while inventory and bookings change.
+
+Each accepted assignment goes through an independent validator, and each refusal of one workload is checked by
+brute force.
+"""
 
 import random
+from collections import Counter
 
 import msgspec
 import pytest
 
-from scheduler.engine.attempt import Question
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.placement import place
 from scheduler.engine.policies import POLICIES
-from scheduler.model.books import COLLECTIONS, Booking, Change
+from scheduler.model.books import COLLECTIONS, Change
 from scheduler.model.request import PlacementRequest
-from tests.support.chance import HOST_IDS, ZONES, random_host, random_shape, random_zone
-from tests.support.plain import PlainRegion
+from tests.support.chance import HOST_IDS, random_host, random_region, random_shape
+from tests.support.plain import PlainRegion, charge_of, exact, has_devices, is_guest
+
+LOAD = {"low_load": 4.0, "few_workloads": 1.0}
 
 
 class Twins:
@@ -20,11 +26,12 @@ class Twins:
 
     def __init__(self, chance):
         self.chance = chance
-        self.fleet, self.plain, self.bookings = Fleet(), PlainRegion(), {}
-        self.outcomes = set()
-        for id in ZONES:
-            self.put("zones", id, random_zone(chance, id))
-        for id in chance.sample(HOST_IDS, 9):
+        self.fleet, self.plain = Fleet(), PlainRegion()
+        self.bookings, self.shapes, self.seen = {}, {}, Counter()
+        for collection, documents in random_region(chance).items():
+            for document in documents:
+                self.put(collection, document["id"], document)
+        for id in chance.sample(HOST_IDS, 10):
             self.put("hosts", id, random_host(chance, id))
 
     def put(self, collection, id, document):
@@ -34,81 +41,167 @@ class Twins:
         getattr(self.plain, collection).update({id: document} if document else {})
 
     def change_inventory(self):
-        chance, id, zone = self.chance, self.chance.choice(HOST_IDS), self.chance.choice(ZONES)
-        self.put("zones", zone, random_zone(chance, zone))
-        host = random_host(chance, id)
-        if id in self.plain.hosts and self.plain.guests(host):
-            devices = self.plain.hosts[id]["devices"]
-            host["devices"] = [each | {"memory_mib": 16} for each in chance.sample(devices, len(devices))]
-        elif id in self.plain.hosts and chance.random() < 0.5:
+        chance, id = self.chance, self.chance.choice(HOST_IDS)
+        collection, documents = chance.choice(list(random_region(chance).items()))
+        self.put(collection, documents[-1]["id"], documents[-1])
+        host, present = random_host(chance, id), self.plain.hosts.get(id)
+        if present and self.plain.holds(present):
+            devices = [each | {"memory_mib": 16} for each in chance.sample(present["devices"], len(present["devices"]))]
+            host = {field: value for field, value in host.items() if field != "type"}
+            host |= {field: present[field] for field in ("type", "storages", "networks") if field in present}
+            host["devices"] = devices
+        elif present and chance.random() < 0.5:
             host = None
         self.put("hosts", id, host)
 
-    def release_one(self):
-        if self.bookings:
-            id = self.chance.choice(sorted(self.bookings))
-            self.fleet.apply([Change("workloads", id, self.bookings.pop(id), None)])
-            del self.plain.workloads[id]
+    def settle_one(self):
+        """Confirm what is pending, give it up, or remove a workload."""
+        if not self.bookings:
+            return
+        id, roll = self.chance.choice(sorted(self.bookings)), self.chance.random()
+        before = self.bookings.pop(id)
+        after = before.confirmed() if roll < 0.6 else before.lapsed() if roll < 0.7 else None
+        self.fleet.apply([Change("workloads", id, before, after)])
+        for name in (id, f"{id} standby", f"{id} target", f"{id} growth", f"{id} standby growth"):
+            if not after or name not in (id, f"{id} standby"):
+                self.plain.workloads.pop(name, None)
+        if after:
+            self.bookings[id] = after
+            self.shapes[id] |= {"cpus": after.workload.cpus, "memory_mib": after.workload.memory_mib}
+            self.hold(id, msgspec.to_builtins(after.workload), pending=False)
 
-    def place(self, id, shapes, policy):
-        entries = [shape | {"id": f"{id}.{index}"} for index, shape in enumerate(shapes)]
-        request = msgspec.convert({"id": id, "workloads": entries, "confirm": True}, PlacementRequest)
-        uncached = place(self.fleet.copy(), request, POLICIES[policy]).decision
-        if len(shapes) == 1:
-            self.check_every_host(request, shapes[0])
+    def hold(self, id, assigned, *, pending):
+        shape = self.shapes[id]
+        common = {field: shape[field] for field in ("cpus", "memory_mib", "project", "domain") if field in shape}
+        common |= {"pending": pending, "is_guest": is_guest(shape)}
+        parts = {field: assigned.get(field, ()) for field in ("host", "devices", "disks", "nics")}
+        self.plain.workloads[id] = common | parts | {"groups": shape.get("groups", ()), "charge": charge_of(shape)}
+        if "standby_host" in assigned:
+            parts = {field: assigned.get(f"standby_{field}", ()) for field in ("host", "devices", "disks")}
+            self.plain.workloads[f"{id} standby"] = common | parts
 
-        result = place(self.fleet, request, POLICIES[policy])
+    def decide(self, id, entries, weights):
+        request = msgspec.convert({"id": id, "workloads": entries}, PlacementRequest)
+        uncached = place(self.fleet.copy(), request, weights, subjects=self.bookings).decision
+        result = place(self.fleet, request, weights, subjects=self.bookings)
 
         assert result.decision == uncached
-        workloads = [change.after.workload for change in result.changes]
-        assert len(workloads) in (0, len(shapes))
-        if len(shapes) == 1:
-            self.check_single(result.decision, shapes[0], policy)
-        for shape, workload in zip(shapes, workloads, strict=False):
-            self.check_and_book(shape, workload)
-        self.outcomes.add(result.decision.outcome)
+        assert len(result.changes) in (0, len(entries))
+        assert all(0 <= part <= 1 for choice in uncached.choices for part in choice.winner.parts.values())
+        self.bookings |= {change.id: change.after for change in result.changes}
+        if uncached.refusal:
+            self.seen[uncached.refusal.reasons[0].rule] += 1
+            assert all(miss.shortfalls for miss in uncached.refusal.near_misses)
+        return result.decision
 
-    def check_every_host(self, request, shape):
-        host = self.chance.choice(list(self.plain.hosts.values()))
-        question = Question(request.workloads[0].id, host["id"])
-        shortfalls = place(self.fleet.copy(), request, POLICIES["balanced"], question=question).verdict.shortfalls
-        told, faults = {each.rule for each in shortfalls}, self.plain.faults(host, shape)
-        # Exact fitting is tried only where all else passes, so its fault alone may go untold.
-        assert told == faults or (told and told == faults - {"devices"})
-
-    def check_single(self, decision, shape, policy):
-        fitting = [host for _, host in sorted(self.plain.hosts.items()) if not self.plain.faults(host, shape)]
+    def check_single(self, decision, shape, weights):
+        fitting = [host for _, host in sorted(self.plain.hosts.items()) if self.plain.fits(host, shape)]
         assert bool(fitting) == bool(decision.workloads)
-        if fitting and policy == "spread":
-            best = max(fitting, key=lambda host: self.plain.spread_score(host, shape))
+        if fitting and weights == LOAD:
+            best = max(fitting, key=lambda host: self.plain.load_score(host, shape))
             assert decision.workloads[0].host == best["id"]
+        for choice in decision.choices if not shape.get("standby") else ():
+            assert {each.host for each in choice.runners_up} <= {host["id"] for host in fitting}
+
+    def place(self, id, shapes, weights):
+        ids = [f"{id}.{index}" for index in range(len(shapes))]
+        decision = self.decide(id, [shape | {"id": id} for id, shape in zip(ids, shapes, strict=True)], weights)
+        self.shapes |= {id: shape | {"charge": charge_of(shape)} for id, shape in zip(ids, shapes, strict=True)}
+        if len(shapes) == 1:
+            self.check_single(decision, self.shapes[ids[0]], weights)
+        assignments = {each.id: msgspec.to_builtins(each) for each in decision.workloads}
+        # In the order of deciding, since some rules depend on who was there first.
         for choice in decision.choices:
-            assert all(0 <= part <= 1 for part in choice.winner.parts.values())
+            shape, assigned = self.shapes[choice.workload], assignments[choice.workload]
+            devices, disks, nics = (assigned.get(field, ()) for field in ("devices", "disks", "nics"))
+            assert self.plain.accepts(shape, assigned["host"], devices, disks, nics)
+            assert ("standby_host" in assigned) == shape.get("standby", False)
+            if shape.get("standby"):
+                self.check_standby(shape, assigned)
+            self.hold(choice.workload, assigned, pending=True)
+            self.seen.update(["placed", *(field for field in assigned if field not in ("id", "host"))])
 
-    def check_and_book(self, shape, workload):
-        host = self.plain.hosts[workload.host]
-        devices = {device["id"]: device for device in host["devices"]}
-        assert not self.plain.faults(host, shape)
-        assert self.plain.devices_hold(host, shape, [devices[use.id] for use in workload.devices])
-        self.plain.workloads[workload.id] = msgspec.to_builtins(workload)
-        self.bookings[workload.id] = Booking(workload=workload)
+    def check_standby(self, shape, assigned):
+        storages = [disk["storage"] for disk in assigned.get("disks", ())]
+        networks = [nic["network"] for nic in assigned.get("nics", ())]
+        standby = self.plain.standby_shape(self.plain.hosts[assigned["host"]], shape, storages, networks)
+        own = iter(assigned.get("standby_disks", ()))
+        disks = [disk if disk.get("existing") else next(own) for disk in standby["disks"]]
+        devices = assigned.get("standby_devices", ())
+        assert self.plain.accepts(standby, assigned["standby_host"], devices, disks, standby["nics"])
+
+    def settled_workload(self):
+        ids = [id for id, booking in sorted(self.bookings.items()) if not booking.pending_placement]
+        return self.chance.choice(ids) if ids else None
+
+    def move(self, placement, weights):
+        if not (id := self.settled_workload()):
+            return
+        held = self.plain.workloads[id]
+        storages, networks = [disk["storage"] for disk in held["disks"]], [nic["network"] for nic in held["nics"]]
+        shape = self.plain.relocated(self.plain.hosts[held["host"]], self.shapes[id], storages, networks)
+        shape |= {"moving": id, "charge": held["charge"]}
+        shape["apart_from"] = self.plain.workloads.get(f"{id} standby", {}).get("host")
+
+        decision = self.decide(placement, [{"move": id}], weights)
+
+        self.check_single(decision, shape, weights)
+        for assigned in map(msgspec.to_builtins, decision.workloads):
+            devices, disks, nics = (assigned.get(field, ()) for field in ("devices", "disks", "nics"))
+            assert self.plain.accepts(shape, assigned["host"], devices, disks, nics)
+            local = [disk for disk, asked in zip(disks, shape["disks"], strict=True) if not asked.get("existing")]
+            target = {"host": assigned["host"], "origin": held["host"], "devices": devices, "disks": local, "nics": ()}
+            self.plain.workloads[f"{id} target"] = held | target | {"pending": True}
+            self.seen["moved"] += 1
+
+    def resize(self, placement):
+        if not (id := self.settled_workload()) or not self.plain.workloads[id].get("cpus"):
+            return
+        held, size = self.plain.workloads[id], {"cpus": self.chance.choice([1, 2]), "memory_mib": 5}
+        more = {field: max(exact(size[field]) - exact(held.get(field, 0)), 0) for field in size}
+        growth = more | {"is_guest": False, "has_devices": has_devices(held)}
+        growth |= {field: held[field] for field in ("project", "domain") if field in held}
+        holds = {f"{id} growth": growth | {"host": held["host"], "charge": more}}
+        if standby := self.plain.workloads.get(f"{id} standby"):
+            holds[f"{id} standby growth"] = growth | {"host": standby["host"]}
+        fits = not any(more.values()) or all(
+            self.plain.is_open(host := self.plain.hosts[each["host"]])
+            and self.plain.has_room(host, each)
+            and all(self.plain.keeps_quota(quota, host, each) for quota in self.plain.quotas.values())
+            for each in holds.values()
+        )
+
+        decision = self.decide(placement, [{"resize": id, **size}], LOAD)
+
+        assert bool(decision.workloads) == fits
+        self.plain.workloads |= holds if fits else {}
+        self.seen["resized"] += fits
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_engine_agrees_with_a_plain_loop_over_hosts(seed):
+def run(seed):
     chance = random.Random(seed)
     twins = Twins(chance)
     # Few shapes, so that most requests meet a cached ranking that has fallen behind.
-    shapes = [random_shape(chance) for _ in range(8)]
-
-    for step in range(120):
-        roll = chance.random()
-        if roll < 0.07:
+    shapes = [random_shape(chance) for _ in range(10)]
+    for step in range(150):
+        roll, weights = chance.random(), chance.choice([LOAD, LOAD, LOAD, *POLICIES.values()])
+        if roll < 0.04:
             twins.change_inventory()
-        elif roll < 0.35:
-            twins.release_one()
+        elif roll < 0.38:
+            twins.settle_one()
+        elif roll < 0.48:
+            twins.move(f"r{step}", weights)
+        elif roll < 0.52:
+            twins.resize(f"r{step}")
         else:
-            policy = chance.choice(["spread", "spread", "balanced", "pack"])
-            twins.place(f"r{step}", chance.choices(shapes, k=chance.choice([1, 1, 1, 2, 4])), policy)
+            twins.place(f"r{step}", chance.choices(shapes, k=chance.choice([1, 1, 1, 2, 3])), weights)
+    return twins.seen
 
-    assert twins.outcomes == {"placed", "refused"}
+
+@pytest.mark.parametrize("first_seed", (0, 40))
+def test_engine_agrees_with_plain_loops(first_seed):
+    seen = sum(map(run, range(first_seed, first_seed + 40)), Counter())
+
+    deeds = {"placed", "moved", "resized", "devices", "disks", "nics", "standby_host", "standby_disks"}
+    rules = {"cpus", "memory", "devices", "storage", "network", "tags", "group", "quota", "standby"}
+    assert deeds | rules <= set(+seen), "the random regions no longer exercise these"

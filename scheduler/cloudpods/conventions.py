@@ -1,0 +1,47 @@
+"""The labels in which a region's inventory says what our model has no field for, and requests look for it.
+
+Each is absent in the ordinary case, so that inventory from any other source reads as an ordinary KVM region.
+"""
+
+SOURCE = "cloudpods"
+
+# On hosts.
+PLATFORM = "cloudpods/platform"
+"""The `host_type`, where it is none of `hypervisor`, `container` and `baremetal`. Such a host is a `hypervisor`."""
+RUNS_PODS = "cloudpods/runs_pods"
+"""On a hypervisor that carries the schedtag named `container`."""
+MANAGER = "cloudpods/manager"
+RESOURCE_TYPE = "cloudpods/resource_type"
+"""`prepaid` or `dedicated`."""
+NO_CDROM = "cloudpods/no_cdrom"
+"""On bare metal that cannot boot from one."""
+STATUS = "cloudpods/status"
+"""The region's own word, on hosts and on workloads. It is only shown."""
+CPU_MODEL, CPU_MICROCODE, KERNEL, PAGE_SIZE_KIB = "cpu_model", "cpu_microcode", "kernel", "page_size_kib"
+
+# On zones, followed by the SKU's name or the image's id.
+SKU = "cloudpods/sku/"
+IMAGE = "cloudpods/image/"
+"""Only for cached system images of public and private clouds."""
+
+# On bare metal, followed by the id of a cached image that cannot boot in the machine's mode.
+UNBOOTABLE_IMAGE = "cloudpods/unbootable/"
+
+# On hosts, followed by the path. Its value is the type. Operators set it, since a region does not know.
+HOST_PATH = "path:"
+
+# On networks.
+WIRE, WIRE_NAME = "cloudpods/wire", "cloudpods/wire_name"
+EXIT = "cloudpods/exit"
+PUBLIC = "cloudpods/public"
+OWNER_DOMAIN = "cloudpods/domain"
+ADDRESS_RANGE = "cloudpods/range"
+"""The first and last IPv4 address, joined by `-`."""
+
+# On workloads, followed by a field of the region's request: its text, where some tag's condition reads it.
+REQUEST_FIELD = "cloudpods/server/"
+
+PUBLIC_CLOUDS = frozenset(
+    {"aliyun", "aws", "azure", "baidu", "ctyun", "cucloud", "ecloud", "google", "huawei", "jdcloud", "ksyun"}
+    | {"oracle", "qcloud", "qingcloud", "ucloud", "volcengine"}
+)

@@ -1,0 +1,42 @@
+"""What a system that owns inventory, such as a region, must offer to be followed."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from scheduler.model.record import Record
+
+Fields = Mapping[str, Any]
+"""The fields that are stated for one object, as its record takes them."""
+
+Inventory = Mapping[str, Sequence[Fields]]
+"""By collection."""
+
+
+class SourceError(Exception):
+    """A read failed or was cut short. The message is shown to operators, so it must hold no secret."""
+
+
+class Reading(NamedTuple):
+    inventory: Inventory
+    """All that the source has, with no reference to anything outside it. What is missing is removed."""
+    problems: Sequence[str]
+    """What could not be read or mapped, in words."""
+
+
+class Source(Protocol):
+    name: str
+    poll_seconds: float
+    full_read_seconds: float
+
+    def read(self, *, full: bool, hosts: Collection[str]) -> Reading:
+        """Raises `SourceError` rather than answer in part. One thread calls it, and first with `full`.
+
+        Unless `full`, it may read only what changed, but all that concerns `hosts` must be fresh.
+        """
+
+
+class SourceStatus(Record, frozen=True, kw_only=True):
+    synced_at_ms: int | None = None
+    error: str | None = None
+    problems: tuple[str, ...] = ()
+    problem_count: int = 0
