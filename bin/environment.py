@@ -24,7 +24,7 @@ def run(module: str, requirements: str) -> None:
 
 
 def _fingerprint() -> str:
-    sources = [ROOT / "setup.cfg", *sorted((ROOT / "etc").glob("requirements*.txt"))]
+    sources = sorted((ROOT / "etc").glob("requirements*.txt"))
     return hashlib.sha256(b"".join([bytes(ROOT), *(path.read_bytes() for path in sources)])).hexdigest()
 
 

@@ -1,11 +1,14 @@
 """The ways to get the program: a checkout's scripts, a wheel, and a git URL. These download packages."""
 
+import configparser
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.support.service import Service, clean_environment
 
@@ -64,3 +67,16 @@ def test_wheel_built_from_a_git_url_has_every_module_and_runs_the_demo(checkout,
     modules = [path.relative_to(repository / "scheduler") for path in (repository / "scheduler").rglob("*.py")]
     assert [module for module in modules if not (installed / module).exists()] == []
     assert_demo_places(tmp_path / "clean" / "bin" / "scheduler", cwd=tmp_path / "clean")
+
+
+def test_pinned_versions_meet_the_declared_dependencies():
+    declared = configparser.ConfigParser()
+    declared.read(ROOT / "setup.cfg")
+    lines = "".join(path.read_text() for path in (ROOT / "etc").glob("requirements*.txt")).splitlines()
+    pins = {
+        canonicalize_name(name): version for name, _, version in (line.partition("==") for line in lines) if version
+    }
+    wanted = "\n".join([declared["options"]["install_requires"], *declared["options.extras_require"].values()])
+
+    for requirement in map(Requirement, wanted.split()):
+        assert pins[canonicalize_name(requirement.name)] in requirement.specifier

@@ -82,8 +82,9 @@ def claims_of(booking: Booking) -> Iterator[Claim]:
 
 
 def is_guest(workload: Workload | Wants) -> bool:
-    """Anything but a disk alone."""
-    return bool(workload.cpus or workload.memory_mib or workload.devices or workload.nics or not workload.disks)
+    """Anything but a disk alone. A tenant has the whole machine, even one that asked only for its disks."""
+    runs = workload.cpus or workload.memory_mib or workload.devices or workload.nics
+    return bool(runs or not workload.disks or workload.host_type == "baremetal")
 
 
 def has_devices(workload: Workload) -> bool:

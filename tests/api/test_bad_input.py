@@ -92,6 +92,11 @@ def test_bad_request_is_refused_by_field(api, body, field, words):
         ({"hosts": [host("h2", reserved_cpus=65)]}, "hosts[0].reserved_cpus", "more than"),
         ({"hosts": [host("h2", labels={"rack": 1})]}, "hosts[0].labels.rack", "text"),
         ({"hosts": [host("h2", devices=gpus(1) * 2)]}, "hosts[0].devices[1].id", "duplicate"),
+        (
+            {"workloads": [vm(id="w", host="h1", devices=[{"id": "gpu0", "memory_mib": 1}])]},
+            "workloads[0].devices[0].id",
+            "with memory_mib",
+        ),
         ({"workloads": [vm(id="w", host="h9")]}, "workloads[0].host", "no host 'h9'"),
         ({"workloads": [vm(id="w", host="h1", devices=[{"id": "x"}])]}, "workloads[0].devices[0].id", "no device 'x'"),
     ],
@@ -106,6 +111,7 @@ def test_bad_inventory_is_refused_whole_by_field(api, body, field, words):
         ({"id": "h2"}, "id", "as in the path"),
         ({"cpus": None}, "cpus", "required"),
         ({"enabld": None}, "enabld", "unknown"),
+        ({"available": False}, "available", "unknown"),
     ],
 )
 def test_bad_edit_is_refused_by_field(api, body, field, words):
@@ -146,6 +152,15 @@ def test_malformed_json_says_how(api, raw, words):
 )
 def test_bad_url_is_refused_by_parameter(api, path, field):
     assert list(api.get(path).json["errors"]) == [field]
+
+
+def test_route_that_takes_no_body_refuses_one(api):
+    api.apply(host("h1"))
+    api.place(vm(count=2), id="p")
+
+    assert failure(api.post("/v1/placements/p/confirm", {"workloads": ["p-0"]})) == (422, "invalid")
+    assert failure(api.delete("/v1/placements/p", data="{junk")) == (400, "malformed")
+    assert api.post("/v1/placements/p/confirm", {}).status_code == 200
 
 
 def test_body_past_the_limit_is_refused_unread(api):

@@ -198,7 +198,7 @@ def run(seed):
     return twins.seen
 
 
-@pytest.mark.parametrize("first_seed", (0, 40))
+@pytest.mark.parametrize("first_seed", [0, 40])
 def test_engine_agrees_with_plain_loops(first_seed):
     seen = sum(map(run, range(first_seed, first_seed + 40)), Counter())
 

@@ -102,3 +102,50 @@ def test_fitting_agrees_with_exhaustive_search(items, room):
     found = fit_items(items, dict(enumerate(room)))
 
     assert holds(found) if found is not None else not any(map(holds, itertools.product(*items)))
+
+
+def test_vendor_matches_by_name_or_pci_id_and_model_in_any_case():
+    cluster = Cluster(host("amd", devices=gpus(1, vendor="AMD")), host("nvidia", devices=gpus(1, vendor="10de")))
+
+    assert cluster.hosts_for(vm(devices=[gpu(vendor="NVIDIA", models=["t4"])])) == ["nvidia"]
+
+
+def test_smallest_card_that_is_large_enough_wins_among_hosts_and_on_one():
+    sizes = {"a": [80], "b": [8], "c": [80, 24]}
+    cards = {
+        id: [gpus(1, first=n, memory_mib=gib * GIB)[0] for n, gib in enumerate(each)] for id, each in sizes.items()
+    }
+    cluster = Cluster(*(host(id, devices=devices) for id, devices in cards.items()))
+
+    [placed] = cluster.place(vm(devices=[gpu(min_memory_mib=16 * GIB)])).workloads
+
+    assert (placed.host, placed.devices[0].id) == ("c", "gpu1")
+
+
+def test_each_slot_of_a_card_takes_one_workload():
+    assert Cluster(host("h1", devices=gpus(2, slots=3))).place(vm(count=9, devices=[gpu()])).refusal.fits == 6
+
+
+def test_memory_held_for_gpu_workloads_refuses_a_plain_one_and_admits_theirs():
+    cluster = Cluster(
+        host("h1", memory_mib=128 * GIB, device_held_memory_mib=32 * GIB, devices=gpus(1)),
+        workloads=[{"id": "w", "host": "h1", "memory_mib": 96 * GIB}],
+    )
+
+    lack = nearest_shortfall(cluster.place(vm(memory_mib=16 * GIB)))
+
+    assert (lack.total, lack.ratio, lack.used, lack.pending, lack.held) == (128 * GIB, 1, 96 * GIB, 0, 32 * GIB)
+    assert cluster.hosts_for(vm(memory_mib=16 * GIB, devices=[gpu()])) == ["h1"]
+
+
+def test_host_on_which_exact_fitting_fails_is_no_runner_up_and_is_tried_once(monkeypatch):
+    tried = []
+    monkeypatch.setattr("scheduler.engine.rules.devices.fit_items", lambda *both: tried.append(1) or fit_items(*both))
+    cluster = Cluster(
+        *(host(f"a{n}", devices=gpus(1, shared=True)) for n in range(50)), host("z", devices=gpus(40, shared=True))
+    )
+
+    decision = cluster.place(vm(count=20, devices=[gpu(share=0.6), gpu(share=0.7)]), policy="spread")
+
+    assert {(choice.candidates, choice.runners_up) for choice in decision.choices} == {(1, ())}
+    assert len(tried) == 50 + 20

@@ -53,3 +53,13 @@ def test_choice_shows_bounded_parts_whose_weighted_mean_is_the_score():
         assert all(0 <= part <= 1 for part in scored.parts.values())
         weighted = sum(scored.parts[name] * weight for name, weight in choice.weights.items())
         assert scored.score == pytest.approx(weighted / sum(choice.weights.values()), abs=1e-5)
+
+
+@pytest.mark.parametrize("narrowing", [{"hosts": ["wanted"]}, {"zone": "z"}])
+def test_host_that_the_caller_asked_for_is_the_nearest_miss(narrowing):
+    others = [host(f"a{n}") for n in range(9)]
+    cluster = Cluster(*others, host("wanted", zone="z", online=False, type="baremetal"), zones=[{"id": "z"}])
+
+    refusal = cluster.place(vm(**narrowing)).refusal
+
+    assert (refusal.near_misses[0].host, refusal.reasons[0].rule) == ("wanted", "status")

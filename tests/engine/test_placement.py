@@ -92,3 +92,21 @@ def test_cache_of_shapes_is_bounded():
         cluster.place(vm(memory_mib=size))
 
     assert len(cluster.fleet.rankings) == 256
+
+
+def test_load_outweighs_project_spread_which_settles_equals():
+    ours = [{"id": f"w{n}", "host": "h1", "project": "blue", "cpus": 0.4, "memory_mib": 1700} for n in range(30)]
+    theirs = [{"id": "big", "host": "h2", "cpus": 58, "memory_mib": 230 * GIB}]
+    equals = [{"id": project, "host": id, "project": project} for id, project in (("h1", "blue"), ("h2", "red"))]
+
+    def host_among(running):
+        return Cluster(host("h1"), host("h2"), workloads=running).hosts_for(vm(cpus=1, project="blue"), policy="spread")
+
+    assert (host_among(ours + theirs), host_among(equals)) == (["h1"], ["h2"])
+
+
+def test_of_equally_full_hosts_the_one_with_fewer_creations_in_flight_wins():
+    cluster = Cluster(host("h1"), host("h2"), workloads=[{"id": "w", "host": "h2", "cpus": 1}])
+    cluster.place(vm(cpus=1, hosts=["h1"]))
+
+    assert cluster.hosts_for(vm(cpus=1)) == ["h2"]

@@ -1,21 +1,7 @@
 """Several processes' worth of managers on one ledger."""
 
-import threading
-from concurrent.futures import ThreadPoolExecutor
-
-from tests.support.api import failure
+from tests.support.api import at_once, failure
 from tests.support.builders import GIB, gpu, gpus, host, vm
-
-
-def at_once(calls):
-    barrier = threading.Barrier(len(calls))
-
-    def run(call):
-        barrier.wait()
-        return call()
-
-    with ThreadPoolExecutor(len(calls)) as pool:
-        return list(pool.map(run, calls))
 
 
 def test_exactly_eight_of_twenty_concurrent_requests_fit(start_replica):

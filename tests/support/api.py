@@ -2,7 +2,9 @@
 
 import functools
 import re
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import sqlalchemy as sa
 from jsonschema import Draft202012Validator
@@ -91,3 +93,14 @@ def _check_against_document(method, path, reply):
                     schema = documented["content"]["application/json"]["schema"]
                     Draft202012Validator({**schema, "components": _document()["components"]}).validate(reply.json)
             return
+
+
+def at_once(calls):
+    barrier = threading.Barrier(len(calls))
+
+    def run(call):
+        barrier.wait()
+        return call()
+
+    with ThreadPoolExecutor(len(calls)) as pool:
+        return list(pool.map(run, calls))

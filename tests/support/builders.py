@@ -17,3 +17,15 @@ def gpu(**fields):
 
 def vm(**fields):
     return fields
+
+
+def storage(id, capacity_mib=100 * GIB, **fields):
+    return {"id": id, "capacity_mib": capacity_mib, **fields}
+
+
+def disk(gib, **fields):
+    return {"size_mib": gib * GIB, **fields}
+
+
+def network(id, addresses=100, **fields):
+    return {"id": id, "addresses": addresses, **fields}

@@ -89,7 +89,11 @@ def random_shape(chance):
 
     def disk():
         kinds = some(chance, 0.2, medium=["ssd"], type=["local", "rbd"])
-        return {"size_mib": chance.choice([4, 11, 25])} | kinds | some(chance, 0.07, storage=["san"], allow_tags=[["cold"]])
+        return (
+            {"size_mib": chance.choice([4, 11, 25])}
+            | kinds
+            | some(chance, 0.07, storage=["san"], allow_tags=[["cold"]])
+        )
 
     def nic():
         return some(chance, 0.2, network=NETWORKS, ipv6=[True], require_tags=[["fast"]])

@@ -278,7 +278,7 @@ class PlainRegion:
 
 def is_guest(hold):
     is_disk_alone = hold.get("disks") and not any(map(hold.get, ("cpus", "memory_mib", "devices", "nics")))
-    return hold.get("is_guest", not is_disk_alone)
+    return hold.get("is_guest", not is_disk_alone or hold.get("host_type") == "baremetal")
 
 
 def has_devices(hold):

@@ -20,7 +20,6 @@ from scheduler.model.units import to_milli
 
 def workload_limits(fleet: Fleet, shape: Shape) -> Iterator[Check]:
     seats = fleet.hosts.column(workload_limit)
-    # A tenant has the whole machine, even one that asked only for its disks.
     if shape.host_type == "baremetal" or (is_guest(shape) and fleet.derived(_limits_shared_hosts)):
         detail = "unoccupied machine" if shape.host_type == "baremetal" else "place for a workload"
         yield Supply("occupied", "count", 1, lambda rows: seats[rows] - fleet.workload_count(rows), detail)

@@ -1,0 +1,88 @@
+from collections import Counter
+
+from tests.support.builders import GIB, host, vm
+from tests.support.cluster import Cluster, nearest_shortfall, rules_of
+
+
+def racks(group, **cpus_by_rack):
+    hosts = [
+        host(f"{rack}{n}", cpus=cpus, labels={"rack": rack})
+        for rack, sizes in cpus_by_rack.items()
+        for n, cpus in enumerate(sizes)
+    ]
+    return Cluster(*hosts, groups=[{"id": "g", "domain": "rack"} | group])
+
+
+def member(**fields):
+    return vm(groups=["g"], **{"cpus": 1} | fields)
+
+
+def racks_of(hosts):
+    return Counter(id[0] for id in hosts)
+
+
+def test_pending_member_keeps_the_next_off_its_host():
+    cluster = Cluster(host("h1"), groups=[{"id": "g"}])
+    cluster.place(member())
+
+    assert nearest_shortfall(cluster.place(member())).detail == "seat of group g on this host"
+
+
+def test_each_rack_takes_at_most_max_per_domain():
+    cluster = racks({"max_per_domain": 2}, a=[64, 64, 64], b=[2])
+
+    assert racks_of(cluster.hosts_for(member(count=5), best_effort=True, policy="pack")) == {"a": 2, "b": 2}
+
+
+def test_host_that_does_not_say_its_rack_cannot_keep_a_strict_promise():
+    cluster = Cluster(host("h1"), groups=[{"id": "g", "domain": "rack"}])
+
+    assert "does not say which rack" in nearest_shortfall(cluster.place(member())).detail
+
+
+def test_preferred_apart_spreads_evenly_rather_than_refuse():
+    cluster = racks({"strict": False}, a=[64, 64], b=[4])
+
+    assert racks_of(cluster.hosts_for(member(count=6), policy="pack")) == {"a": 3, "b": 3}
+
+
+def test_together_chooses_the_domain_that_holds_all_not_the_best_for_one():
+    cluster = racks({"policy": "together"}, a=[24], b=[8, 8, 8, 8])
+
+    assert racks_of(cluster.hosts_for(member(cpus=8, count=4))) == {"b": 4}
+
+
+def test_together_moves_on_from_a_domain_whose_sums_suffice_but_whose_hosts_do_not():
+    cluster = racks({"policy": "together"}, a=[9, 3], b=[6, 6])
+
+    assert racks_of(cluster.hosts_for(member(cpus=6), member(cpus=5, memory_mib=GIB))) == {"b": 2}
+
+
+def test_together_that_fits_nowhere_counts_the_roomiest_domain():
+    cluster = racks({"policy": "together"}, a=[16], b=[8, 8, 8])
+
+    assert cluster.place(member(cpus=8, count=4)).refusal.fits == 3
+
+
+def test_later_member_joins_the_others_or_is_refused():
+    cluster = racks({"policy": "together"}, a=[64], b=[1, 1])
+    cluster.place(member(hosts=["b0"]))
+
+    assert cluster.hosts_for(member()) == ["b1"]
+    assert rules_of(cluster.place(member())) == {"cpus": 2, "group": 1}
+
+
+def test_preferred_together_stays_whole_if_it_can_and_splits_if_it_must():
+    def placed(count):
+        return racks({"policy": "together", "strict": False}, a=[16], b=[8, 8, 8]).hosts_for(
+            member(cpus=8, count=count)
+        )
+
+    assert (racks_of(placed(3)), racks_of(placed(5))) == ({"b": 3}, {"a": 2, "b": 3})
+
+
+def test_together_by_rack_and_apart_by_host_compose():
+    cluster = racks({"policy": "together"}, a=[64, 64], b=[1, 1, 1])
+    cluster.put(groups=[{"id": "apart"}])
+
+    assert sorted(cluster.hosts_for(vm(cpus=1, count=3, groups=["g", "apart"]))) == ["b0", "b1", "b2"]
