@@ -1,0 +1,55 @@
+"""The region's REST API, as far as an inventory is read from it."""
+
+from tests.support.cloudpods.builders import Builders
+from tests.support.cloudpods.server import Reply, error
+
+_TAGGED = ("hosts", "storages", "networks", "zones", "cloudregions", "cloudproviders")
+_COLLECTIONS = {
+    *_TAGGED,
+    *(f"schedtag{resources}" for resources in _TAGGED),
+    *("vpcs", "wires", "hoststorages", "isolated_devices", "servers", "disks", "instancegroups"),
+    *("guestdisks", "guestnetworks", "guestisolateddevices", "groupguests"),
+    *("schedtags", "schedpolicies", "dynamicschedtags", "serverskus", "cachedimages", "storagecachedimages"),
+}
+# The region counts load balancers twice.
+_OTHER_USERS = ("bm", "lb", "lb", "eip", "group", "reserve", "rds", "nat", "networkinterface")
+
+
+class FakeRegion(Builders):
+    def __init__(self, keystone):
+        super().__init__()
+        self._keystone = keystone
+
+    def answer(self, request):
+        token = request.headers.get("X-Auth-Token")
+        if not self._keystone.valid(token):
+            return error(401, "UnauthorizedError")
+        if request.method != "GET" or not self._keystone.is_admin(token):
+            return error(403, "ForbiddenError")
+        match request.path.split("/")[1:]:
+            case [collection] if collection in _COLLECTIONS:
+                return self.listing(collection, request.query)
+            case ["quotas" | "region_quotas" as collection, "domains" | "projects" as owners]:
+                return Reply(200, {collection: self._quotas(collection, owners, request.query)})
+        return error(404, "NotFoundError")
+
+    def details(self, collection, row):
+        if collection != "networks":
+            return {}
+        guests = len(self.rows("guestnetworks", network_id=row["id"], virtual=False))
+        others = sum(row.get(f"{user}_vnics", 0) for user in _OTHER_USERS) - row.get("bm_reused_vnics", 0)
+        return {"vnics": guests, "ports_used": guests + others, "exit": row.get("exit", False)}
+
+    def is_hidden(self, collection, row, query):
+        """A link is hidden along with its guest."""
+        guest = self.row("servers", str(row.get("guest_id"))) or {}
+        return super().is_hidden(collection, row, query) or super().is_hidden("servers", guest, query)
+
+    def _quotas(self, collection, owners, query):
+        """Not paged. The projects' are those of one domain, by default the caller's, and include its own."""
+        if owners == "domains":
+            rows = [row for row in self.rows(collection) if not row.get("tenant_id")]
+        else:
+            rows = self.rows(collection, domain_id=query.get("project_domain", "default"))
+        unsent = ("row_id", "created_at", "updated_at")
+        return [{field: value for field, value in row.items() if field not in unsent} for row in rows]
