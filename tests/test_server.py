@@ -145,6 +145,13 @@ def test_demo_is_a_working_region_that_leaves_nothing_behind(tmp_path):
         assert {each["type"] for each in hosts} == {"hypervisor", "container", "baremetal"}
         assert not any(each["overcommitted"] for each in hosts)
         assert {each["id"] for each in history if each["outcome"] != "placed"} == {"warehouse", "big-training-run"}
+        assert all(service.call("GET", "/v1/inventory").json().values())
+        workloads = every_item(service, "/v1/workloads")
+        for part in ("devices", "disks", "nics", "volumes", "groups", "standby_host", "change"):
+            assert any(each[part] for each in workloads), part
+        for part in ({}, {"devices": [{"type": "gpu", "share": 0.5}]}, {"disks": [{"size_mib": 51200}], "nics": [{}]}):
+            request = {"workloads": [{"count": 3, "cpus": 4, "memory_mib": 16384, **part}]}
+            assert service.call("POST", "/v1/placements", request).status == 201
 
         assert service.stop() == 0
         assert list(tmp_path.iterdir()) == list(Path(service._scratch.name).iterdir()) == []
