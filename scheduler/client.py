@@ -20,6 +20,7 @@ from scheduler.model.errors import InvalidError, SchedulerError
 T = TypeVar("T")
 State = Literal["pending", "confirmed", "released", "expired"]
 Outcome = Literal["placed", "partial", "refused"]
+Inventory = dict[str, list[dict[str, Any]]]
 
 DEFAULT_URL = "http://127.0.0.1:8897"
 
@@ -42,21 +43,45 @@ class Tally(TypedDict):
     unchanged: int
 
 
-class Zone(TypedDict):
+class Item(TypedDict):
     id: str
     name: str | None
-    region: str | None
-    enabled: bool
-    tags: list[str]
     source: str
 
 
-class Device(TypedDict):
-    id: str
-    type: str
-    model: str | None
-    memory_mib: int | None
-    shared: bool
+class Marked(Item):
+    enabled: bool
+    tags: list[str]
+    labels: dict[str, str]
+
+
+class Owned(Marked):
+    allowed_domains: list[str]
+    allowed_projects: list[str]
+
+
+class Zone(Marked):
+    region: str | None
+
+
+class RequestRule(TypedDict):
+    condition: str
+    strategy: str
+
+
+class Tag(Item):
+    resource: str
+    default_strategy: str | None
+    condition: str | None
+    requests: list[RequestRule]
+
+
+class Group(Item):
+    policy: str
+    domain: str
+    max_per_domain: int
+    strict: bool
+    members: dict[str, int]
 
 
 class Usage(TypedDict):
@@ -67,6 +92,79 @@ class Usage(TypedDict):
     used: float
     pending: float
     free: float
+    measured_free: NotRequired[int]
+
+
+class Quota(Item):
+    project: str | None
+    domain: str | None
+    zone: str | None
+    region: str | None
+    host_labels: dict[str, list[str]]
+    workloads: int | None
+    cpus: float | None
+    memory_mib: int | None
+    disk_mib: int | None
+    devices: float | None
+    nics: int | None
+    usage: dict[str, Usage]
+
+
+class Pool(Owned):
+    usage: Usage
+    host_count: int
+    overcommitted: bool
+
+
+class Storage(Pool):
+    capacity_mib: int
+    type: str
+    medium: str | None
+    online: bool
+    ratio: float
+    reserved_mib: int
+    held_mib: int
+    device_held_mib: int
+    measured_used_mib: int | None
+
+
+class Network(Pool):
+    addresses: int
+    held_addresses: int
+    kind: str
+    auto_allocate: bool
+    ipv6: bool
+
+
+class Device(TypedDict):
+    id: str
+    type: str
+    vendor: str | None
+    model: str | None
+    mode: str | None
+    path: str | None
+    memory_mib: int | None
+    shared: bool
+    slots: int
+    networks: list[str]
+    enabled: bool
+
+
+class Port(TypedDict):
+    id: str
+    networks: list[str]
+    up: bool
+
+
+class PhysicalDisk(TypedDict):
+    id: str
+    size_mib: int
+    medium: str | None
+    driver: str | None
+    adapter: int
+    slot: int | None
+    min_strip_kib: int | None
+    max_strip_kib: int | None
 
 
 class DeviceUsage(TypedDict):
@@ -77,15 +175,13 @@ class HostUsage(TypedDict):
     cpus: Usage
     memory_mib: Usage
     devices: dict[str, DeviceUsage]
+    storages: dict[str, Usage]
     workloads: int
 
 
-class Host(TypedDict):
-    id: str
-    name: str | None
+class Host(Owned):
     zone: str | None
     type: str
-    enabled: bool
     online: bool
     arch: str | None
     cpus: float
@@ -96,10 +192,16 @@ class Host(TypedDict):
     reserved_memory_mib: int
     held_cpus: float
     held_memory_mib: int
-    tags: list[str]
-    labels: dict[str, str]
+    device_held_cpus: float
+    device_held_memory_mib: int
+    max_workloads: int | None
+    max_workload_cpus: float | None
+    storages: list[str]
+    networks: list[str]
     devices: list[Device]
-    source: str
+    boot_mode: str | None
+    physical_disks: list[PhysicalDisk]
+    ports: list[Port]
     usage: HostUsage
     available: bool
     overcommitted: bool
@@ -111,14 +213,54 @@ class DeviceUse(TypedDict):
     memory_mib: NotRequired[int]
 
 
+class DiskUse(TypedDict):
+    size_mib: int
+    storage: NotRequired[str]
+    volume: NotRequired[int]
+    existing: NotRequired[bool]
+
+
+class NicUse(TypedDict):
+    network: str
+    device: NotRequired[str]
+    ports: NotRequired[list[str]]
+    existing: NotRequired[bool]
+
+
+class Volume(TypedDict):
+    level: str
+    disks: list[str]
+    size_mib: int
+
+
+class PendingChange(TypedDict):
+    kind: Literal["move", "resize"]
+    placement: str
+    expires_at: str
+    host: str
+    cpus: float
+    memory_mib: int
+
+
 class Workload(TypedDict):
+    """The reply also has the constraints that it was placed under, named as in a request."""
+
     id: str
     name: str | None
     host: str
     cpus: float
     memory_mib: int
     devices: list[DeviceUse]
+    disks: list[DiskUse]
+    nics: list[NicUse]
+    volumes: list[Volume]
+    standby_host: str | None
+    standby_devices: list[DeviceUse]
+    standby_disks: list[DiskUse]
+    groups: list[str]
     project: str | None
+    domain: str | None
+    change: PendingChange | None
     source: str | None
     state: State
     placement: str | None
@@ -129,11 +271,18 @@ class Assignment(TypedDict):
     id: str
     host: str
     devices: NotRequired[list[DeviceUse]]
+    disks: NotRequired[list[DiskUse]]
+    nics: NotRequired[list[NicUse]]
+    volumes: NotRequired[list[Volume]]
+    standby_host: NotRequired[str]
+    standby_devices: NotRequired[list[DeviceUse]]
+    standby_disks: NotRequired[list[DiskUse]]
     state: NotRequired[State]
 
 
 class Shortfall(TypedDict):
     rule: str
+    subject: NotRequired[str]
     detail: NotRequired[str]
     unit: NotRequired[str]
     wanted: NotRequired[float]
@@ -305,11 +454,30 @@ class Client:
             return self.apply(inventory)
         return cast(dict[str, Tally], self._call("PUT", "inventory", body=inventory, remove=only))
 
-    def export(self) -> dict[str, list[dict[str, Any]]]:
-        return cast(dict[str, list[dict[str, Any]]], self._call("GET", "inventory"))
+    def export(self) -> Inventory:
+        return cast(Inventory, self._call("GET", "inventory"))
+
+    def list(self, collection: str, *, limit: int | None = None, offset: int = 0) -> Page[Any]:
+        """Of `Storage` for "storages", and so on. The next three answer with one such object."""
+        return cast(Page[Any], self._call("GET", collection, limit=limit, offset=offset))
+
+    def get(self, collection: str, id: str) -> Any:
+        return self._call("GET", collection, id)
+
+    def put(self, collection: str, id: str, fields: Mapping[str, Any]) -> Any:
+        """Create the object, or replace it whole."""
+        return self._call("PUT", collection, id, body=fields)
+
+    def patch(self, collection: str, id: str, fields: Mapping[str, Any]) -> Any:
+        """Change these fields only. None resets one."""
+        return self._call("PATCH", collection, id, body=fields)
+
+    def delete(self, collection: str, id: str, *, force: bool = False) -> None:
+        """`force`, for a host, releases its workloads too."""
+        self._call("DELETE", collection, id, force=force or None)
 
     def zones(self, *, limit: int | None = None, offset: int = 0) -> Page[Zone]:
-        return cast(Page[Zone], self._call("GET", "zones", limit=limit, offset=offset))
+        return self.list("zones", limit=limit, offset=offset)
 
     def hosts(
         self,
@@ -318,6 +486,9 @@ class Client:
         zone: str | None = None,
         available: bool | None = None,
         overcommitted: bool | None = None,
+        tag: str | None = None,
+        storage: str | None = None,
+        network: str | None = None,
         ids: Sequence[str] | None = None,
         limit: int | None = None,
         offset: int = 0,
@@ -326,7 +497,14 @@ class Client:
         if ids is not None and not ids:
             return {"items": [], "total": 0}
         filters = {"type": type, "zone": zone, "available": available, "overcommitted": overcommitted, "ids": ids}
+        filters |= {"tag": tag, "storage": storage, "network": network}
         return cast(Page[Host], self._call("GET", "hosts", body=None, limit=limit, offset=offset, **filters))
+
+    def candidates(self, *, limit: int | None = None, offset: int = 0, **filters: Any) -> Page[Host]:
+        """Hosts, and then bare metal. The filters are those of `hosts`, and `type` may be "host" or "all" too."""
+        if filters.get("ids") is not None and not filters["ids"]:
+            return {"items": [], "total": 0}
+        return cast(Page[Host], self._call("GET", "candidates", limit=limit, offset=offset, **filters))
 
     def host(self, id: str) -> Host:
         return cast(Host, self._call("GET", "hosts", id))

@@ -157,8 +157,36 @@ def test_bad_input_carries_its_fields(client):
 
 
 def test_empty_list_selects_nothing_rather_than_everything(client):
-    assert client.hosts(ids=[])["total"] == 0
+    assert client.hosts(ids=[])["total"] == client.candidates(ids=[])["total"] == 0
     assert client.replace({}, only=[])["hosts"]["removed"] == 0
+
+
+def test_object_of_any_collection_is_put_patched_and_deleted(client):
+    client.put("networks", "lab", {"addresses": 6, "ipv6": True})
+
+    patched = client.patch("networks", "lab", {"ipv6": None})
+
+    assert (patched["addresses"], patched["ipv6"]) == (6, False)
+    assert client.get("networks", "lab") == patched
+    client.delete("networks", "lab")
+    assert "lab" not in [each["id"] for each in client.list("networks")["items"]]
+
+
+def test_host_in_use_is_deleted_only_by_force(client):
+    client.apply({"hosts": [{"id": "old", "cpus": 1, "memory_mib": 1}], "workloads": [{"id": "last", "host": "old"}]})
+
+    with pytest.raises(ServiceError, match="'last' uses it"):
+        client.delete("hosts", "old")
+    client.delete("hosts", "old", force=True)
+
+    assert client.hosts(ids=["old"])["total"] == 0
+
+
+def test_candidates_are_filtered_and_end_with_bare_metal(client):
+    ids = ["north-metal-1", "south-general-1", "east-general-1"]
+
+    assert [each["id"] for each in client.candidates(ids=ids)["items"]] == ids[::-1]
+    assert client.candidates(ids=ids, type="host", storage="east-ceph")["total"] == 1
 
 
 def test_replies_have_the_keys_that_their_types_promise(client):
@@ -168,6 +196,18 @@ def test_replies_have_the_keys_that_their_types_promise(client):
     for type, reply in [
         (replies.Placement, placement),
         (replies.Zone, client.zones()["items"][0]),
+        (replies.Tag, client.list("tags")["items"][0]),
+        (replies.Storage, client.list("storages")["items"][0]),
+        (replies.Network, client.list("networks")["items"][0]),
+        (replies.Group, client.list("groups")["items"][0]),
+        (replies.Quota, client.list("quotas")["items"][0]),
+        (replies.Device, client.host("north-infer-1")["devices"][0]),
+        (replies.Port, client.host("north-metal-1")["ports"][0]),
+        (replies.PhysicalDisk, client.host("north-metal-1")["physical_disks"][0]),
+        (replies.PendingChange, client.workload("web-1-0")["change"]),
+        (replies.DiskUse, client.workload("queue-1-0")["disks"][0]),
+        (replies.NicUse, client.workload("queue-1-0")["nics"][0]),
+        (replies.Volume, client.workload("queue-1-0")["volumes"][0]),
         (replies.Host, client.host(assignment["host"])),
         (replies.Workload, client.workload(assignment["id"])),
         (replies.Decision, client.explain(id)),
