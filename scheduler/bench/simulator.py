@@ -95,7 +95,7 @@ def _gpu_milli(pod: WorkloadRequest) -> int:
 
 
 def _gpu_capacity_milli(hosts: Sequence[Host]) -> int:
-    return 1000 * sum(len(host.devices) for host in hosts)
+    return 1000 * sum(device.slots for host in hosts for device in host.devices)
 
 
 def _percent(part: float, whole: float) -> float:

@@ -18,6 +18,8 @@ from scheduler.model.workload import Workload
 _YAML_SUFFIXES = (".yaml", ".yml")
 _STARTS_AS_JSON = re.compile(r'\s*/[/*]|\s*(\[\s*)?\{\s*["}/]')
 _HAS_A_KEY = re.compile(r"^[ {\-]*[\"']?\w+[\"']? *:(\s|$)", re.MULTILINE)
+# A comment in YAML may well list "storages, networks, tags", which are columns too.
+_ONLY_IN_HEADERS = {"id", "sn", "memory_mib"}
 
 
 class _Inventory(Record, frozen=True):
@@ -39,7 +41,7 @@ def is_csv(file: TextFile) -> bool:
         return False
     # A title such as "Export: January" is a key to YAML, and `tags: [a, zone, type, b]` a header to CSV.
     header = find_header(file, HOST_COLUMNS)
-    if header and not any(":" in column for column in header.columns):
+    if header and _ONLY_IN_HEADERS & set(header.columns) and not any(":" in column for column in header.columns):
         return True
     return not _HAS_A_KEY.search(file.text)
 

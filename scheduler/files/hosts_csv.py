@@ -9,15 +9,15 @@ from scheduler.files.row import Row
 from scheduler.files.table import find_header, read_rows
 from scheduler.files.text import TextFile
 from scheduler.model import limits
-from scheduler.model.inventory import HostType
+from scheduler.model.inventory import BootMode, HostType
 from scheduler.model.units import from_milli
 
 
-def _host_type(row: Row, column: str) -> str:
-    type = row.text(column).lower()
-    if type not in get_args(HostType):
-        raise row.error(column, f"must be one of {', '.join(get_args(HostType))}")
-    return type
+def _one_of(row: Row, column: str, choices: tuple[str, ...]) -> str:
+    choice = row.text(column).lower()
+    if choice not in choices:
+        raise row.error(column, f"must be one of {', '.join(choices)}")
+    return choice
 
 
 _cpus = partial(Row.amount, most=limits.CPUS)
@@ -27,7 +27,7 @@ _FIELDS: dict[str, Callable[[Row, str], Any]] = {
     "id": Row.text,
     "name": Row.text,
     "zone": Row.text,
-    "type": _host_type,
+    "type": partial(_one_of, choices=get_args(HostType)),
     "enabled": Row.truth,
     "online": Row.truth,
     "arch": Row.text,
@@ -39,11 +39,23 @@ _FIELDS: dict[str, Callable[[Row, str], Any]] = {
     "reserved_memory_mib": Row.mib,
     "held_cpus": _cpus,
     "held_memory_mib": Row.mib,
+    "device_held_cpus": _cpus,
+    "device_held_memory_mib": Row.mib,
+    "max_workloads": partial(Row.whole, most=limits.OBJECTS_PER_COLLECTION),
+    "max_workload_cpus": _cpus,
+    "boot_mode": partial(_one_of, choices=get_args(BootMode)),
+    "storages": Row.names,
+    "networks": Row.names,
+    "allowed_domains": Row.names,
+    "allowed_projects": Row.names,
     "tags": Row.names,
     "labels": Row.pairs,
 }
 _GPU_FIELDS: dict[str, Callable[[Row, str], Any]] = {
+    "gpu_vendor": Row.text,
     "gpu_model": Row.text,
+    "gpu_mode": Row.text,
+    "gpu_slots": partial(Row.whole, most=limits.SLOTS_PER_DEVICE),
     "gpu_memory_mib": Row.mib,
     "gpu_shared": Row.truth,
 }

@@ -17,6 +17,7 @@ from scheduler.files.text import TextFile
 from scheduler.files.values import parse_truth
 from scheduler.model import limits
 from scheduler.model.errors import InvalidError
+from scheduler.model.units import parse_mib
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
@@ -61,7 +62,8 @@ def _check_events(file: TextFile) -> None:
         if depth > _MAX_DEPTH:
             raise file.error("is nested too deeply", line)
         if (tag := getattr(event, "tag", None)) and tag not in _PLAIN_TAGS:
-            raise file.error(f"the tag {tag.replace(_TAG, '!!')} is not supported", line)
+            problem = f"the tag {tag.replace(_TAG, '!!')} is not supported"
+            raise file.error(f"{problem}; quote text that starts with '!'", line)
 
 
 class _Reader:
@@ -69,20 +71,23 @@ class _Reader:
         self._file = file
         self._characters_left = min(2**20 + _MAX_GROWTH * len(file.text), limits.BODY_BYTES)
 
-    def read(self, node: Node, expected: inspect.Type | None, depth: int) -> Any:
+    def read(self, node: Node, expected: inspect.Type | None, depth: int, field: str = "") -> Any:
         self._spend(node, depth)
         kinds = expected.types if isinstance(expected, inspect.UnionType) else (expected,)
         if isinstance(node, MappingNode):
             entries = self._entries(node, depth).items()
-            return {key: self.read(value, _type_of_field(kinds[0], key), depth + 1) for key, value in entries}
+            return {key: self.read(value, _type_of_field(kinds[0], key), depth + 1, key) for key, value in entries}
         if isinstance(node, SequenceNode):
             return [self.read(item, getattr(kinds[0], "item_type", None), depth + 1) for item in node.value]
         assert isinstance(node, ScalarNode)
         if node.tag == _TAG + "null":
             return None
+        if node.style in ("|", ">"):
+            # A long condition is written as a block, and no field holds a line break.
+            return " ".join(filter(None, map(str.strip, node.value.split("\n"))))
         try:
             # A quoted value is text whatever the field wants, as it is in JSON.
-            return node.value if node.style else _scalar(node.value, kinds[0])
+            return node.value if node.style else _scalar(node.value, kinds[0], field)
         except ValueError as error:
             raise self._error(node, str(error)) from None
 
@@ -133,11 +138,13 @@ def _type_of_field(owner: inspect.Type | None, key: str) -> inspect.Type | None:
     return owner.value_type if isinstance(owner, inspect.DictType) else None
 
 
-def _scalar(text: str, expected: inspect.Type | None) -> Any:
+def _scalar(text: str, expected: inspect.Type | None, field: str) -> Any:
     if isinstance(expected, inspect.BoolType):
         return parse_truth(text)
     if not isinstance(expected, inspect.IntType | inspect.FloatType):
         return text
+    if field.endswith("_mib") and text[-1:].isalpha():
+        return parse_mib(text)
     if re.fullmatch(r"0[0-9]+", text):
         raise ValueError(f"{text} is octal to some readers of YAML; remove the leading zero")
     if not _NUMBER.fullmatch(text) or not math.isfinite(number := float(text.replace("_", ""))):

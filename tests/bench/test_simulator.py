@@ -112,3 +112,12 @@ def test_recount_of_the_real_trace_finds_nothing_over_capacity(simulate, trace_d
     percent = gpu_milli.total() / sum(int(node["gpu"]) for node in nodes.values()) / 10
     assert summary["gpu_allocation_percent"] == pytest.approx(percent, abs=0.01)
     assert percent > 85
+
+
+def test_gpu_capacity_counts_slots(simulate, tmp_path):
+    (tmp_path / "slots.csv").write_text("id,cpus,memory_mib,gpus,gpu_slots\nn,8,64,1,4")
+    (tmp_path / "one.csv").write_text(PODS + "p,1,1,1,1000,")
+
+    summary, _ = simulate(tmp_path / "slots.csv", tmp_path / "one.csv")
+
+    assert summary["gpu_allocation_percent"] == 25

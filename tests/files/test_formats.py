@@ -21,6 +21,7 @@ def host(fields):
         ('{"hosts": []}', False),
         ("{hosts: []}", False),
         ("# id and cpus\nhosts:\n  - tags: [a, zone, type, b]", False),
+        ("# zones, storages, networks, tags\nhosts: []", False),
     ],
 )
 def test_format_of_standard_input_is_told_by_its_content(text, expected):
@@ -47,6 +48,39 @@ def test_yaml_request_is_read_by_its_own_fields():
     assert request.content == {"id": "7", "confirm": True, "workloads": [{"count": 2, "hosts": ["010"]}]}
 
 
+def test_yaml_label_match_is_one_text_or_a_list():
+    request = parse_request(piped("workloads:\n  - require_labels: {kernel: 6.10, rack: [01, no], sku: []}"))
+
+    assert request.content["workloads"] == [{"require_labels": {"kernel": "6.10", "rack": ["01", "no"], "sku": []}}]
+
+
+def test_yaml_reads_a_workload_s_parts_by_their_own_fields():
+    text = """workloads:
+      - raid: [{slots: [0, 1], splits: [40%, 512, rest]}]
+        disks: [{size_mib: 10, storage: 7, shared: no}]
+        nics: [{ipv6: yes, device: {ids: [0], share: 0.5}}]
+    """
+
+    assert parse_request(piped(text)).content["workloads"][0] == {
+        "raid": [{"slots": [0, 1], "splits": ["40%", "512", "rest"]}],
+        "disks": [{"size_mib": 10, "storage": "7", "shared": False}],
+        "nics": [{"ipv6": True, "device": {"ids": ["0"], "share": 0.5}}],
+    }
+
+
+@pytest.mark.parametrize(
+    "written", ["a < 2 && b", "'a < 2 && b'", ">\n      a < 2\n      && b", "|\n      a < 2\n      && b"]
+)
+def test_yaml_condition_is_one_line_of_text(written):
+    document = parse_inventory(piped(f"tags:\n  - condition: {written}\n"))
+
+    assert document.content["tags"] == [{"condition": "a < 2 && b"}]
+
+
+def test_yaml_size_may_carry_a_unit():
+    assert host("memory_mib: 1.5 GiB, labels: {cache_mib: 1G}") == {"memory_mib": 1536, "labels": {"cache_mib": "1G"}}
+
+
 def test_own_keys_win_over_merged_ones():
     document = parse_inventory(piped("hosts:\n  - &big {id: a, cpus: 64}\n  - {id: b, <<: *big}"))
 
@@ -59,6 +93,9 @@ def nested_aliases(form):
 
 
 BAD = {
+    "quote text that starts with '!'": "tags:\n  - condition: !network.ipv6",
+    "line 2: 'lots' is not a size": "storages:\n  - capacity_mib: lots",
+    "line 2: '4G' is not a number": "hosts:\n  - cpus: 4G",
     "line 3: the key 'id' appears twice": "hosts:\n  - id: a\n    id: b",
     "line 2: 010 is octal to some readers": "hosts:\n  - cpus: 010",
     "line 2: '.nan' is not a number": "hosts:\n  - cpus: .nan",

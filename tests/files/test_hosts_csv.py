@@ -66,6 +66,27 @@ def test_columns_give_lists_labels_truths_and_gpus(read):
     }
 
 
+def test_columns_give_links_owners_limits_and_gpu_slots(read):
+    [host] = read(
+        "id,cpus,memory_mib,storages,networks,allowed_domains,device_held_cpus,max_workloads,boot_mode,"
+        "gpus,gpu_vendor,gpu_slots\n"
+        "h1,8,1024,ssd|ceph,010,retail,0.5,110,UEFI,1,10de,4\n"
+    ).content["hosts"]
+
+    assert host == {
+        "id": "h1",
+        "cpus": 8,
+        "memory_mib": 1024,
+        "storages": ["ssd", "ceph"],
+        "networks": ["010"],
+        "allowed_domains": ["retail"],
+        "device_held_cpus": 0.5,
+        "max_workloads": 110,
+        "boot_mode": "uefi",
+        "devices": [{"id": "gpu0", "type": "gpu", "vendor": "10de", "slots": 4}],
+    }
+
+
 def test_trace_node_has_shared_gpus_and_the_default_type(read):
     hosts = read("sn,cpu_milli,memory_mib,gpu,model\nn1,500,1024,1,V100\nn2,2000,1024,0,\n").content["hosts"]
 
@@ -90,6 +111,7 @@ def test_trace_node_has_shared_gpus_and_the_default_type(read):
         ("id,cpus,memory_mib,gpus\nh1,4,1024,1.5", "line 2: gpus: '1.5' is not a whole number"),
         ("id,cpus,memory_mib,gpus\nh1,4,1024,999999999", "line 2: gpus: must be at most 1,024"),
         ("id,cpus,memory_mib,gpus,gpu_model\nh1,4,1024,,T4", "line 2: gpus: is empty, but"),
+        ("id,cpus,memory_mib,boot_mode\nh1,4,1024,efi", "line 2: boot_mode: must be one of bios, uefi"),
         (CLEAN.replace("7.5", "7,5"), "line 2: has 5 cells, but the header has 4"),
         ("id,cpus,memory_mib,name\nh1,7,5,1024,\nh2,4,1024,", "line 2: has 5 cells"),
         (CLEAN.replace("b,4", "4"), "line 3: has 3 cells"),
