@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from scheduler.cli.output import print_json, print_table, progress
+from scheduler.cli.output import print_json, print_note, print_table, progress
 from scheduler.cli.service import read_pages, with_client
 from scheduler.model.errors import InvalidError
 
@@ -45,11 +45,16 @@ def apply(client: Client, path: str, replace: bool, as_json: bool) -> None:
             raise document.located(of_hosts if hosts_only and of_hosts else error.errors) from None
     if as_json:
         print_json(tally)
-    else:
-        rows = [
-            (name, each["created"], each["updated"], each["removed"], each["unchanged"]) for name, each in tally.items()
-        ]
+        return
+    rows = [
+        (name, each["created"], each["updated"], each["removed"], each["unchanged"])
+        for name, each in tally.items()
+        if any(each.values())
+    ]
+    if rows:
         print_table(("COLLECTION", *_COUNTS), rows, right=_COUNTS)
+    else:
+        print_note("The file lists nothing, and nothing changed.")
 
 
 def _with_missing_zones(client: Client, inventory: dict[str, Any]) -> dict[str, Any]:

@@ -2,18 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from scheduler.cli.output import print_lines, print_note, print_table
-from scheduler.model.units import format_mib
+from scheduler.cli.output import print_lines, print_note, print_records
+from scheduler.model.units import format_mib, plural
 
 if TYPE_CHECKING:
-    from scheduler.client import DeviceUse, Page, Placement
+    from scheduler.client import Assignment, DeviceUse, DiskUse, Host, NicUse, Owned, Page, Placement, Volume, Workload
 
 
 def to_the_second(timestamp: str) -> str:
     return f"{timestamp[:19]}Z"
+
+
+def gib(mib: float) -> str:
+    """Rounded down, so that what is shown as free does fit."""
+    return f"{mib * 10 // 1024 / 10:.12g}"
+
+
+def labels_text(labels: Mapping[str, str]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in labels.items())
+
+
+def owners_text(item: Owned) -> str:
+    projects = (f"project {name}" for name in item["allowed_projects"])
+    return ", ".join([*projects, *(f"domain {name}" for name in item["allowed_domains"])])
+
+
+def host_status(host: Host) -> str:
+    if not host["online"]:
+        status = "offline"
+    elif not host["enabled"]:
+        status = "disabled"
+    elif host["available"]:
+        status = "available"
+    else:
+        status = "occupied" if host["type"] == "baremetal" and host["usage"]["workloads"] else "zone-disabled"
+    return f"{status},overcommitted" if host["overcommitted"] else status
 
 
 def devices_text(uses: Iterable[DeviceUse]) -> str:
@@ -25,6 +52,35 @@ def devices_text(uses: Iterable[DeviceUse]) -> str:
     return ", ".join(map(text, uses))
 
 
+def parts_of(workload: Assignment | Workload) -> dict[str, str | None]:
+    """What it was given besides a host, by heading."""
+    return {
+        "STANDBY": workload.get("standby_host"),
+        "DEVICES": devices_text(workload.get("devices", ())),
+        "NETWORKS": ", ".join(map(_nic_text, workload.get("nics", ()))),
+        "VOLUMES": ", ".join(_volumes_text(workload.get("volumes", ()))),
+        "DISKS": ", ".join(map(_disk_text, workload.get("disks", ()))),
+    }
+
+
+def _disk_text(disk: DiskUse) -> str:
+    place = disk.get("storage") or f"volume {disk['volume']}"
+    return f"{format_mib(disk['size_mib'])} on {place}"
+
+
+def _nic_text(nic: NicUse) -> str:
+    through = nic.get("device") or "+".join(nic.get("ports", ()))
+    return f"{nic['network']} ({through})" if through else nic["network"]
+
+
+def _volumes_text(volumes: Iterable[Volume]) -> Iterator[str]:
+    for level, run in groupby(volumes, lambda volume: volume["level"]):
+        if level == "none":
+            yield plural(len(list(run)), "plain disk")
+        else:
+            yield from (f"{format_mib(each['size_mib'])} {level} of {len(each['disks'])}" for each in run)
+
+
 def print_placement(placement: Placement) -> None:
     id, state, expires_at = placement["id"], placement["state"], placement["expires_at"]
     if state == "dry_run":
@@ -34,11 +90,11 @@ def print_placement(placement: Placement) -> None:
     else:
         print_lines(f"Placement {id} is {state}.")
     rows = [
-        (each["id"], each["host"], each.get("state", state).replace("_", " "), devices_text(each.get("devices", ())))
+        {"WORKLOAD": each["id"], "HOST": each["host"], "STATE": each.get("state", state).replace("_", " ")}
+        | parts_of(each)
         for each in placement["workloads"]
     ]
-    rows += [(id, "", "unplaced", "") for id in placement["unplaced"]]
-    print_table(("WORKLOAD", "HOST", "STATE", "DEVICES"), rows)
+    print_records([*rows, *({"WORKLOAD": id, "STATE": "unplaced"} for id in placement["unplaced"])])
 
 
 def note_if_partial(page: Page[Any], noun: str) -> None:

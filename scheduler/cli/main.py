@@ -19,6 +19,7 @@ COMMANDS = (
     "apply",
     "export",
     "hosts",
+    "list",
     "place",
     "confirm",
     "release",

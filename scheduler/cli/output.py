@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import click
@@ -39,6 +39,14 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, ri
     cells = [["-" if cell in (None, "") else printable(str(cell)) for cell in row] for row in rows]
     if not (sys.stdout.isatty() and len(cells) <= _MOST_RICH_ROWS and _print_fitted(headings, cells, right)):
         _print_padded(headings, cells, right)
+
+
+def print_records(records: Sequence[Mapping[str, object]], *, right: Collection[str] = ()) -> None:
+    """A table of rows given by heading, without the columns that are empty in all of them."""
+    headings = dict.fromkeys(heading for record in records for heading in record)
+    filled = [heading for heading in headings if any(record.get(heading) not in (None, "") for record in records)]
+    if filled:
+        print_table(filled, ([record.get(heading) for heading in filled] for record in records), right=right)
 
 
 @contextmanager

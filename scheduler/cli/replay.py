@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from scheduler.cli.display import devices_text
+from scheduler.cli.display import parts_of
 from scheduler.cli.output import print_json, print_lines, print_table
 from scheduler.cli.service import with_client
 
 if TYPE_CHECKING:
-    from scheduler.client import Client, Result
+    from scheduler.client import Assignment, Client, Result
 
 
 @click.command()
@@ -35,7 +35,11 @@ def replay(client: Client, id: str, policy: str | None, as_json: bool) -> None:
 
 
 def _places(result: Result) -> dict[str, str]:
-    return {
-        each["id"]: f"{each['host']} ({devices_text(each['devices'])})" if "devices" in each else each["host"]
-        for each in result["workloads"]
-    }
+    return {each["id"]: _place(each) for each in result["workloads"]}
+
+
+def _place(assignment: Assignment) -> str:
+    parts = parts_of(assignment)
+    standby = parts.pop("STANDBY")
+    details = "; ".join(filter(None, [*parts.values(), standby and f"standby on {standby}"]))
+    return f"{assignment['host']} ({details})" if details else assignment["host"]

@@ -1,5 +1,6 @@
 import io
 import json
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -55,3 +56,8 @@ def two_hosts(run):
         "small,b,x86_64,8,16GiB,,,,\n"
     )
     assert run("apply", "-", stdin=hosts).status == 0
+
+
+@pytest.fixture
+def region(run):
+    assert run("apply", Path(__file__).parents[2] / "etc" / "examples" / "region.yaml").status == 0

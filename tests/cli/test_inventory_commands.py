@@ -33,7 +33,12 @@ def test_replace_with_a_csv_removes_unlisted_hosts_only(run):
 
     tally = run("apply", "-", "--replace", "--json", stdin="id,cpus,memory_mib\nh1,8,1024").json
 
-    assert {name: counts["removed"] for name, counts in tally.items()} == {"zones": 0, "hosts": 1, "workloads": 0}
+    assert {name: counts["removed"] for name, counts in tally.items() if counts["removed"]} == {"hosts": 1}
+
+
+def test_tally_leaves_out_the_collections_that_the_file_did_not_touch(run):
+    assert [row[0] for row in run("apply", "-", stdin=CSV).rows[1:]] == ["zones", "hosts"]
+    assert run("apply", "-", stdin="hosts: []") == (0, "", "The file lists nothing, and nothing changed.\n")
 
 
 def test_replace_with_a_document_removes_from_every_collection(run):
@@ -103,3 +108,65 @@ def test_ids_are_printed_whole_and_as_written(run, monkeypatch, id, on_terminal)
     monkeypatch.setenv("COLUMNS", "80")
 
     assert id in run("hosts").out
+
+
+def test_example_region_uses_every_collection_and_survives_an_export(run, region):
+    exported = run("export")
+
+    tally = run("apply", "-", "--replace", "--json", stdin=exported.out).json
+
+    assert all(exported.json.values())
+    assert all(sum(counts.values()) == counts["unchanged"] for counts in tally.values())
+
+
+@pytest.mark.parametrize(
+    ("flags", "ids"),
+    [("--tag pci", ["b1"]), ("--storage a2-ssd", ["a2"]), ("--network public", ["a1", "a2", "b1"])],
+)
+def test_hosts_are_filtered_by_what_they_carry_and_reach(run, region, flags, ids):
+    assert [row[0] for row in run("hosts", *flags.split()).rows[1:]] == ids
+
+
+def test_device_total_counts_slots(run):
+    run("apply", "-", stdin="id,cpus,memory_mib,gpus,gpu_slots\nh1,8,1024,2,4")
+    run("place", "--gpus", 1)
+
+    assert run("hosts").rows[1][-2] == "7/8"
+    assert ["gpu0", "gpu", "no", "4", "3"] in run("hosts", "h1").rows
+
+
+@pytest.mark.parametrize(
+    ("host", "line"),
+    [
+        ("a1", "a1-ssd local ssd 1 2 TiB 64 GiB 1 1984 GiB 0 20 GiB 0 1964 GiB"),
+        ("a1", "lan guest yes yes available 1021/1022 4"),
+        ("a1", "dns-1 confirmed 2 4 GiB lan 20 GiB on a1-ssd"),
+        ("b1", "private project payments"),
+        ("b-metal", "sda 960 GiB ssd MegaRaid 0"),
+        ("b-metal", "eth1 up lan"),
+    ],
+)
+def test_one_host_shows_its_parts(run, region, host, line):
+    assert line.split() in run("hosts", host).rows
+
+
+@pytest.mark.parametrize(
+    ("collection", "line"),
+    [
+        ("zones", "a example enabled"),
+        ("tags", "quiet host - host.guest_count < 2"),
+        ("storages", "pool rbd rotate available 76800/76800 3"),
+        ("networks", "public guest no no available 30/30 3"),
+        ("groups", "dns apart rack yes 1 1 1"),
+        ("quotas", "shop 60/64 4096/4096 project=shop"),
+        ("workloads", "dns-1 a1 confirmed - 2 4 GiB lan 20 GiB on a1-ssd"),
+    ],
+)
+def test_list_shows_a_collection_with_its_usage(run, region, collection, line):
+    run("place", "--project", "shop", "--cpus", 4)
+
+    assert line.split() in run("list", collection).rows
+
+
+def test_empty_list_says_so_on_stderr(run):
+    assert run("list", "quotas") == (0, "", "No quotas found.\n")

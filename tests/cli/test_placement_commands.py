@@ -82,7 +82,7 @@ def test_refusal_is_json_when_asked(run):
 def test_best_effort_lists_those_left_out(run):
     result = run("place", "--id", "some", "--cpus", 32, "--count", 2, "--best-effort")
 
-    assert (result.status, result.rows[-1]) == (0, ["some-1", "-", "unplaced", "-"])
+    assert (result.status, result.rows[-1]) == (0, ["some-1", "-", "unplaced"])
 
 
 def test_released_placement_cannot_be_confirmed(run):

@@ -1,0 +1,112 @@
+"""One host in full: its facts, its arithmetic, its parts and its workloads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from scheduler.cli.display import host_status, labels_text, owners_text
+from scheduler.cli.output import print_lines, print_records, print_table
+from scheduler.cli.rows import FIGURES, ROW_OF, Row
+from scheduler.cli.service import read_pages
+from scheduler.model.units import format_mib
+
+if TYPE_CHECKING:
+    from scheduler.client import Client, Device, Host, PhysicalDisk, Port, Storage, Usage
+
+_STEPS = ("physical", "- reserved", "x ratio", "= total", "- held", "- used", "- pending", "= free")
+_STORAGE_STEPS = ("CAPACITY", "- RESERVED", "x RATIO", "= TOTAL", "- HELD", "- USED", "- PENDING", "= FREE")
+_FIGURES = (*FIGURES, *_STORAGE_STEPS, "MEASURED FREE", "FREE", "SLOTS", "SIZE")
+
+
+def print_host(client: Client, id: str) -> None:
+    host = client.host(id)
+    _print_facts(host)
+    cpus = _arithmetic(host["cpus"], host["usage"]["cpus"], str)
+    memory = _arithmetic(host["memory_mib"], host["usage"]["memory_mib"], _size)
+    print_table(("", "CPUS", "MEMORY"), zip(_STEPS, cpus, memory, strict=True), right=("CPUS", "MEMORY"))
+    _print_section([_device(each, host["usage"]["devices"][each["id"]]["free"]) for each in host["devices"]])
+    _print_section([_storage(client.get("storages", each)) for each in host["storages"]])
+    networks = ({"NETWORK": each} | ROW_OF["networks"](client.get("networks", each)) for each in host["networks"])
+    _print_section([row | {"ID": None} for row in networks])
+    _print_section([_port(each) for each in host["ports"]])
+    _print_section([_physical_disk(each) for each in host["physical_disks"]])
+    workloads = read_pages(partial(client.workloads, host=id))["items"]
+    _print_section([ROW_OF["workloads"](each) | {"HOST": None} for each in workloads])
+
+
+def _print_facts(host: Host) -> None:
+    limits = {"workloads": host["max_workloads"], "CPUs for one workload": host["max_workload_cpus"]}
+    facts = {
+        "id": host["id"],
+        "name": host["name"],
+        "zone": host["zone"],
+        "type": host["type"],
+        "arch": host["arch"],
+        "boot": host["boot_mode"],
+        "status": host_status(host),
+        "private": owners_text(host),
+        "at most": ", ".join(f"{most} {what}" for what, most in limits.items() if most is not None),
+        "tags": ", ".join(host["tags"]),
+        "labels": labels_text(host["labels"]),
+        "source": host["source"],
+    }
+    print_lines(*(f"{name:8}{value}" for name, value in facts.items() if value), "")
+
+
+def _print_section(rows: Sequence[Row]) -> None:
+    if rows:
+        print_lines("")
+        print_records(rows, right=_FIGURES)
+
+
+def _arithmetic(physical: float, usage: Usage, shown: Callable[[float], str]) -> list[str]:
+    after_ratio = usage["total"], usage["held"], usage["used"], usage["pending"], usage["free"]
+    return [shown(physical), shown(usage["reserved"]), str(usage["ratio"]), *map(shown, after_ratio)]
+
+
+def _size(mib: float) -> str:
+    return format_mib(mib) if mib else "0"
+
+
+def _device(device: Device, free: float) -> Row:
+    return {
+        "DEVICE": device["id"],
+        "TYPE": device["type"],
+        "VENDOR": device["vendor"],
+        "MODEL": device["model"],
+        "MODE": device["mode"],
+        "MEMORY": format_mib(device["memory_mib"]) if device["memory_mib"] else None,
+        "STATUS": None if device["enabled"] else "disabled",
+        "SHARED": "yes" if device["shared"] else "no",
+        "SLOTS": device["slots"],
+        "FREE": free,
+        "NETWORKS": ", ".join(device["networks"]),
+    }
+
+
+def _storage(storage: Storage) -> Row:
+    usage, listed = storage["usage"], ROW_OF["storages"](storage)
+    return {
+        "STORAGE": storage["id"],
+        **{heading: listed[heading] for heading in ("TYPE", "MEDIUM", "HOSTS")},
+        "STATUS": None if listed["STATUS"] == "available" else listed["STATUS"],
+        **dict(zip(_STORAGE_STEPS, _arithmetic(storage["capacity_mib"], usage, _size), strict=True)),
+        "MEASURED FREE": _size(usage["measured_free"]) if "measured_free" in usage else None,
+    }
+
+
+def _port(port: Port) -> Row:
+    return {"PORT": port["id"], "LINK": "up" if port["up"] else "down", "NETWORKS": ", ".join(port["networks"])}
+
+
+def _physical_disk(disk: PhysicalDisk) -> Row:
+    return {
+        "DISK": disk["id"],
+        "SIZE": format_mib(disk["size_mib"]),
+        "MEDIUM": disk["medium"],
+        "DRIVER": disk["driver"],
+        "ADAPTER": disk["adapter"],
+        "SLOT": disk["slot"],
+    }

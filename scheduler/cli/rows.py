@@ -1,0 +1,138 @@
+"""An object of each collection as a row of a table, by heading."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from scheduler.cli.display import gib, labels_text, owners_text, parts_of
+from scheduler.model.units import format_mib
+
+if TYPE_CHECKING:
+    from scheduler.client import Group, Network, PendingChange, Pool, Quota, Storage, Tag, Usage, Workload, Zone
+
+Row = dict[str, object]
+
+_QUOTA_LIMITS = {
+    "workloads": "FREE WORKLOADS",
+    "cpus": "FREE CPUS",
+    "memory_mib": "FREE MEMORY GiB",
+    "disk_mib": "FREE DISK GiB",
+    "devices": "FREE DEVICES",
+    "nics": "FREE NICS",
+}
+FIGURES = ("CPUS", "MEMORY", "HOSTS", "MEMBERS", "FREE GiB", "MEASURED GiB", "FREE ADDRESSES", *_QUOTA_LIMITS.values())
+
+
+def _zone(zone: Zone) -> Row:
+    return {
+        "ID": zone["id"],
+        "NAME": zone["name"],
+        "REGION": zone["region"],
+        "STATUS": "enabled" if zone["enabled"] else "disabled",
+        "TAGS": ", ".join(zone["tags"]),
+        "LABELS": labels_text(zone["labels"]),
+    }
+
+
+def _tag(tag: Tag) -> Row:
+    return {
+        "ID": tag["id"],
+        "RESOURCE": tag["resource"],
+        "DEFAULT": tag["default_strategy"],
+        "CARRIED IF": tag["condition"],
+        "REQUESTS": "; ".join(f"{rule['strategy']} if {rule['condition']}" for rule in tag["requests"]),
+    }
+
+
+def _storage(storage: Storage) -> Row:
+    usage = storage["usage"]
+    return {
+        "ID": storage["id"],
+        "TYPE": storage["type"],
+        "MEDIUM": storage["medium"],
+        "STATUS": _status(storage, online=storage["online"]),
+        "FREE GiB": _free_of_total(usage, gib),
+        "MEASURED GiB": gib(usage["measured_free"]) if "measured_free" in usage else None,
+        **_reach(storage),
+    }
+
+
+def _network(network: Network) -> Row:
+    return {
+        "ID": network["id"],
+        "KIND": network["kind"],
+        "AUTO": "yes" if network["auto_allocate"] else "no",
+        "IPV6": "yes" if network["ipv6"] else "no",
+        "STATUS": _status(network),
+        "FREE ADDRESSES": _free_of_total(network["usage"]),
+        **_reach(network),
+    }
+
+
+def _group(group: Group) -> Row:
+    return {
+        "ID": group["id"],
+        "POLICY": group["policy"],
+        "BY": group["domain"],
+        "STRICT": "yes" if group["strict"] else "no",
+        "MAX PER DOMAIN": group["max_per_domain"] if group["policy"] == "apart" else None,
+        "MEMBERS": sum(group["members"].values()),
+        "DOMAINS": len(group["members"]),
+    }
+
+
+def _quota(quota: Quota) -> Row:
+    scope = {"project": quota["project"], "domain": quota["domain"], "region": quota["region"], "zone": quota["zone"]}
+    scope |= {f"label {key}": "|".join(values) or "any" for key, values in quota["host_labels"].items()}
+    usage = quota["usage"]
+    return {
+        "ID": quota["id"],
+        **{
+            heading: _free_of_total(usage[limit], gib if limit.endswith("_mib") else str) if limit in usage else None
+            for limit, heading in _QUOTA_LIMITS.items()
+        },
+        "SCOPE": labels_text({name: value for name, value in scope.items() if value}) or "everything",
+    }
+
+
+def _workload(workload: Workload) -> Row:
+    return {
+        "WORKLOAD": workload["id"],
+        "HOST": workload["host"],
+        "STATE": workload["state"],
+        "PROJECT": workload["project"],
+        "CPUS": workload["cpus"],
+        "MEMORY": format_mib(workload["memory_mib"]),
+        "PENDING": _change_text(workload["change"]) if workload["change"] else None,
+        **parts_of(workload),
+    }
+
+
+def _change_text(change: PendingChange) -> str:
+    size = f"{change['cpus']} CPUs, {format_mib(change['memory_mib'])}"
+    return f"{change['kind']} to {change['host'] if change['kind'] == 'move' else size}"
+
+
+def _status(pool: Pool, *, online: bool = True) -> str:
+    status = "offline" if not online else "available" if pool["enabled"] else "disabled"
+    return f"{status},overcommitted" if pool["overcommitted"] else status
+
+
+def _reach(pool: Pool) -> Row:
+    return {"HOSTS": pool["host_count"], "TAGS": ", ".join(pool["tags"]), "PRIVATE TO": owners_text(pool)}
+
+
+def _free_of_total(usage: Usage, shown: Callable[[float], str] = str) -> str:
+    return f"{shown(usage['free'])}/{shown(usage['total'])}"
+
+
+ROW_OF: dict[str, Callable[[Any], Row]] = {
+    "zones": _zone,
+    "tags": _tag,
+    "storages": _storage,
+    "networks": _network,
+    "groups": _group,
+    "quotas": _quota,
+    "workloads": _workload,
+}
