@@ -2,17 +2,24 @@
 
 import flask
 
+from scheduler.api.access import Gate
 from scheduler.api.blueprint import api_blueprint
 from scheduler.api.errors import handle_errors
+from scheduler.cloudpods.adapter import CloudpodsAdapter
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model import limits
+from scheduler.settings import Settings
 
 
-def create_app(manager: SchedulerManager) -> flask.Flask:
+def create_app(manager: SchedulerManager, settings: Settings) -> flask.Flask:
+    """Call it before the manager starts, since adapters give it jobs and sources."""
     app = flask.Flask("scheduler", static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = limits.BODY_BYTES
     # Otherwise `/v1/placements//confirm`, from an empty id, would be redirected to another route.
     app.url_map.merge_slashes = False
+    cloudpods = CloudpodsAdapter(manager, settings.cloudpods)
+    app.before_request(Gate(settings.auth, cloudpods.verifiers).admit)
     app.register_blueprint(api_blueprint(manager))
+    app.register_blueprint(cloudpods.blueprint)
     handle_errors(app)
     return app

@@ -23,7 +23,7 @@ _SWITCH_INTERVAL_SECONDS = 0.001
 _PORT_WAIT_SECONDS = 4
 
 
-def listen(bind: str) -> socket.socket:
+def listen(bind: str, *, is_guarded: bool) -> socket.socket:
     """Binds before gunicorn starts, to report a busy port in one line and to learn which port 0 became."""
     host, _, port = bind.rpartition(":")
     if not (host and port.isascii() and port.isdigit() and len(port) < 6 and int(port) < 2**16):
@@ -32,8 +32,8 @@ def listen(bind: str) -> socket.socket:
         address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host.strip("[]"))
     except ValueError:
         raise InvalidError({"bind": f"{host!r} is neither an IP address nor localhost"}) from None
-    if not address.is_loopback:
-        raise InvalidError({"bind": f"{host} is not a loopback address, and the service has no access control"})
+    if not (address.is_loopback or is_guarded):
+        raise InvalidError({"bind": f"{host} is not a loopback address, and there are neither tokens nor Keystone"})
     family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
     deadline = time.monotonic() + _PORT_WAIT_SECONDS
     while True:
@@ -84,8 +84,9 @@ class Server(BaseApplication):  # type: ignore[misc]
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
         sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
         self._manager = SchedulerManager(self._settings)
+        app = create_app(self._manager, self._settings)
         self._manager.start()
-        return create_app(self._manager)
+        return app
 
     def _stop_manager(self) -> None:
         if self._manager:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
+from scheduler.model.caller import Role
 from scheduler.model.errors import InvalidError
 from scheduler.model.hints import did_you_mean
 
@@ -42,14 +43,40 @@ class CloudpodsSettings(msgspec.Struct, frozen=True):
         return f"CloudpodsSettings(auth_url={self.auth_url!r})"
 
 
+class Certificate(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*\Z")]
+    role: Role
+    host: str | None = None
+    """For an agent. Default: its name."""
+
+
+class Token(Certificate, frozen=True, kw_only=True):
+    token: Annotated[str, Meta(pattern=r"^[!-~]+\Z")]
+
+    def __repr__(self) -> str:
+        """Without the token."""
+        return f"Token(name={self.name!r})"
+
+
+class AuthSettings(msgspec.Struct, frozen=True):
+    tokens: tuple[Token, ...] = ()
+    tokens_file: str = ""
+    certificates: tuple[Certificate, ...] = ()
+
+
 class Settings(msgspec.Struct, frozen=True):
     database: Annotated[str, Meta(min_length=1)] = "sqlite:///scheduler.db"
     bind: str = "127.0.0.1:8897"
     workers: Annotated[int, Meta(ge=1, le=256)] = 2
     threads: Annotated[int, Meta(ge=1, le=512)] = 32
     history: HistorySettings = HistorySettings()
+    auth: AuthSettings = AuthSettings()
     cloudpods: CloudpodsSettings = CloudpodsSettings()
     policies: dict[str, dict[str, float | str]] = msgspec.field(default_factory=dict)
+
+    @property
+    def is_guarded(self) -> bool:
+        return bool(self.auth.tokens or self.auth.certificates or self.cloudpods.auth_url)
 
 
 def load_settings(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any]) -> Settings:

@@ -56,6 +56,7 @@ def upgrade() -> None:
         sa.Column("revision", NUMBER, primary_key=True, autoincrement=False),
         sa.Column("step", NUMBER, primary_key=True, autoincrement=False),
         sa.Column("at_ms", NUMBER, nullable=False),
+        sa.Column("actor", ID),
         sa.Column("collection", WORD, nullable=False),
         sa.Column("body", BODY, nullable=False),
     )
@@ -86,4 +87,19 @@ def upgrade() -> None:
         sa.Column("holder", ID, nullable=False),
         sa.Column("generation", NUMBER, nullable=False),
         sa.Column("expires_at_ms", NUMBER, nullable=False),
+    )
+
+    op.create_table(
+        "stale",
+        sa.Column("id", ID, primary_key=True),
+        sa.Column("source", ID, nullable=False),
+        sa.Column("revision", NUMBER, nullable=False),
+        sa.Column("host", ID),
+        sa.Column("placement", ID),
+    )
+
+    op.create_table(
+        "facts",
+        sa.Column("id", ID, primary_key=True),
+        sa.Column("body", BODY, nullable=False),
     )

@@ -6,6 +6,7 @@ from typing import Any
 import flask
 
 from scheduler.api import health, history, inventory, placements
+from scheduler.api.access import needs
 from scheduler.api.openapi import openapi_document
 from scheduler.api.routing import Routes
 from scheduler.managers.scheduler import SchedulerManager
@@ -29,5 +30,6 @@ def api_blueprint(manager: SchedulerManager) -> flask.Blueprint:
     for group in GROUPS:
         for route in group.routes:
             endpoint = f"{route.method} {route.path}".replace(".", "_")
-            blueprint.add_url_rule(route.path, endpoint, partial(route.respond, manager), methods=[route.method])
+            view = needs(route.need)(partial(route.respond, manager))
+            blueprint.add_url_rule(route.path, endpoint, view, methods=[route.method], provide_automatic_options=False)
     return blueprint

@@ -10,9 +10,11 @@ from scheduler.api.routing import MalformedError, json_reply
 from scheduler.model import limits
 from scheduler.model.errors import (
     ConflictError,
+    ForbiddenError,
     InvalidError,
     NotFoundError,
     SchedulerError,
+    UnauthorizedError,
     UnavailableError,
 )
 
@@ -20,6 +22,8 @@ log = logging.getLogger(__name__)
 
 _STATUSES = {
     MalformedError: 400,
+    UnauthorizedError: 401,
+    ForbiddenError: 403,
     NotFoundError: 404,
     ConflictError: 409,
     InvalidError: 422,
@@ -42,9 +46,18 @@ def _expected(error: SchedulerError) -> flask.Response:
     document: dict[str, Any] = {"code": error.code, "message": error.message}
     if isinstance(error, InvalidError):
         document["errors"] = error.errors
-    reply = json_reply(document, _STATUSES[type(error)])
+    return with_advice(error, json_reply(document, status_of(error)))
+
+
+def status_of(error: SchedulerError) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
+
+
+def with_advice(error: SchedulerError, reply: flask.Response) -> flask.Response:
     if isinstance(error, UnavailableError):
         reply.headers["Retry-After"] = "1"
+    if isinstance(error, UnauthorizedError):
+        reply.headers["WWW-Authenticate"] = "Bearer"
     return reply
 
 

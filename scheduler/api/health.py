@@ -5,24 +5,66 @@ import flask
 from scheduler import __version__
 from scheduler.api import views
 from scheduler.api.routing import Routes
-from scheduler.api.schemas.replies import HealthReply
+from scheduler.api.schemas.replies import HealthReply, SourceHealth, SourceReply, page_of
 from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.errors import UnavailableError
 
 routes = Routes("Health")
 
 
-@routes.add("GET /ping", "Answer `pong`", replies={200: None})
+@routes.add("GET /ping", "Answer `pong`", need="nothing", replies={200: None})
 def ping(manager: SchedulerManager) -> flask.Response:
     return flask.Response("pong", content_type="text/plain")
 
 
-@routes.add("GET /healthz", "Say that this worker is alive, and which jobs fail", replies={200: HealthReply})
+@routes.add("GET /version", "Name the release, as text", need="nothing", replies={200: None})
+def version(manager: SchedulerManager) -> flask.Response:
+    return flask.Response(f"region-scheduler({__version__})", content_type="text/plain")
+
+
+@routes.add(
+    "GET /healthz",
+    "Say that this worker is alive, and which jobs and sources fail",
+    need="nothing",
+    replies={200: HealthReply},
+)
 def health(manager: SchedulerManager) -> views.Document:
     failing = dict(manager.failing_jobs)
-    return {"status": "degraded" if failing else "ok", "version": __version__, "failing_jobs": failing}
+    try:
+        # This route is open to all, so it leaves out what the sources' errors say.
+        sources = {each["name"]: {key: each[key] for key in SourceHealth().fields} for each in _sources(manager)}
+    except UnavailableError:
+        sources, failing = {}, failing | {"ledger": "UnavailableError"}
+    is_degraded = failing or any(each["failing"] or each["problem_count"] for each in sources.values())
+    return {
+        "status": "degraded" if is_degraded else "ok",
+        "version": __version__,
+        "failing_jobs": failing,
+        "sources": sources,
+    }
 
 
-@routes.add("GET /readyz", "Say that the ledger answers and this worker takes requests", replies={200: HealthReply})
+@routes.add(
+    "GET /v1/sources", "List the sources of inventory, with their age and problems", replies={200: page_of(SourceReply)}
+)
+def list_sources(manager: SchedulerManager) -> views.Document:
+    return {"items": (items := _sources(manager)), "total": len(items)}
+
+
+def _sources(manager: SchedulerManager) -> list[views.Document]:
+    return [
+        {"name": name, "age_seconds": age_seconds, "failing": bool(status.error)}
+        | {"error": status.error, "problem_count": status.problem_count, "problems": status.problems}
+        for name, (status, age_seconds) in manager.source_statuses().items()
+    ]
+
+
+@routes.add(
+    "GET /readyz",
+    "Say that the ledger answers and this worker takes requests",
+    need="nothing",
+    replies={200: HealthReply},
+)
 def readiness(manager: SchedulerManager) -> views.Document:
     manager.check_ready()
     return {"status": "ok"}

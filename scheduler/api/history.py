@@ -42,6 +42,7 @@ def why_not(manager: SchedulerManager, id: str, host: str, query: dict[str, Any]
 @routes.add(
     "POST /v1/history/<id>/replay",
     "Decide again on the fleet as it then was; nothing is held or recorded",
+    need="read",
     body=ReplayRequestSchema(),
     example={"policy": "pack"},
     replies={200: replies.ReplayReply},

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import msgspec
-
 from scheduler.api import views
+from scheduler.api.access import caller
 from scheduler.api.routing import Routes, load
 from scheduler.api.schemas import queries, replies
 from scheduler.api.schemas.fields import Schema
 from scheduler.api.schemas.inventory import SCHEMAS, InventorySchema
+from scheduler.managers.overrides import patched
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.books import COLLECTIONS, WorkloadFilter, noun_of
-from scheduler.model.errors import InvalidError
+from scheduler.model.errors import ForbiddenError, InvalidError
 from scheduler.model.inventory import HostFilter, HostType
 
 routes = Routes("Inventory")
@@ -91,7 +91,7 @@ def list_workloads(manager: SchedulerManager, query: dict[str, Any]) -> views.Do
     return views.page(manager.data.list_workloads(WorkloadFilter(**filters), window), views.workload)
 
 
-@routes.add("DELETE /v1/workloads/<id>", "Release a workload, if it is there", replies={204: None})
+@routes.add("DELETE /v1/workloads/<id>", "Release a workload, if it is there", need="place", replies={204: None})
 def release_workload(manager: SchedulerManager, id: str) -> None:
     manager.expire.release_workload(id)
 
@@ -106,9 +106,12 @@ def _host_filter(filters: dict[str, Any]) -> HostFilter:
 def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[SchedulerManager, str], Any]) -> None:
     path, noun, schema = f"/v1/{collection}/<id>", noun_of(collection), SCHEMAS[collection]
     whole, read_only = schema(), reply().dump_fields.keys() - schema().load_fields.keys()
-    writes = {"raw_body": True, "replies": {200: reply}, "conflicts": ("in_use",)}
+    writes: dict[str, Any] = {"raw_body": True, "replies": {200: reply}, "conflicts": ("in_use", "change_pending")}
+    writes["need"] = "report" if collection == "hosts" else "administer"
 
     def stated(id: str, body: Mapping[str, Any]) -> dict[str, Any]:
+        if caller().role == "agent" and caller().host != id:
+            raise ForbiddenError(f"this agent may write only host {caller().host!r}")
         if body.get("id", id) != id:
             raise InvalidError({"id": f"must be {id!r}, as in the path"})
         return {**body, "id": id}
@@ -124,9 +127,11 @@ def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[Sched
 
     @routes.add(f"PATCH {path}", f"Change fields of a {noun}; null resets one", body=schema(partial=True), **writes)
     def patch(manager: SchedulerManager, id: str, body: dict[str, Any]) -> Any:
+        changes = stated(id, body)
+
         def edited(current: Any) -> Any:
-            fields = msgspec.json.decode(msgspec.json.encode(current)) | stated(id, body)
-            reset = {name for name, value in body.items() if value is None and name in whole.fields}
+            fields = patched(current, changes)
+            reset = {name for name in body if name in whole.fields and fields.get(name) is None}
             return load(whole, {name: value for name, value in fields.items() if name not in reset})
 
         manager.data.edit(collection, id, edited)

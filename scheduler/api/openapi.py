@@ -19,6 +19,7 @@ _PATH_PART = re.compile(r"<(\w+)>")
 def openapi_document(groups: Iterable[Routes]) -> dict[str, Any]:
     plugin = MarshmallowPlugin(schema_name_resolver=_component_name)
     spec = APISpec("region-scheduler", __version__, "3.1.0", [plugin])
+    spec.components.security_scheme("token", {"type": "http", "scheme": "bearer"})
     for group in groups:
         for route in group.routes:
             path = _PATH_PART.sub(r"{\1}", route.path)
@@ -37,6 +38,8 @@ def _operation(route: Route, tag: str) -> dict[str, Any]:
     parameters = [{"in": "path", "name": name, "required": True, "schema": {"type": "string"}} for name in path_parts]
     errors = {
         400: ("malformed",) if route.method != "GET" else (),
+        401: ("unauthorized",) if route.need != "nothing" else (),
+        403: ("forbidden",),
         404: ("not_found",) if path_parts else (),
         409: route.conflicts,
         413: ("too_large",) if route.body else (),
@@ -61,6 +64,7 @@ def _operation(route: Route, tag: str) -> dict[str, Any]:
         "summary": route.summary,
         "operationId": "_".join([route.method.lower(), *re.findall(r"\w+", route.path.removeprefix("/v1"))]),
         "tags": [tag],
+        "security": [] if route.need == "nothing" else [{"token": []}, {}],
         "parameters": parameters + ([{"in": "query", "schema": route.query}] if route.query else []),
         "responses": responses,
     }

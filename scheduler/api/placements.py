@@ -3,6 +3,7 @@
 import flask
 
 from scheduler.api import views
+from scheduler.api.access import caller
 from scheduler.api.routing import Routes, json_reply
 from scheduler.api.schemas.placements import PlacementRequestSchema
 from scheduler.api.schemas.replies import PlacementReply, RefusalReply
@@ -15,6 +16,7 @@ routes = Routes("Placements")
 @routes.add(
     "POST /v1/placements",
     "Place workloads: 201 when room is reserved, 200 for a retry or a dry run",
+    need="read",
     body=PlacementRequestSchema(),
     example={
         "id": "train-7",
@@ -24,6 +26,8 @@ routes = Routes("Placements")
     conflicts=("no_capacity", "id_conflict", "expired", "released", "change_pending", "not_movable"),
 )
 def place(manager: SchedulerManager, body: PlacementRequest) -> flask.Response:
+    if not body.dry_run:
+        caller().require("place")
     decision, status = manager.tasks.place(body)
     if status:
         return json_reply(views.placement(status), 201 if decision else 200)
@@ -41,6 +45,7 @@ def show(manager: SchedulerManager, id: str) -> views.Document:
 @routes.add(
     "POST /v1/placements/<id>/confirm",
     "Keep the room for good",
+    need="place",
     replies={200: PlacementReply},
     conflicts=("expired", "released"),
 )
@@ -51,6 +56,7 @@ def confirm(manager: SchedulerManager, id: str) -> views.Document:
 @routes.add(
     "DELETE /v1/placements/<id>",
     "Release all of a placement's workloads and pending changes",
+    need="place",
     replies={204: None},
     conflicts=("confirmed",),
 )

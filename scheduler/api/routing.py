@@ -10,6 +10,7 @@ import flask
 import msgspec
 from marshmallow import ValidationError, fields
 
+from scheduler.api.access import Need
 from scheduler.api.schemas.fields import Id, Schema, errors_by_path
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.errors import InvalidError
@@ -36,6 +37,7 @@ class Route:
     handler: Handler
     """Takes the manager, then by keyword the path's parts and, where there is a schema, `body` and `query`."""
     replies: Mapping[int, type[Schema] | None]
+    need: Need = "administer"
     body: Schema | None = None
     query: Schema | None = None
     conflicts: tuple[str, ...] = ()
@@ -69,11 +71,12 @@ class Routes:
     routes: list[Route] = field(default_factory=list)
 
     def add(self, line: str, summary: str, **details: Any) -> Callable[[Handler], Handler]:
-        """`line` is a method and a path, as in `GET /v1/hosts/<id>`."""
+        """`line` is a method and a path, as in `GET /v1/hosts/<id>`. By default, readers may only GET."""
 
         def register(handler: Handler) -> Handler:
             method, path = line.split()
-            self.routes.append(Route(method, path, summary, handler, **details))
+            need: dict[str, Any] = {"need": "read"} if method == "GET" else {}
+            self.routes.append(Route(method, path, summary, handler, **(need | details)))
             return handler
 
         return register
@@ -101,12 +104,16 @@ def _read_query(schema: Schema) -> dict[str, Any]:
 
 
 def _read_body() -> dict[str, Any]:
-    # The standard parser, because it lets NaN through to the schema, which can name the field.
     raw = flask.request.get_data(cache=False)
     if not raw and flask.request.method != "POST":
         raise MalformedError("is empty")
+    return read_json(raw or b"{}")
+
+
+def read_json(raw: bytes, *, may_repeat_keys: bool = False) -> dict[str, Any]:
+    # The standard parser, because it lets NaN through to the schema, which can name the field.
     try:
-        document = json.loads(raw or b"{}", object_pairs_hook=_without_duplicates)
+        document = json.loads(raw, object_pairs_hook=None if may_repeat_keys else _without_duplicates)
     except json.JSONDecodeError as error:
         raise MalformedError(f"is not JSON: {error.msg} at line {error.lineno}, column {error.colno}") from None
     except UnicodeDecodeError:

@@ -33,7 +33,7 @@ def serve(demo: bool, config: Path | None, **flags: Any) -> None:
     settings = load_settings(config, os.environ, flags)
     if demo and flags["database"]:
         raise InvalidError({"--database": "cannot be used with --demo, whose ledger is thrown away"})
-    listener = listen(settings.bind)
+    listener = listen(settings.bind, is_guarded=settings.is_guarded)
     url = url_of(listener)
     with ExitStack() as cleanup:
         if demo:

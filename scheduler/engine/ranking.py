@@ -28,12 +28,19 @@ class Ranking:
         self.shape = shape
         self.policy = policy
         checks = [check for rule in rules_for(shape) for check in rule(fleet, shape)]
+        if shape.ignore_rules:
+            checks = [
+                each for each in checks if not isinstance(each, Match | Supply) or each.rule not in shape.ignore_rules
+            ]
         self.matches = [check for check in checks if isinstance(check, Match)]
         self.supplies = [check for check in checks if isinstance(check, Supply)]
         self._picks = [check for check in checks if isinstance(check, Pick)]
+        self.picks_always_work = all(pick.always for pick in self._picks)
         self._watches = [check for check in checks if isinstance(check, Watch)]
         self._live_matches = [match for match in self.matches if callable(match.suits)]
-        self._suits: Bools = np.logical_and.reduce([each.suits for each in self.matches if not callable(each.suits)])
+        self._suits: Bools = np.logical_and.reduce(
+            [np.ones(len(fleet.hosts), np.bool_), *(each.suits for each in self.matches if not callable(each.suits))]
+        )
 
         ratings = {name: score(fleet, shape) for name, score in SCORES.items() if policy.get(name)}
         self._ratings = {name: rating for name, rating in ratings.items() if rating and shape.role != "growth"}
@@ -81,6 +88,10 @@ class Ranking:
                 totals = totals.copy()
             totals[row] = _UNFIT
 
+    def in_order(self) -> list[int]:
+        """Every row that passes the matches and supplies, best first."""
+        return np.argsort(-self._totals, kind="stable")[: self.candidate_count()].tolist()
+
     def candidate_count(self, down_to: int | None = None) -> int:
         """The hosts that pass every match and supply, less the failed picks that outrank the row `down_to`.
 
@@ -94,7 +105,7 @@ class Ranking:
         return count - int(np.count_nonzero(outranks & self._has_failed))
 
     def can_pick(self, row: int) -> bool:
-        return all(pick.always for pick in self._picks) or not isinstance(self.options(row), Shortfall)
+        return self.picks_always_work or not isinstance(self.options(row), Shortfall)
 
     def copies(self) -> Floats:
         """At most how many of the shape each host could take, were it the only host to take any."""

@@ -19,8 +19,6 @@ class Shape(Wants, frozen=True, kw_only=True):
     """A host outside whose `standby_domain` it must be."""
     same_labels: tuple[str, ...] = ()
     same_arch: bool = False
-    with_devices: bool = False
-    """It may have what is held for workloads with devices."""
     present_cpus: Amount = 0
     """What a workload that grows has already."""
     charge: Charge | None = None

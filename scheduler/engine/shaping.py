@@ -24,7 +24,8 @@ def shape_of_new(fleet: Fleet, wants: Wants) -> Shape:
     fields = fields_of(wants, Wants)
     if wants.name and not fleet.derived(reads_names):
         fields["name"] = None
-    return Shape(**fields, with_devices=bool(wants.devices), charge=charge_for(wants))
+    fields["with_devices"] = wants.with_devices or bool(wants.devices)
+    return Shape(**fields, charge=charge_for(wants))
 
 
 def shape_of_move(fleet: Fleet, workload: Workload, request: WorkloadRequest) -> Shape:

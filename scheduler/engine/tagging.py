@@ -65,10 +65,13 @@ def listing(fleet: Fleet, resource: Taggable, tag: str) -> Bools:
     return listed
 
 
+def conditions_of(fleet: Fleet) -> list[str]:
+    return [text for tag in fleet.tags for text in (tag.condition, *(each.condition for each in tag.requests)) if text]
+
+
 def reads_names(fleet: Fleet) -> bool:
     """Unless a condition reads it, a workload's name can stay out of its shape."""
-    texts = [text for tag in fleet.tags for text in (tag.condition, *(each.condition for each in tag.requests)) if text]
-    return any(node.value == ("workload", "name") for text in texts for node in parse(text).paths())
+    return any(node.value == ("workload", "name") for text in conditions_of(fleet) for node in parse(text).paths())
 
 
 def _opinionated_tags(fleet: Fleet, resource: Taggable) -> list[Tag]:

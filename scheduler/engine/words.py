@@ -49,9 +49,12 @@ def refusal_message(request: PlacementRequest, refusal: Refusal) -> str:
         opening = f"only {refusal.fits:,} of {requested:,} workloads fit; {opening}"
     if not refusal.near_misses:
         return f"{opening}: the inventory has no hosts"
-    nearest = refusal.near_misses[0]
     reasons = ", ".join(_reason(reason) for reason in refusal.reasons)
-    return f"{opening}: {reasons}. Nearest miss: {nearest.host} {_lacks(nearest.shortfalls)}"
+    return f"{opening}: {reasons}. {nearest_miss(refusal.near_misses[0])}"
+
+
+def nearest_miss(miss: NearMiss, name: str | None = None) -> str:
+    return f"Nearest miss: {name or miss.host} {_lacks(miss.shortfalls)}"
 
 
 def tell_decision(request: PlacementRequest, decision: Decision) -> list[str]:
@@ -141,7 +144,7 @@ def _tell_refusal(refusal: Refusal, shape: WorkloadRequest) -> Iterator[str]:
 
 def _tell_shortfalls(shortfalls: Sequence[Shortfall], indent: str) -> Iterator[str]:
     for shortfall in shortfalls:
-        yield f"{indent}{shortfall.rule}: {_shortfall(shortfall)}"
+        yield f"{indent}{shortfall.rule}: {tell_shortfall(shortfall)}"
         if shortfall.total is not None:
             yield f"{indent}  {_arithmetic(shortfall)}"
 
@@ -154,7 +157,7 @@ def _reason(reason: Reason) -> str:
     return " and ".join(f"{plural(hosts, 'host')} {phrase}" for hosts, phrase in kinds if hosts)
 
 
-def _shortfall(shortfall: Shortfall) -> str:
+def tell_shortfall(shortfall: Shortfall) -> str:
     if shortfall.wanted is None:
         return shortfall.detail or "does not match"
     wanted = " ".join(filter(None, [_amount(shortfall.unit, shortfall.wanted), shortfall.detail]))
@@ -163,7 +166,7 @@ def _shortfall(shortfall: Shortfall) -> str:
 
 def _lacks(shortfalls: Sequence[Shortfall]) -> str:
     return " and ".join(
-        _shortfall(each) if each.wanted is None else f"is short of {each.rule} ({_shortfall(each)})"
+        tell_shortfall(each) if each.wanted is None else f"is short of {each.rule} ({tell_shortfall(each)})"
         for each in shortfalls
     )
 

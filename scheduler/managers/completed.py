@@ -1,6 +1,6 @@
 """Confirms reservations: on a call, or when the workload shows up in inventory."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,8 @@ _NO_STANDBY = {"standby_host": None, "standby_devices": (), "standby_disks": ()}
 class CompletedManager:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
+        self.on_reports: list[Callable[[Books, Sequence[Change]], None]] = []
+        """Adapters whose reservations wait for something other than their own id hear of each changed workload."""
 
     def confirm(self, placement_id: str) -> PlacementStatus:
         return self._writer.run(partial(_confirm, placement_id))
@@ -43,10 +45,13 @@ class CompletedManager:
         return Booking(workload=workload, placement=known.placement, change=change if is_pending else None)
 
     def note_arrivals(self, books: Books, changes: Sequence[Change]) -> None:
-        reports = (each for each in changes if each.collection == "workloads" and each.before and each.after)
+        reports = [each for each in changes if each.collection == "workloads" and each.after not in (None, each.before)]
         books.note_in_placements(
-            "changes_made", [each.before for each in reports if each.before.change and not each.after.change]
+            "changes_made",
+            [each.before for each in reports if each.before and each.before.change and not each.after.change],
         )
+        for listener in self.on_reports if reports else ():
+            listener(books, reports)
 
 
 def _merged(fleet: Fleet, ours: Workload, report: Mapping[str, Any]) -> Workload:

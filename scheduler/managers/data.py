@@ -10,21 +10,23 @@ from msgspec.structs import replace
 from scheduler.managers.books import Books, removal_of
 from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.completed import CompletedManager
-from scheduler.managers.references import Paths, check_changes
+from scheduler.managers.lingering import with_used_kept
+from scheduler.managers.overrides import keeping_overrides
+from scheduler.managers.references import Paths, check_changes, check_references
 from scheduler.managers.writer import Writer
 from scheduler.model.books import COLLECTIONS, Booking, Change, Move, WorkloadFilter, noun_of
 from scheduler.model.errors import ConflictError, NotFoundError
 from scheduler.model.inventory import API_SOURCE
 from scheduler.model.page import Page, Window
+from scheduler.model.source import Fields, Inventory
 from scheduler.model.workload import Workload
 from scheduler.store import bookings
 from scheduler.store.database import Database
 from scheduler.store.transaction import read
 
-Fields = Mapping[str, Any]
-"""The fields that a caller stated for one object."""
+Keys = set[tuple[str, str]]
+"""Objects, by collection and id."""
 
-Inventory = Mapping[str, Sequence[Fields]]
 Tally = dict[str, Counter[str]]
 
 
@@ -45,6 +47,26 @@ class DataManager:
             for index, fields in enumerate(listed)
         }
         return self._writer.run(partial(self._apply, inventory, remove_from, paths))
+
+    def sync(self, books: Books, source: str, listed: Mapping[tuple[str, str], Fields], gone: Keys | None) -> Keys:
+        """Write a source's objects, and remove those of its own that are `gone`, or if None all that are not listed.
+
+        Returns those that could not go, in whole or in part, because they are in use.
+        """
+        proposed: list[Change] = []
+        for collection in COLLECTIONS:
+            stated = {id: {**fields, "source": source} for (name, id), fields in listed.items() if name == collection}
+            for change in self._puts(books, collection, stated):
+                is_overridden = collection == "hosts" and change.before and change.before.overridden
+                proposed.append(change._replace(after=keeping_overrides(*change[2:])) if is_overridden else change)
+            suspects = None if gone is None else [id for name, id in gone if name == collection]
+            unlisted = (each for each in _owned(books, collection, source, suspects) if each.id not in stated)
+            proposed += (Change(collection, each.id, each, None) for each in unlisted)
+        changes, lingering = with_used_kept(books, [change for change in proposed if change.before != change.after])
+        check_references(books, changes, {each[:2]: f"{noun_of(each.collection)} {each.id}: " for each in changes})
+        books.change(changes)
+        self._completed.note_arrivals(books, changes)
+        return lingering
 
     def put(self, collection: str, fields: Fields) -> None:
         self._writer.run(partial(self._apply, {collection: [fields]}, (), {}))
@@ -153,7 +175,11 @@ def _existing(books: Books, collection: str, id: str) -> Any:
     return found
 
 
-def _owned(books: Books, collection: str, source: str) -> Iterator[Any]:
+def _owned(books: Books, collection: str, source: str, among: Sequence[str] | None = None) -> Iterator[Any]:
+    if among is not None and collection == "workloads":
+        return (each for each in bookings.by_ids(books.transaction, among).values() if each.workload.source == source)
+    if among is not None:
+        return (each for id in among if (each := books.fleet.get(collection, id)) and each.source == source)
     if collection == "workloads":
         return bookings.of_source(books.transaction, source)
     return (each for each in books.fleet.tables[collection] if each.source == source)

@@ -62,7 +62,11 @@ class HistoryManager:
 
     def list_decisions(self, wanted: HistoryFilter, window: Window) -> Page[Summary]:
         with read(self._database) as transaction:
-            return decisions.page(transaction, wanted, window)
+            return decisions.summaries(transaction, wanted, window)
+
+    def list_entries(self, wanted: HistoryFilter, window: Window) -> Page[HistoryEntry]:
+        with read(self._database) as transaction:
+            return decisions.entries(transaction, wanted, window)
 
     def get(self, id: str) -> HistoryEntry:
         with read(self._database) as transaction:
@@ -71,13 +75,13 @@ class HistoryManager:
     def replay(self, id: str, policy: str | None = None) -> Replay:
         """Decide again on the fleet as it then was, with the weights of the time or another policy's."""
         weights = weights_of(policy, self._policies) if policy else None
-        entry, fleet, subjects = self._rewind(id)
+        entry, fleet, subjects = self.rewind(id)
         decision = place(fleet, entry.request, weights or entry.weights, subjects=subjects).decision
         return Replay(entry, policy or entry.request.policy, decision)
 
     def why_not(self, id: str, host: str, workload: str | None = None) -> Verdict:
         """How a host stood for a workload: by default the one that was refused, or else the first."""
-        entry, fleet, subjects = self._rewind(id)
+        entry, fleet, subjects = self.rewind(id)
         ids, refusal = entry.request.workload_ids(), entry.decision.refusal
         if workload and workload not in ids:
             raise InvalidError({"workload": f"{id!r} has no workload {workload!r}"})
@@ -115,7 +119,7 @@ class HistoryManager:
             )
         )
 
-    def _rewind(self, id: str) -> tuple[HistoryEntry, Fleet, dict[str, Booking]]:
+    def rewind(self, id: str) -> tuple[HistoryEntry, Fleet, dict[str, Booking]]:
         """The decision, and the fleet and the workloads that it changed as they were just before it."""
         with self._candidates.view(with_overdue=True) as (transaction, fleet):
             entry = _latest(transaction, id)

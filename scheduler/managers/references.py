@@ -42,6 +42,13 @@ class Reference(NamedTuple):
         return f"device {self.device.id!r}{' with memory_mib' if self.device.memory_mib else ''} on {whole}"
 
 
+class Loss(NamedTuple):
+    reference: Reference
+    user: str
+    is_gone: bool
+    """If not, it is still there, but the user's host no longer lists it."""
+
+
 def references_of(item: object) -> Iterator[Reference]:
     match item:
         case Host():
@@ -110,27 +117,14 @@ def check_request_references(fleet: Fleet, request: PlacementRequest) -> None:
 
 def check_changes(books: Books, changes: Sequence[Change], paths: Paths) -> None:
     """Refuse changes that take away something in use, or that name something missing."""
-    changed = {change[:2]: change.after for change in changes}
+    if loss := next(taken_away(books, changes), None):
+        origin = "" if loss.is_gone else f" from host {loss.reference.host!r}"
+        raise ConflictError("in_use", f"{loss.reference} cannot be taken away{origin}: {loss.user} uses it")
+    check_references(books, changes, paths)
 
-    def afterwards(collection: str, id: str) -> Any:
-        return changed[collection, id] if (collection, id) in changed else books.fleet.get(collection, id)
 
-    def is_cut_off(reference: Reference) -> bool:
-        """The host listed this storage or network, and no longer does."""
-        if not reference.host or not (after := changed.get(("hosts", reference.host))):
-            return False
-        before = books.fleet.get("hosts", reference.host)
-        return bool(before) and reference.id in {*getattr(before, reference.collection)} - {
-            *getattr(after, reference.collection)
-        }
-
-    for collection, user in _possible_users(books, changes):
-        for reference in references_of(changed.get((collection, user.id), user)):
-            is_gone = reference.resolves(books.fleet.get) and not reference.resolves(afterwards)
-            if is_gone or is_cut_off(reference):
-                origin = "" if is_gone else f" from host {reference.host!r}"
-                message = f"{reference} cannot be taken away{origin}: {noun_of(collection)} {user.id!r} uses it"
-                raise ConflictError("in_use", message)
+def check_references(books: Books, changes: Sequence[Change], paths: Paths) -> None:
+    afterwards = _afterwards(books, changes)
     errors = {
         paths.get(change[:2], "") + reference.field: f"there is no {reference}"
         for change in changes
@@ -139,6 +133,27 @@ def check_changes(books: Books, changes: Sequence[Change], paths: Paths) -> None
     }
     if errors:
         raise InvalidError(errors)
+
+
+def taken_away(books: Books, changes: Sequence[Change]) -> Iterator[Loss]:
+    changed, afterwards = {change[:2]: change.after for change in changes}, _afterwards(books, changes)
+
+    def is_cut_off(reference: Reference) -> bool:
+        if not reference.host or not (after := changed.get(("hosts", reference.host))):
+            return False
+        listed_before = getattr(books.fleet.get("hosts", reference.host), reference.collection, ())
+        return reference.id in listed_before and reference.id not in getattr(after, reference.collection)
+
+    for collection, user in _possible_users(books, changes):
+        for reference in references_of(changed.get((collection, user.id), user)):
+            is_gone = reference.resolves(books.fleet.get) and not reference.resolves(afterwards)
+            if is_gone or is_cut_off(reference):
+                yield Loss(reference, f"{noun_of(collection)} {user.id!r}", is_gone)
+
+
+def _afterwards(books: Books, changes: Sequence[Change]) -> Lookup:
+    changed = {change[:2]: change.after for change in changes}
+    return lambda name, id: changed[name, id] if (name, id) in changed else books.fleet.get(name, id)
 
 
 def _possible_users(books: Books, changes: Sequence[Change]) -> Iterator[tuple[str, Any]]:

@@ -3,7 +3,8 @@
 import logging
 import threading
 from collections.abc import Callable
-from datetime import UTC
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 
 from apscheduler.schedulers.background import BackgroundScheduler
@@ -13,11 +14,13 @@ from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.completed import CompletedManager
 from scheduler.managers.data import DataManager
 from scheduler.managers.expire import ExpireManager
+from scheduler.managers.follower import HEARTBEAT_SECONDS, TICK_SECONDS, AfterReading, Follower
 from scheduler.managers.history import HistoryManager
 from scheduler.managers.plugins import load_plugins
 from scheduler.managers.tasks import TaskManager
 from scheduler.managers.writer import Writer
 from scheduler.model.errors import UnavailableError
+from scheduler.model.source import Source, SourceStatus
 from scheduler.settings import Settings
 from scheduler.store.database import Database
 from scheduler.store.transaction import read
@@ -43,6 +46,7 @@ class SchedulerManager:
         self.data = DataManager(self.database, self.candidates, self.completed, self.writer)
         self.history = HistoryManager(self.database, self.candidates, self.writer, self.policies, settings.history)
 
+        self.followers: dict[str, Follower] = {}
         self.failing_jobs: dict[str, str] = {}
         """The jobs whose last run failed, with the error."""
         self._stopping = threading.Event()
@@ -53,6 +57,24 @@ class SchedulerManager:
 
     def every(self, seconds: float, name: str, job: Callable[[], None]) -> None:
         self._jobs.add_job(self._run_job, "interval", seconds=seconds, id=name, name=name, args=(name, job))
+
+    def follow(self, source: Source, after_reading: AfterReading) -> Follower:
+        follower = self.followers[source.name] = Follower(source, self.database, self.writer, self.data, after_reading)
+        self.every(HEARTBEAT_SECONDS, f"{source.name}-lease", follower.heartbeat)
+        self.every(TICK_SECONDS, f"{source.name}-sync", follower.tick)
+        self._jobs.modify_job(f"{source.name}-lease", next_run_time=datetime.now(UTC))
+        return follower
+
+    def source_statuses(self) -> dict[str, tuple[SourceStatus, float | None]]:
+        """Each with the age of its last good reading, in seconds."""
+        if not self.followers:
+            return {}
+        with read(self.database) as transaction:
+            statuses = {name: follower.status(transaction) for name, follower in self.followers.items()}
+        return {
+            name: (status, None if status.synced_at_ms is None else (transaction.now_ms - status.synced_at_ms) / 1000)
+            for name, status in statuses.items()
+        }
 
     def start(self) -> None:
         self.candidates.refresh()
@@ -66,6 +88,9 @@ class SchedulerManager:
         self._stopping.set()
         if self._jobs.running:
             self._jobs.shutdown(wait=True)
+        for follower in self.followers.values():
+            with suppress(UnavailableError):
+                follower.resign()
         self.writer.stop()
         self.database.close()
 

@@ -4,24 +4,27 @@ import hashlib
 import time
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.placement import Result, place
 from scheduler.engine.policies import weights_of
 from scheduler.managers.books import Books
-from scheduler.managers.candidates import CandidateManager
+from scheduler.managers.candidates import CandidateManager, View
 from scheduler.managers.references import check_request_references
 from scheduler.managers.status import find_placement, status_of
 from scheduler.managers.writer import Writer
-from scheduler.model.books import Booking, LogPosition, Placement, PlacementStatus, State
+from scheduler.model.books import Booking, LogPosition, Placement, PlacementStatus
+from scheduler.model.caller import asking
 from scheduler.model.decision import Decision, Weights
 from scheduler.model.errors import ConflictError, InvalidError
 from scheduler.model.history import HistoryEntry, Timings
 from scheduler.model.record import essentials
 from scheduler.model.request import PlacementRequest
+from scheduler.model.units import to_milli
 from scheduler.store import bookings, decisions, placements
 from scheduler.store.database import Database
 from scheduler.store.transaction import Transaction, read
@@ -44,83 +47,89 @@ class TaskManager:
         self._policies = policies
 
     def place(self, request: PlacementRequest) -> Answer:
-        weights, arrived = weights_of(request.policy, self._policies), time.perf_counter()
-        if request.dry_run:
-            return self._try_out(request, weights, arrived)
-        return self._writer.run(partial(_reserve, request, _fingerprint(request), weights, arrived))
+        arrived = time.perf_counter()
+        if not request.dry_run:
+            return self._writer.run(partial(self._reserve, request, _fingerprint(request), arrived))
+        with self._candidates.view() as view:
+            entry = self.try_out(view, request, arrived)
+        self.remember(entry)
+        return Answer(entry.decision, None)
 
     def status(self, placement_id: str) -> PlacementStatus:
         with read(self._database) as transaction:
             return status_of(transaction, find_placement(transaction, placement_id))
 
-    def _try_out(self, request: PlacementRequest, weights: Weights, arrived: float) -> Answer:
-        """Thinks on a copy, and queues only to be remembered."""
-        with self._candidates.view() as (transaction, fleet):
-            position = LogPosition(transaction.revision + 1, 0)
-            entry, _ = _decide(transaction, fleet, position, request, weights, arrived)
-        self._writer.run(partial(_remember_dry_run, entry))
-        return Answer(entry.decision, None)
+    # The steps, for adapters that must translate a request against the very fleet that decides it.
 
+    def try_out(self, view: View, request: PlacementRequest, arrived: float) -> HistoryEntry:
+        """Thinks on a copy, without the write lock."""
+        position = LogPosition(view.transaction.revision + 1, 0)
+        return replace(self._decide(*view, position, request, arrived)[0], actor=asking.get())
 
-def _remember_dry_run(entry: HistoryEntry, books: Books) -> None:
-    # In history it would hide the real decision.
-    if placements.by_ids(books.transaction, [entry.request.id]):
-        raise ConflictError("id_conflict", f"id: {entry.request.id!r} belongs to a placement")
-    decisions.add(books.transaction, entry)
+    def remember(self, dry_run: HistoryEntry) -> None:
+        def work(books: Books) -> None:
+            # In history it would hide the real decision.
+            if placements.by_ids(books.transaction, [dry_run.request.id]):
+                raise ConflictError("id_conflict", f"id: {dry_run.request.id!r} belongs to a placement")
+            decisions.add(books.transaction, dry_run)
 
+        self._writer.run(work)
 
-def _reserve(request: PlacementRequest, fingerprint: str, weights: Weights, arrived: float, books: Books) -> Answer:
-    transaction = books.transaction
-    if earlier := placements.by_ids(transaction, [request.id]).get(request.id):
-        return Answer(None, _answer_again(transaction, earlier, fingerprint))
+    def decide(self, books: Books, request: PlacementRequest, arrived: float) -> HistoryEntry:
+        """Books what is placed. `conclude` must follow, in the same task."""
+        entry, result = self._decide(books.transaction, books.fleet, books.transaction.position, request, arrived)
+        books.record(result.changes)
+        return entry
 
-    entry, result = _decide(transaction, books.fleet, transaction.position, request, weights, arrived)
-    decision = result.decision
-    decisions.add(transaction, entry)
-    if not decision.workloads:
-        return Answer(decision, None)
+    def conclude(
+        self, books: Books, entry: HistoryEntry, fingerprint: str, note: dict[str, Any]
+    ) -> PlacementStatus | None:
+        transaction, request, decision = books.transaction, entry.request, entry.decision
+        decisions.add(transaction, entry)
+        if not decision.workloads:
+            return None
+        placed = [assignment.id for assignment in decision.workloads]
+        subjects = {each.subject for each in request.workloads} if request.confirm else set()
+        placement = Placement(
+            id=request.id,
+            fingerprint=fingerprint,
+            workloads=decision.workloads,
+            unplaced=decision.unplaced,
+            refusal=decision.refusal,
+            expires_at_ms=None if request.confirm else entry.at_ms + to_milli(request.ttl_seconds),
+            changes_made=tuple(id for id in placed if id in subjects),
+            note=note,
+        )
+        placements.add(transaction, placement, review_from_ms=entry.at_ms if placement.changes_made else None)
+        return PlacementStatus(placement, dict.fromkeys(placed, "confirmed" if request.confirm else "pending"))
 
-    books.record(result.changes)
-    changes_made = tuple(change.id for change in result.changes if change.before and request.confirm)
-    placement = Placement(
-        id=request.id,
-        fingerprint=fingerprint,
-        workloads=decision.workloads,
-        unplaced=decision.unplaced,
-        refusal=decision.refusal,
-        expires_at_ms=result.changes[0].after.pending_until_ms,
-        changes_made=changes_made,
-    )
-    placements.add(transaction, placement, review_from_ms=transaction.now_ms if changes_made else None)
-    state: State = "confirmed" if request.confirm else "pending"
-    return Answer(decision, PlacementStatus(placement, {change.id: state for change in result.changes}))
+    def _reserve(self, request: PlacementRequest, fingerprint: str, arrived: float, books: Books) -> Answer:
+        if earlier := answer_again(books.transaction, request.id, fingerprint):
+            return Answer(None, earlier)
+        entry = self.decide(books, request, arrived)
+        return Answer(entry.decision, self.conclude(books, entry, fingerprint, {}))
 
-
-def _decide(
-    transaction: Transaction,
-    fleet: Fleet,
-    position: LogPosition,
-    request: PlacementRequest,
-    weights: Weights,
-    arrived: float,
-) -> tuple[HistoryEntry, Result]:
-    started = time.perf_counter()
-    check_request_references(fleet, request)
-    subjects = _subjects(transaction, request)
-    result = place(fleet, request, weights, now_ms=transaction.now_ms, subjects=subjects)
-    entry = HistoryEntry(
-        request=request,
-        decision=result.decision,
-        at_ms=transaction.now_ms,
-        position=position,
-        weights=dict(weights),
-        subject_projects=tuple(dict.fromkeys(filter(None, (each.workload.project for each in subjects.values())))),
-        timings=Timings(
-            queued_ms=round((started - arrived) * 1000, 3),
-            decided_ms=round((time.perf_counter() - started) * 1000, 3),
-        ),
-    )
-    return entry, result
+    def _decide(
+        self, transaction: Transaction, fleet: Fleet, position: LogPosition, request: PlacementRequest, arrived: float
+    ) -> tuple[HistoryEntry, Result]:
+        started, weights = time.perf_counter(), weights_of(request.policy, self._policies)
+        check_request_references(fleet, request)
+        subjects = _subjects(transaction, request)
+        result = place(fleet, request, weights, now_ms=transaction.now_ms, subjects=subjects)
+        entry = HistoryEntry(
+            request=request,
+            decision=result.decision,
+            at_ms=transaction.now_ms,
+            position=position,
+            weights=dict(weights),
+            actor=transaction.actor,
+            subject_projects=tuple(dict.fromkeys(filter(None, (each.workload.project for each in subjects.values())))),
+            timings=Timings(
+                queued_ms=round((started - arrived) * 1000, 3),
+                decided_ms=round((time.perf_counter() - started) * 1000, 3),
+            ),
+        )
+        return entry, result
 
 
 def _subjects(transaction: Transaction, request: PlacementRequest) -> dict[str, Booking]:
@@ -147,7 +156,10 @@ def _subjects(transaction: Transaction, request: PlacementRequest) -> dict[str, 
     return subjects
 
 
-def _answer_again(transaction: Transaction, placement: Placement, fingerprint: str) -> PlacementStatus:
+def answer_again(transaction: Transaction, id: str, fingerprint: str) -> PlacementStatus | None:
+    """How the placement stands, if this is a retry."""
+    if not (placement := placements.by_ids(transaction, [id]).get(id)):
+        return None
     if placement.fingerprint != fingerprint:
         raise ConflictError("id_conflict", f"id: {placement.id!r} was used for a different request")
     status = status_of(transaction, placement)

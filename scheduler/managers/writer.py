@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeVar
 
 from scheduler.managers.books import Books
+from scheduler.model.caller import asking
 from scheduler.model.errors import SchedulerError, UnavailableError
 
 T = TypeVar("T")
@@ -21,6 +22,7 @@ _MAX_BATCH = 128
 class _Task(NamedTuple):
     work: Callable[[Books], Any]
     future: Future[Any]
+    actor: str | None
 
 
 class Writer:
@@ -48,7 +50,7 @@ class Writer:
 
         Work may run again if another task of its batch fails, so it must touch nothing but the books.
         """
-        task = _Task(work, Future())
+        task = _Task(work, Future(), asking.get())
         with self._gate:
             if not self.is_open:
                 raise UnavailableError("the service is shutting down")
@@ -76,7 +78,7 @@ class Writer:
                 # Only now, so that the batch has all that arrived while we waited for our turn.
                 if take_more:
                     self._take_waiting(batch)
-                outcomes = [_attempt(task.work, books) for task in batch]
+                outcomes = [_attempt(task, books) for task in batch]
         except UnavailableError as error:
             # Those that waited alongside would otherwise each wait as long again.
             self._take_waiting(batch)
@@ -95,11 +97,12 @@ class Writer:
                 task.future.set_result(outcome)
 
 
-def _attempt(work: Callable[[Books], T], books: Books) -> T | SchedulerError:
+def _attempt(task: _Task, books: Books) -> object:
     """A task that is turned down before it changed anything leaves its batch unharmed."""
     changes_before = len(books.applied)
     try:
-        return work(books)
+        books.transaction.actor = task.actor
+        return task.work(books)
     except SchedulerError as error:
         if len(books.applied) > changes_before:
             raise

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
+from msgspec import field
 from msgspec.structs import replace
 
 from scheduler.model.decision import Assignment, Refusal
@@ -121,6 +122,8 @@ class Placement(Record, frozen=True, kw_only=True):
     refusal: Refusal | None = None
     expires_at_ms: int | None = None
     expired: tuple[str, ...] = ()
+    note: dict[str, Any] = field(default_factory=dict)
+    """What the adapter that made it needs to remember."""
     changes_made: tuple[str, ...] = ()
     """The workloads whose move or resize was confirmed. The books no longer tie them to this placement."""
 

@@ -34,3 +34,13 @@ class UnavailableError(SchedulerError):
 
     def __init__(self, message: str) -> None:
         super().__init__("unavailable", message)
+
+
+class UnauthorizedError(SchedulerError):
+    def __init__(self, message: str) -> None:
+        super().__init__("unauthorized", message)
+
+
+class ForbiddenError(SchedulerError):
+    def __init__(self, message: str) -> None:
+        super().__init__("forbidden", message)

@@ -1,5 +1,9 @@
 """A decision as history remembers it."""
 
+from typing import Any
+
+from msgspec import field
+
 from scheduler.model.books import LogPosition
 from scheduler.model.decision import Decision, Outcome
 from scheduler.model.record import Record
@@ -21,6 +25,7 @@ class Summary(Record, frozen=True, kw_only=True):
     at_ms: int
     outcome: Outcome
     dry_run: bool
+    actor: str | None
     policy: str
     requested: int
     placed: int
@@ -42,6 +47,9 @@ class HistoryEntry(Record, frozen=True, kw_only=True):
     position: LogPosition
     weights: dict[str, float]
     timings: Timings
+    actor: str | None = None
+    note: dict[str, Any] = field(default_factory=dict)
+    """The exchange in the terms of the adapter that it came through."""
     subject_projects: tuple[str, ...] = ()
     """The projects of the workloads that it moved or resized, which the request does not name."""
 
@@ -60,6 +68,7 @@ class HistoryEntry(Record, frozen=True, kw_only=True):
             at_ms=self.at_ms,
             outcome=self.decision.outcome,
             dry_run=self.request.dry_run,
+            actor=self.actor,
             policy=self.request.policy,
             requested=sum(entry.count for entry in entries),
             placed=len(self.decision.workloads),

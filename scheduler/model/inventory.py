@@ -1,6 +1,6 @@
 """The places where workloads can run, and what they share."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -115,6 +115,8 @@ class Host(Owned, frozen=True, kw_only=True):
     boot_mode: BootMode | None = None
     physical_disks: tuple[PhysicalDisk, ...] = ()
     ports: tuple[Port, ...] = ()
+    overridden: dict[str, Any] = msgspec.field(default_factory=dict)
+    """On a source's host, the fields that an operator has set, each with what the source says."""
 
 
 class HostFilter(Record, frozen=True, kw_only=True):

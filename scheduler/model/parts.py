@@ -74,6 +74,8 @@ class NicRequest(Selector, frozen=True, kw_only=True):
     kinds: tuple[str, ...] = ()
     ipv6: bool = False
     bond: bool = False
+    ignore_ownership: bool = False
+    """An admin may put a workload on a network that its project could not choose."""
     device: DeviceRequest | None = None
     """A device on the NIC's network, such as an SR-IOV function."""
     existing: bool = False

@@ -37,6 +37,9 @@ class Source(Protocol):
 
 class SourceStatus(Record, frozen=True, kw_only=True):
     synced_at_ms: int | None = None
+    read_from_revision: int = 0
+    """Every mark of a stale host up to this revision has been honoured."""
     error: str | None = None
+    failures: int = 0
     problems: tuple[str, ...] = ()
     problem_count: int = 0

@@ -33,6 +33,8 @@ class Constraints(Selector, frozen=True, kw_only=True):
     hosts: tuple[str, ...] | None = None
     exclude_hosts: tuple[str, ...] = ()
     arch: str | None = None
+    assume_arch: str | None = None
+    """The architecture of a host that does not say."""
     project: str | None = None
     domain: str | None = None
     priority: int = 0
@@ -53,6 +55,10 @@ class Wants(Constraints, frozen=True, kw_only=True):
     disks: tuple[DiskRequest, ...] = ()
     nics: tuple[NicRequest, ...] = ()
     standby: bool = False
+    with_devices: bool = False
+    """It may have what is held for workloads with devices, as the growth of one may."""
+    ignore_rules: tuple[str, ...] = ()
+    """Only adapters set this, where their protocol has a rule switched off."""
 
 
 class Requested(Record, frozen=True, kw_only=True):

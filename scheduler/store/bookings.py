@@ -69,10 +69,19 @@ def overdue(transaction: Transaction, now_ms: int) -> list[Booking]:
     return [_decode(body) for body in transaction.execute(_OVERDUE, {"now_ms": now_ms}).scalars()]
 
 
+def pending(transaction: Transaction) -> list[Booking]:
+    return [
+        _decode(body)
+        for body in transaction.execute(
+            _BODIES.where(workloads.c.pending_until_ms > 0, ~workloads.c.confirmed)
+        ).scalars()
+    ]
+
+
 def page(transaction: Transaction, wanted: WorkloadFilter, window: Window) -> Page[Booking]:
     confirmed = workloads.c.confirmed
-    pending = ~confirmed & (workloads.c.pending_until_ms > transaction.now_ms)
-    conditions = [{None: confirmed | pending, "confirmed": confirmed, "pending": pending}[wanted.state]]
+    is_pending = ~confirmed & (workloads.c.pending_until_ms > transaction.now_ms)
+    conditions = [{None: confirmed | is_pending, "confirmed": confirmed, "pending": is_pending}[wanted.state]]
     for field in ("host", "project", "source", "placement"):
         if (value := getattr(wanted, field)) is not None:
             conditions.append(workloads.c[field] == value)

@@ -32,7 +32,7 @@ def append(transaction: Transaction, made: Sequence[Change]) -> None:
         for pairs in chunked([(change.before, change.after) for change in run], _CHANGES_PER_ROW):
             revision, step = transaction.position
             row = {"revision": revision, "step": step, "at_ms": transaction.now_ms, "collection": collection}
-            transaction.insert(changes, step, row | {"body": msgspec.json.encode(pairs)})
+            transaction.insert(changes, step, row | {"actor": transaction.actor, "body": msgspec.json.encode(pairs)})
             transaction.steps_logged += 1
 
 

@@ -44,7 +44,19 @@ def latest(transaction: Transaction, id: str) -> HistoryEntry | None:
     return _decode_entry(body) if body else None
 
 
-def page(transaction: Transaction, wanted: HistoryFilter, window: Window) -> Page[Summary]:
+def summaries(transaction: Transaction, wanted: HistoryFilter, window: Window) -> Page[Summary]:
+    bodies, total = _page(transaction, decisions.c.summary, wanted, window)
+    return Page([_decode_summary(body) for body in bodies], total)
+
+
+def entries(transaction: Transaction, wanted: HistoryFilter, window: Window) -> Page[HistoryEntry]:
+    bodies, total = _page(transaction, decisions.c.body, wanted, window)
+    return Page([_decode_entry(body) for body in bodies], total)
+
+
+def _page(
+    transaction: Transaction, column: sa.ColumnElement[bytes], wanted: HistoryFilter, window: Window
+) -> Page[bytes]:
     conditions = []
     if wanted.since_ms is not None:
         conditions.append(decisions.c.at_ms >= wanted.since_ms)
@@ -57,10 +69,10 @@ def page(transaction: Transaction, wanted: HistoryFilter, window: Window) -> Pag
         if (value := getattr(wanted, kind)) is not None:
             matching = (decision_keys.c.kind == kind) & (decision_keys.c.value == value)
             conditions.append(decisions.c.number.in_(sa.select(decision_keys.c.number).where(matching)))
-    listed = sa.select(decisions.c.summary).where(*conditions).order_by(_NEWEST_FIRST)
-    summaries = transaction.execute(listed.limit(window.limit).offset(window.offset)).scalars().all()
+    listed = sa.select(column).where(*conditions).order_by(_NEWEST_FIRST)
+    bodies = transaction.execute(listed.limit(window.limit).offset(window.offset)).scalars().all()
     total = transaction.execute(sa.select(sa.func.count()).select_from(decisions).where(*conditions)).scalar_one()
-    return Page([_decode_summary(summary) for summary in summaries], total)
+    return Page(bodies, total)
 
 
 def oldest_revision(transaction: Transaction) -> int:

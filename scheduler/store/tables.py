@@ -58,6 +58,7 @@ changes = sa.Table(
     sa.Column("revision", NUMBER, primary_key=True, autoincrement=False),
     sa.Column("step", NUMBER, primary_key=True, autoincrement=False),
     sa.Column("at_ms", NUMBER, nullable=False),
+    sa.Column("actor", ID),
     sa.Column("collection", WORD, nullable=False),
     sa.Column("body", BODY, nullable=False),
 )
@@ -92,4 +93,21 @@ leases = sa.Table(
     sa.Column("holder", ID, nullable=False),
     sa.Column("generation", NUMBER, nullable=False),
     sa.Column("expires_at_ms", NUMBER, nullable=False),
+)
+
+stale = sa.Table(
+    "stale",
+    metadata,
+    sa.Column("id", ID, primary_key=True),
+    sa.Column("source", ID, nullable=False),
+    sa.Column("revision", NUMBER, nullable=False),
+    sa.Column("host", ID),
+    sa.Column("placement", ID),
+)
+
+facts = sa.Table(
+    "facts",
+    metadata,
+    sa.Column("id", ID, primary_key=True),
+    sa.Column("body", BODY, nullable=False),
 )

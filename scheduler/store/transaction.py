@@ -1,5 +1,6 @@
 """One transaction on the ledger, for reading or for writing."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -35,6 +36,9 @@ class Transaction:
         self.last_decision: int
         self.revision, self.log_starts_at, self.now_ms, self.last_decision = connection.execute(_HEAD).one()
         self.steps_logged = 0
+        self.serial = itertools.count()
+        self.actor: str | None = None
+        """Who asked for what is being written now."""
         self._unsaved: defaultdict[sa.Table, dict[Any, Row]] = defaultdict(dict)
 
     @property

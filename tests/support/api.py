@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import sqlalchemy as sa
 from jsonschema import Draft202012Validator
 
@@ -37,11 +38,12 @@ class Api:
 
     def __init__(self, database, clock, **settings):
         self.clock = clock
-        self.manager = SchedulerManager(Settings(database=database, **settings))
+        settings = msgspec.convert({"database": database, **settings}, Settings, from_attributes=True)
+        self.manager = SchedulerManager(settings)
         clock.install(self.manager.database.engine)
         prepare_schema(self.manager.database)
+        self.app = create_app(self.manager, settings)
         self.manager.start()
-        self.app = create_app(self.manager)
 
     def call(self, method, path, json=None, **options):
         reply = self.app.test_client().open(path, method=method, json=json, **options)

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from operator import attrgetter, itemgetter
 from typing import Any, get_args
 
+from marshmallow import fields
+
 from scheduler.api.schemas.fields import (
     Flag,
     Id,
@@ -131,9 +133,13 @@ class HostSchema(OwnedSchema):
     devices = Many(DeviceSchema, most=limits.DEVICES_PER_HOST, unique_by=_id_of)
     boot_mode = OneOf(get_args(BootMode), allow_none=True)
     physical_disks = Many(PhysicalDiskSchema, most=limits.PHYSICAL_DISKS_PER_HOST, unique_by=_id_of)
+    overridden = fields.Dict(metadata={"description": "What the source says of the fields that PATCH has set."})
     ports = Many(PortSchema, most=limits.PARTS_PER_WORKLOAD, unique_by=_id_of)
 
     def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
+        reported = stated.get("overridden", {})
+        if not reported.keys() <= self.fields.keys() or not isinstance(reported.get("labels", {}), dict):
+            return {"overridden": "must map fields of a host to their values"}
         return {
             f"reserved_{field}": f"is more than the host's {field}"
             for field in ("cpus", "memory_mib")

@@ -199,6 +199,7 @@ class HistoryItem(Schema):
     at = fields.DateTime(required=True)
     outcome = OneOf(get_args(Outcome), required=True)
     dry_run = fields.Boolean()
+    actor = _field(fields.String, "Who asked.", allow_none=True)
     policy = fields.String()
     requested = _field(fields.Integer, "Workloads.")
     placed = fields.Integer()
@@ -239,7 +240,20 @@ class VerdictReply(Schema):
     explanation = _list(fields.String)
 
 
+class SourceHealth(Schema):
+    age_seconds = _field(fields.Float, "Since its last good reading; null before the first.", allow_none=True)
+    failing = fields.Boolean()
+    problem_count = _field(fields.Integer, "What the last reading could not read or map.")
+
+
+class SourceReply(SourceHealth):
+    name = fields.String()
+    error = fields.String(allow_none=True)
+    problems = _list(fields.String, "The first few.")
+
+
 class HealthReply(Schema):
+    sources = fields.Dict(fields.String, fields.Nested(SourceHealth))
     status = OneOf(("ok", "degraded"), required=True)
     version = fields.String()
     failing_jobs = fields.Dict(fields.String, fields.String)

@@ -83,7 +83,11 @@ def arch(fleet: Fleet, shape: Shape) -> Iterator[Check]:
 
     if shape.arch:
         wanted = _canonical(shape.arch)
-        yield Match("arch", fleet.hosts.facet(arch_of).where(lambda arch: arch == wanted), describe)
+        yield Match(
+            "arch",
+            fleet.hosts.facet(arch_of).where(lambda arch: (arch or _canonical(shape.assume_arch or "")) == wanted),
+            describe,
+        )
 
 
 def arch_of(host: Host) -> str | None:

@@ -58,7 +58,7 @@ def nic_need(fleet: Fleet, shape: Shape, nic: NicRequest) -> PoolNeed:
     filters = [] if nic.existing else [property_match(fleet, NETWORKS, _properties_of, fault)]
     need = PoolNeed(fleet, NETWORKS, shape, nic.network, filters)
     if not nic.existing:
-        need.select(nic, {"workload": shape, "nic": nic})
+        need.select(nic, {"workload": shape, "nic": nic}, as_owner=nic.ignore_ownership)
     return need
 
 
@@ -76,7 +76,7 @@ def _hardware_checks(fleet: Fleet, nic: NicRequest, need: PoolNeed) -> Iterator[
             return any(len(_ports_on(ports, network)) >= _PORTS_PER_BOND for network in carried)
 
         suits = fleet.hosts.facet(_ports_of).where(can_bond)
-        yield Match("network", suits, lambda row: "has no two ports up on a suitable network to bond")
+        yield Match("network", suits, lambda row: "has no two ports up on a suitable network to bond", "bond")
     if nic.device and suitable:
         yield from DeviceNeed(fleet, replace(nic.device, networks=suitable)).checks("network")
 

@@ -37,9 +37,9 @@ class PoolNeed:
         self.opinions: list[tuple[Strategy, Bools]] = []
         """For each tag that it prefers or avoids, which carry it."""
 
-    def select(self, selector: Selector, asker: Asker) -> None:
+    def select(self, selector: Selector, asker: Asker, *, as_owner: bool = False) -> None:
         """Apply ownership, tags and labels too. What a workload has already is past choosing, and skips this."""
-        self._filters += owner_matches(self.fleet, self.resource, self._shape)
+        self._filters += () if as_owner else owner_matches(self.fleet, self.resource, self._shape)
         self._filters += tag_matches(self.fleet, self.resource, selector, asker)
         self._filters += label_matches(self.fleet, self.resource, selector.require_labels, selector.exclude_labels)
         self.opinions = [

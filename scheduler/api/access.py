@@ -1,0 +1,103 @@
+"""Lets a request in, or not. A route that does not say what it needs is for admins."""
+
+import hashlib
+import hmac
+import ipaddress
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeVar, cast
+from urllib.parse import urlsplit
+
+import flask
+
+from scheduler.model.caller import Caller, Permission, asking
+from scheduler.model.errors import ForbiddenError, UnauthorizedError
+from scheduler.settings import AuthSettings
+
+View = TypeVar("View", bound=Callable[..., Any])
+Need = Permission | Literal["nothing"]
+
+Verifier = Callable[[str], Caller | None]
+"""Knows tokens other than those in the settings."""
+
+_LOCAL = Caller("local", "admin")
+
+
+def needs(need: Need) -> Callable[[View], View]:
+    def mark(view: View) -> View:
+        view.need = need  # type: ignore[attr-defined]
+        return view
+
+    return mark
+
+
+def caller() -> Caller:
+    return flask.g.caller  # type: ignore[no-any-return]
+
+
+class Gate:
+    def __init__(self, settings: AuthSettings, verifiers: Sequence[Verifier]) -> None:
+        self._tokens = [
+            (_digest(each.token), Caller(each.name, each.role, host=each.host or each.name)) for each in settings.tokens
+        ]
+        self._certificates = {
+            each.name: Caller(each.name, each.role, host=each.host or each.name) for each in settings.certificates
+        }
+        self._verifiers = verifiers
+        self._is_open = not (self._tokens or self._certificates or verifiers)
+
+    def admit(self) -> None:
+        request = flask.request
+        if self._is_open:
+            _refuse_foreign(request)
+        view = flask.current_app.view_functions.get(request.endpoint or "")
+        need = cast(Need, getattr(view, "need", "administer"))
+        if need == "nothing":
+            return
+        flask.g.caller = known = _LOCAL if self._is_open else self._identify(request)
+        asking.set(known.name)
+        # Without a view the request is about to get its 404 or 405.
+        if view:
+            known.require(need)
+
+    def _identify(self, request: flask.Request) -> Caller:
+        scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
+        token = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("X-Auth-Token", "")
+        if not token:
+            if known := self._certificates.get(_common_name(request.environ.get("gunicorn.socket"))):
+                return known
+            raise UnauthorizedError("a token is needed, as Authorization: Bearer or X-Auth-Token")
+        # Digests have one length, and every one is compared, so the time taken tells nothing.
+        digest = _digest(token)
+        matches = [known for expected, known in self._tokens if hmac.compare_digest(expected, digest)]
+        known = matches[0] if matches else next(filter(None, (verify(token) for verify in self._verifiers)), None)
+        if not known:
+            raise UnauthorizedError("the token is not valid")
+        return known
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode()).digest()
+
+
+def _common_name(connection: Any) -> str:
+    """Of the client's certificate, which TLS has verified by now."""
+    certificate = connection.getpeercert() if hasattr(connection, "getpeercert") else None
+    names = (value for part in (certificate or {}).get("subject", ()) for key, value in part if key == "commonName")
+    return next(names, "")
+
+
+def _refuse_foreign(request: flask.Request) -> None:
+    """Without tokens, a web page in the operator's browser must not be able to reach us."""
+    host, origin = request.headers.get("Host", "localhost"), request.headers.get("Origin")
+    if not _is_loopback(host):
+        raise ForbiddenError("Host: must be a loopback address while the service has no tokens")
+    if origin is not None and origin.partition("://")[2] != host:
+        raise ForbiddenError("Origin: must be the service's own while it has no tokens")
+
+
+def _is_loopback(host_and_port: str) -> bool:
+    try:
+        host = urlsplit(f"//{host_and_port}").hostname or ""
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False

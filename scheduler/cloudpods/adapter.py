@@ -1,0 +1,42 @@
+"""Puts the adapter's parts together, for one worker."""
+
+from scheduler.api.access import Verifier
+from scheduler.cloudpods import sessions
+from scheduler.cloudpods.device_swaps import swap_taken_devices
+from scheduler.cloudpods.routes import cloudpods_blueprint
+from scheduler.cloudpods.upkeep import Upkeep, after_reading
+from scheduler.managers.follower import Follower
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.caller import Caller
+from scheduler.settings import CloudpodsSettings
+
+_REVOCATION_SECONDS = 300
+
+
+class CloudpodsAdapter:
+    """The routes are always there. Keystone and the region's inventory come with `auth_url`."""
+
+    def __init__(self, manager: SchedulerManager, settings: CloudpodsSettings) -> None:
+        self.verifiers: list[Verifier] = []
+        follower = self._connect(manager, settings) if settings.auth_url else None
+        manager.completed.on_reports += [sessions.hear_of, swap_taken_devices]
+        self.blueprint = cloudpods_blueprint(manager, Upkeep(manager, follower))
+
+    def _connect(self, manager: SchedulerManager, settings: CloudpodsSettings) -> Follower | None:
+        from scheduler.cloudpods.keystone import InvalidTokenError, Keystone
+        from scheduler.cloudpods.region import RegionSource
+
+        def verify(token: str) -> Caller | None:
+            try:
+                who = keystone.verify(token)
+            except InvalidTokenError:
+                return None
+            name = f"keystone:{who.user}"[:200]
+            return Caller(
+                name, "admin" if who.is_system_admin else "tenant", who.project, who.domain, who.is_domain_admin
+            )
+
+        keystone = Keystone(settings)
+        self.verifiers.append(verify)
+        manager.every(_REVOCATION_SECONDS, "cloudpods-revocations", keystone.evict_revoked)
+        return manager.follow(RegionSource(settings, keystone), after_reading) if settings.sync else None

@@ -1,0 +1,48 @@
+"""The region picks a guest's devices itself, and may take one that we hold for another share."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from scheduler.cloudpods.sessions import find_session
+from scheduler.engine.fleet import Fleet
+from scheduler.managers.books import Books
+from scheduler.model.books import Change
+from scheduler.model.parts import DeviceUse
+from scheduler.model.units import to_milli
+from scheduler.store import bookings
+
+
+def swap_taken_devices(books: Books, reports: Sequence[Change]) -> None:
+    """Move such shares to a like device, or the one that the guest left would be promised a second time.
+
+    Nobody was told which device a share holds, so nothing that was said becomes untrue.
+    """
+    fleet = books.fleet
+    hosts = {change.after.workload.host for change in reports if change.after.workload.devices}
+    contested = [id for id in sorted(hosts) if min(_free_milli(fleet, id).values()) < 0]
+    for share in bookings.on_hosts(books.transaction, contested):
+        workload = share.workload
+        if share.state != "pending" or workload.host not in contested or not find_session(books, share.placement or ""):
+            continue
+        for position, use in enumerate(workload.devices):
+            if other := _stand_in(fleet, workload.host, use):
+                devices = (*workload.devices[:position], replace(use, id=other), *workload.devices[position + 1 :])
+                nics = tuple(replace(nic, device=other) if nic.device == use.id else nic for nic in workload.nics)
+                workload = replace(workload, devices=devices, nics=nics)
+                swapped = replace(share, workload=workload)
+                books.change([Change("workloads", share.id, share, swapped)])
+                share = swapped
+
+
+def _free_milli(fleet: Fleet, host_id: str) -> dict[str, int]:
+    row = fleet.hosts.row_of[host_id]
+    free = fleet.devices.free_milli(fleet.devices.members.of_owner(row)).tolist()
+    return {device.id: milli for device, milli in zip(fleet.hosts[row].devices, free, strict=True)}
+
+
+def _stand_in(fleet: Fleet, host_id: str, use: DeviceUse) -> str | None:
+    free, devices = _free_milli(fleet, host_id), fleet.hosts.need(host_id).devices
+    taken = next(device for device in devices if device.id == use.id)
+    alike = (each.id for each in devices if replace(each, id=taken.id, path=taken.path) == taken)
+    return next((id for id in alike if free[id] >= to_milli(use.share)), None) if free[use.id] < 0 else None

@@ -1,0 +1,128 @@
+"""`/scheduler`, `/scheduler/test` and `/scheduler/forecast`: translate, let the engine decide, translate back."""
+
+import hashlib
+import re
+import secrets
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from scheduler.cloudpods import replies, sessions
+from scheduler.cloudpods.conventions import SOURCE
+from scheduler.cloudpods.replies import Document
+from scheduler.cloudpods.request import Request, read_request
+from scheduler.cloudpods.survey import Survey
+from scheduler.cloudpods.translation import Translation, translate
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.placement import place
+from scheduler.managers.books import Books
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.managers.tasks import answer_again
+from scheduler.model.caller import Caller
+from scheduler.model.errors import ConflictError, ForbiddenError, InvalidError
+from scheduler.model.history import HistoryEntry
+from scheduler.model.request import PlacementRequest
+from scheduler.store import facts
+from scheduler.store.transaction import Transaction
+
+_SWITCH = "cloudpods:ignore_baremetal_filters"
+# The region puts it in a query string unescaped.
+_SESSION_ID = re.compile(r"(?!\.\.?\Z)[\w.~:@-]{1,200}", re.ASCII)
+
+
+class Scheduling:
+    def __init__(self, manager: SchedulerManager) -> None:
+        self._manager = manager
+
+    def schedule(self, body: dict[str, Any], caller: Caller) -> Document:
+        request, arrived = _read(body, caller), time.perf_counter()
+        if request["ignore_filters"]:
+            raise ForbiddenError("ignore_filters: is for test and forecast only")
+        return self._manager.writer.run(partial(self._reserve, request, body, caller, arrived))()
+
+    def suggest(self, kind: Literal["test", "forecast"], body: dict[str, Any], caller: Caller) -> Document:
+        request, arrived = _read(body, caller), time.perf_counter()
+        if request["ignore_filters"] and not caller.may("administer"):
+            raise ForbiddenError("ignore_filters: is for admins only")
+        with self._manager.candidates.view() as view:
+            before = view.fleet.copy()
+            translation = _translate(view.transaction, before, request, body, caller)
+            wanted = (replace(translation.workload, count=request["count"]),)
+            placement = PlacementRequest(id=request["session_id"], workloads=wanted, best_effort=True, dry_run=True)
+            entry = self._manager.tasks.try_out(view, placement, arrived)
+        entries = replies.candidates(view.fleet, translation, placement.id, entry.decision)
+        self._manager.tasks.remember(_noted(entry, kind, request, entries))
+        survey = Survey(before, translation, entry.weights)
+        return replies.forecast(survey, entries) if kind == "forecast" else replies.suggestions(survey, entry.decision)
+
+    def switch(self) -> bool:
+        def toggle(books: Books) -> bool:
+            is_on = not facts.get(books.transaction, _SWITCH, False)
+            facts.put(books.transaction, _SWITCH, is_on)
+            return is_on
+
+        return self._manager.writer.run(toggle)
+
+    def _reserve(
+        self, request: Request, body: dict[str, Any], caller: Caller, arrived: float, books: Books
+    ) -> Callable[[], Document]:
+        """Returns what is left to do once the ledger is free again."""
+        tasks, id = self._manager.tasks, request["session_id"]
+        fingerprint = hashlib.sha256(msgspec.json.encode(request, order="sorted")).hexdigest()
+        if earlier := answer_again(books.transaction, id, fingerprint):
+            return lambda: {"candidates": earlier.placement.note[SOURCE]["candidates"]}
+        translation = _translate(books.transaction, books.fleet, request, body, caller)
+        workloads = tuple(replace(translation.workload, id=share) for share in sessions.share_ids(books, request))
+        placement = PlacementRequest(id=id, workloads=workloads)
+        passes_filters = self._passes_filters(books.fleet, translation, placement)
+        placement = replace(placement, best_effort=request.get("best_effort", False) or passes_filters)
+
+        entry = tasks.decide(books, placement, arrived)
+        refusal = entry.decision.refusal
+        # The region does not read the entry of a change of configuration, so there a failure must be an error.
+        if refusal and not entry.decision.workloads and not (passes_filters and not request.get("change_config")):
+            tasks.conclude(books, _noted(entry, "schedule", request, None), fingerprint, {})
+            fleet = books.fleet.copy()
+
+            def refuse() -> Document:
+                raise ConflictError(
+                    "no_capacity", replies.refusal_details(Survey(fleet, translation, entry.weights), id, refusal)
+                )
+
+            return refuse
+        entries = replies.candidates(books.fleet, translation, id, entry.decision)
+        tasks.conclude(
+            books, _noted(entry, "schedule", request, entries), fingerprint, sessions.new_note(books, request, entries)
+        )
+        return lambda: {"candidates": entries}
+
+    def _passes_filters(self, fleet: Fleet, translation: Translation, placement: PlacementRequest) -> bool:
+        """Whether only groups or standbys could leave a guest out. Those fail their guest, and not the request."""
+        if not (translation.workload.groups or translation.workload.standby):
+            return False
+        loose = replace(translation.workload, groups=(), standby=False, count=len(placement.workloads))
+        return not place(fleet.copy(), replace(placement, workloads=(loose,)), {}).decision.refusal
+
+
+def _read(body: dict[str, Any], caller: Caller) -> Request:
+    request = read_request(body, caller)
+    # Upstream's is the time alone, which two requests can share.
+    request["session_id"] = request.get("session_id") or f"{time.time_ns() // 10**6}{secrets.randbelow(10**6):06}"
+    if not _SESSION_ID.fullmatch(request["session_id"]):
+        raise InvalidError({"session_id": "must be at most 200 letters, digits and . _ ~ : @ -"})
+    return request
+
+
+def _translate(
+    transaction: Transaction, fleet: Fleet, request: Request, body: dict[str, Any], caller: Caller
+) -> Translation:
+    switched = request["hypervisor"] == "baremetal" and facts.get(transaction, _SWITCH, False)
+    return translate(fleet, request, body, caller, switched=switched)
+
+
+def _noted(entry: HistoryEntry, kind: str, request: Request, entries: list[Document] | None) -> HistoryEntry:
+    return replace(entry, note={SOURCE: {"kind": kind, "input": request, "candidates": entries}})

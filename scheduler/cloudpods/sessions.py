@@ -1,0 +1,151 @@
+"""A session is a placement, and each guest's share one of its workloads. This is how shares come to an end.
+
+A share has its guest's id where the request gives one, so the guest's arrival in inventory confirms it. The region
+also calls `clean-cache` once for each guest, whether it was created or not, and does not say for which. So of n
+shares on a host, n - max(calls, guests seen) stay held.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from scheduler.cloudpods.conventions import SOURCE
+from scheduler.cloudpods.request import Request
+from scheduler.managers.books import Books, removal_of
+from scheduler.managers.references import references_of
+from scheduler.model.books import Booking, Change, Placement
+from scheduler.model.decision import Assignment
+from scheduler.model.record import Record
+from scheduler.store import bookings, placements
+
+_USABLE_ID = re.compile(r"(?!\.\.?\Z)[^/]{1,200}")
+# A migration's share cannot have its guest's id, which is in use on the source host. An earlier migration of the
+# guest may have failed and still hold its target, so there are several to choose from.
+_TARGET_SUFFIXES = ("~target", "~target2", "~target3")
+
+
+class Session(Record, frozen=True, kw_only=True):
+    """A placement's note."""
+
+    candidates: Sequence[dict[str, Any]]
+    """The reply, for a retry."""
+    revision: int
+    is_migration: bool
+    calls: dict[str, int]
+    """By host."""
+    let_go: tuple[Booking, ...] = ()
+    """The shares that calls have released."""
+
+
+def _is_migration(request: Request) -> bool:
+    """A disk's migration and a re-pinning name a host too, but no guest will arrive for them."""
+    has_guest = request.get("vcpu_count") or request.get("vmem_size")
+    return bool(request.get("host_id") and has_guest and not request.get("reset_cpu_numa_pin"))
+
+
+def share_ids(books: Books, request: Request) -> list[str]:
+    suffixes = _TARGET_SUFFIXES if _is_migration(request) else ("",)
+    guests = enumerate(request.get("guest_ids", ())[: request["count"]])
+    wishes = {at: [id + suffix for suffix in suffixes] for at, id in guests if _USABLE_ID.fullmatch(id)}
+    taken = set(bookings.by_ids(books.transaction, [id for ids in wishes.values() for id in ids]))
+    ids = []
+    for at in range(request["count"]):
+        ids.append(next((id for id in wishes.get(at, ()) if id not in taken), f"{request['session_id']}~{at}"))
+        taken.add(ids[-1])
+    return ids
+
+
+def new_note(books: Books, request: Request, entries: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    revision = books.transaction.revision
+    return {SOURCE: Session(candidates=entries, revision=revision, is_migration=_is_migration(request), calls={})}
+
+
+def session_of(placement: Placement) -> Session | None:
+    return msgspec.convert(placement.note[SOURCE], Session) if SOURCE in placement.note else None
+
+
+def find_session(books: Books, id: str) -> tuple[Placement, Session] | None:
+    placement = placements.by_ids(books.transaction, [id]).get(id)
+    session = session_of(placement) if placement else None
+    return (placement, session) if placement and session else None
+
+
+def count_call(books: Books, session_id: str, host: str | None) -> None:
+    """A call to `clean-cache`, once the host has been read again. Without a host it counts for all of them."""
+    if not (found := find_session(books, session_id)) or found[1].is_migration:
+        return
+    placement, session = found
+    hosts = {each for share in placement.workloads for each in _hosts_of(share) if host in (None, each)}
+    _settle(
+        books,
+        placement,
+        replace(session, calls=session.calls | {each: session.calls.get(each, 0) + 1 for each in hosts}),
+    )
+
+
+def release_older(books: Books, up_to_revision: int) -> None:
+    pending = bookings.pending(books.transaction)
+    found = placements.by_ids(books.transaction, sorted({each.placement or "" for each in pending})).values()
+    ended = {
+        each.id: (each, session)
+        for each in found
+        if (session := session_of(each)) and session.revision <= up_to_revision
+    }
+    books.change([removal_of(booking) for booking in pending if booking.placement in ended])
+
+
+def hear_of(books: Books, reports: Sequence[Change]) -> None:
+    """Ends the migrations whose guests have arrived, and keeps the count of other shares true."""
+    guests = {change.id: change.after.workload for change in reports}
+    targets = bookings.by_ids(books.transaction, [id + suffix for id in guests for suffix in _TARGET_SUFFIXES])
+    reached = [
+        share
+        for id, share in targets.items()
+        for guest in [guests[id.rpartition("~")[0]]]
+        if share.state == "pending" and share.workload.host in (guest.host, guest.standby_host)
+    ]
+    books.change([removal_of(share) for share in reached if find_session(books, share.placement or "")])
+    arrived_in = {change.before.placement for change in reports if change.before and change.before.state == "pending"}
+    for id in sorted(arrived_in):
+        if (found := find_session(books, id)) and found[1].let_go:
+            _settle(books, *found)
+
+
+def _hosts_of(share: Assignment) -> list[str]:
+    return [share.host, share.standby_host] if share.standby_host else [share.host]
+
+
+def _settle(books: Books, placement: Placement, session: Session) -> None:
+    present = bookings.by_ids(books.transaction, [share.id for share in placement.workloads])
+    let_go = {booking.id: booking for booking in session.let_go}
+    pending = {id for id, each in present.items() if each.pending_placement == placement.id}
+    seen = {id for id, each in present.items() if each.workload.source}
+
+    def surplus(host: str) -> int:
+        """How many more shares are held there than should be."""
+        shares = {share.id for share in placement.workloads if host in _hosts_of(share)}
+        return len(shares & pending) - max(len(shares) - max(session.calls.get(host, 0), len(shares & seen)), 0)
+
+    changes = []
+    # The region works through its guests in order, so the first share is the likeliest to be the one it meant.
+    for share in placement.workloads:
+        hosts = _hosts_of(share)
+        # A pair goes only when the region has spoken of both its hosts.
+        if share.id in pending and all(session.calls.get(host) and surplus(host) > 0 for host in hosts):
+            pending.remove(share.id)
+            let_go[share.id] = present[share.id]
+            changes.append(removal_of(present[share.id]))
+    for share in placement.workloads:
+        # The call was about another guest, which has now arrived, so this one is still on its way.
+        if share.id in let_go and share.id not in present and all(surplus(host) < 0 for host in _hosts_of(share)):
+            booking = let_go.pop(share.id)
+            is_sound = all(reference.resolves(books.fleet.get) for reference in references_of(booking))
+            if is_sound and not booking.is_overdue(books.transaction.now_ms):
+                pending.add(share.id)
+                changes.append(Change("workloads", share.id, None, booking))
+    books.change(changes)
+    note = {SOURCE: replace(session, let_go=tuple(let_go.values()))}
+    placements.replace(books.transaction, [replace(placement, note=note)])

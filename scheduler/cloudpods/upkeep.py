@@ -1,0 +1,53 @@
+"""`clean-cache`, `cleanup`, `sync-sku` and `completed`: the region tells us that its database has moved on."""
+
+from collections.abc import Sequence
+
+from scheduler.cloudpods import sessions
+from scheduler.cloudpods.conventions import SOURCE
+from scheduler.managers.books import Books
+from scheduler.managers.follower import Follower
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.errors import NotFoundError
+from scheduler.store import stale
+
+
+def after_reading(books: Books, marks: Sequence[stale.Mark]) -> None:
+    """In the transaction that writes the reading, so that no guest is ever counted nowhere."""
+    for mark in marks:
+        if mark.placement:
+            sessions.count_call(books, mark.placement, mark.host)
+
+
+class Upkeep:
+    """Without a region to follow there is nothing to read again, and each call takes effect at once."""
+
+    def __init__(self, manager: SchedulerManager, follower: Follower | None) -> None:
+        self._manager = manager
+        self._follower = follower
+
+    def clean_cache(self, host: str | None, session_id: str | None, *, wait: bool) -> None:
+        def work(books: Books) -> stale.Mark | None:
+            known = session_id if session_id and sessions.find_session(books, session_id) else None
+            if self._follower:
+                return stale.mark(books.transaction, SOURCE, host, known)
+            if known:
+                sessions.count_call(books, known, host)
+            return None
+
+        if (self._follower or session_id) and (mark := self._manager.writer.run(work)) and self._follower and wait:
+            self._follower.wait_for(mark)
+
+    def cleanup(self) -> None:
+        """Shares go only after the reading, which has their guests."""
+        called_at = self._manager.writer.run(lambda books: books.transaction.revision)
+        self.clean_cache(None, None, wait=True)
+        # A session of the same batch may have come after the call.
+        self._manager.writer.run(lambda books: sessions.release_older(books, called_at - 1))
+
+    def complete(self, session_id: str) -> None:
+        found = self._manager.writer.run(lambda books: sessions.find_session(books, session_id))
+        if not found:
+            raise NotFoundError("session", session_id)
+        # A migration's share stands for a guest that is in the books already, and must end when that arrives.
+        if not found[1].is_migration:
+            self._manager.completed.confirm(session_id)

@@ -1,0 +1,38 @@
+"""Who is asking, and what they may do."""
+
+from contextvars import ContextVar
+from typing import Literal, NamedTuple
+
+from scheduler.model.errors import ForbiddenError
+
+Role = Literal["reader", "placer", "agent", "admin"]
+Permission = Literal["read", "place", "report", "administer", "ask_as_tenant", "place_as_tenant"]
+
+_PERMISSIONS: dict[str, tuple[Permission, ...]] = {
+    "reader": ("read", "ask_as_tenant"),
+    "placer": ("read", "place", "ask_as_tenant", "place_as_tenant"),
+    "agent": ("report",),
+    "tenant": ("ask_as_tenant", "place_as_tenant"),
+}
+
+
+class Caller(NamedTuple):
+    name: str
+    role: Role | Literal["tenant"]
+    """A tenant is a cloud's end user, who comes only through that cloud's own protocol."""
+    project: str | None = None
+    domain: str | None = None
+    is_domain_admin: bool = False
+    host: str | None = None
+    """The one that an agent speaks for."""
+
+    def may(self, permission: Permission) -> bool:
+        return self.role == "admin" or permission in _PERMISSIONS[self.role]
+
+    def require(self, permission: Permission) -> None:
+        if not self.may(permission):
+            raise ForbiddenError(f"the role {self.role} may not do this")
+
+
+asking: ContextVar[str | None] = ContextVar("asking", default=None)
+"""The name that history and the change log record for what this thread writes."""
