@@ -27,6 +27,7 @@ COMMANDS = (
     "explain",
     "replay",
     "simulate",
+    "cloudpods",
 )
 _INTERRUPTED = 130
 

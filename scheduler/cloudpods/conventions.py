@@ -22,9 +22,6 @@ CPU_MODEL, CPU_MICROCODE, KERNEL, PAGE_SIZE_KIB = "cpu_model", "cpu_microcode", 
 # On hosts, followed by a key that some quota is narrowed by, such as `brand`. Its value is the host's.
 QUOTA_KEY = "cloudpods/quota/"
 
-# The start of the id of a tag that stands for class metadata. A request that named one would lift its fence.
-CLASS_TAG = "cloudpods-class-"
-
 # On zones, followed by the SKU's name or the image's id.
 SKU = "cloudpods/sku/"
 IMAGE = "cloudpods/image/"
@@ -52,5 +49,5 @@ PUBLIC_CLOUDS = frozenset(
     | {"oracle", "qcloud", "qingcloud", "ucloud", "volcengine"}
 )
 
-CLASS_TAG = "cloudpods-class:"
-"""How the id of each tag that stands for class metadata begins."""
+# The start of the id of a tag that stands for class metadata. A request that named one would lift its fence.
+CLASS_TAG = "cloudpods-class-"

@@ -26,7 +26,7 @@ class FakeKeystone(Tables):
         return self.add("projects", id, domain_id=domain, **fields)
 
     def issue(self, user="alice", project="p1", domain="default", roles=("member",), policies=None, seconds=86_400):
-        """A token. A project's name is its id. `policies` lists names by scope: `{"domain": ["domainadmin"]}`."""
+        """A token. A project's name is its id. `policies` lists names by scope: `{"domain": ["domain-admin"]}`."""
         token, expiry = f"gAAAA{secrets.token_urlsafe()}", datetime.now(UTC) + timedelta(seconds=seconds)
         self._tokens[token] = {
             "expires_at": f"{expiry:%Y-%m-%dT%H:%M:%S.%f}Z",

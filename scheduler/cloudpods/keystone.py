@@ -1,0 +1,129 @@
+"""Verifies callers' tokens."""
+
+import hashlib
+import threading
+import time
+from collections import OrderedDict
+from datetime import datetime
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from scheduler.cloudpods.admin_client import KEYSTONE, TOKEN_FORM, AdminClient, Reply
+from scheduler.model.errors import SchedulerError, UnavailableError
+from scheduler.settings import CloudpodsSettings
+
+CACHED_TOKENS = 100_000
+
+_Answer = TypeVar("_Answer")
+
+
+class InvalidTokenError(SchedulerError):
+    def __init__(self) -> None:
+        super().__init__("invalid_token", "the token is not valid")
+
+
+class Identity(NamedTuple):
+    user: str
+    project: str
+    domain: str
+    """The project's."""
+    is_system_admin: bool
+    is_domain_admin: bool
+    """Of `domain`. A system admin is one too."""
+
+
+class _Named(msgspec.Struct, frozen=True):
+    id: str = ""
+    name: str = ""
+
+
+class _Member(_Named, frozen=True):
+    domain: _Named = _Named()
+
+
+class _Policies(msgspec.Struct, frozen=True):
+    system: tuple[str, ...] = ()
+    domain: tuple[str, ...] = ()
+
+
+class _Token(msgspec.Struct):
+    expires_at: datetime
+    user: _Member
+    project: _Member = _Member()
+    roles: tuple[_Named, ...] = ()
+    policies: _Policies = _Policies()
+
+
+class _Verified(msgspec.Struct):
+    token: _Token
+
+
+class _Revoked(msgspec.Struct):
+    tokens: tuple[str, ...] = ()
+
+
+class Keystone:
+    """Thread-safe. It makes no call until it is used."""
+
+    def __init__(self, settings: CloudpodsSettings) -> None:
+        self.admin = AdminClient(settings)
+        self._lock = threading.Lock()
+        self._cache: OrderedDict[bytes, tuple[Identity, float]] = OrderedDict()
+
+    def verify(self, token: str) -> Identity:
+        """Raises `InvalidTokenError`, or `UnavailableError` for an unknown token while Keystone cannot be asked."""
+        if not TOKEN_FORM.fullmatch(token):
+            raise InvalidTokenError
+        key = _key_of(token)
+        identity, expires_at = self._cached(key) or self._ask(token, key)
+        if expires_at <= time.time():
+            raise InvalidTokenError
+        return identity
+
+    def evict_revoked(self) -> None:
+        """Raises `UnavailableError` when Keystone cannot be asked."""
+        keys = list(map(_key_of, _read(self.admin.get(KEYSTONE, "/auth/tokens/invalid"), _Revoked).tokens))
+        with self._lock:
+            for key in keys:
+                self._cache.pop(key, None)
+
+    def _cached(self, key: bytes) -> tuple[Identity, float] | None:
+        with self._lock:
+            if key in self._cache:
+                self._cache.move_to_end(key)
+            return self._cache.get(key)
+
+    def _ask(self, token: str, key: bytes) -> tuple[Identity, float]:
+        reply = self.admin.get(KEYSTONE, "/auth/tokens", subject=token)
+        if reply.status in (400, 401, 404):
+            raise InvalidTokenError
+        verified = _read(reply, _Verified).token
+        entry = _identity_of(verified), verified.expires_at.timestamp()
+        with self._lock:
+            self._cache[key] = entry
+            if len(self._cache) > CACHED_TOKENS:
+                self._cache.popitem(last=False)
+        return entry
+
+
+def _key_of(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="replace")).digest()
+
+
+def _read(reply: Reply, form: type[_Answer]) -> _Answer:
+    if reply.status != 200:
+        raise UnavailableError(f"Keystone answered with status {reply.status}")
+    try:
+        return msgspec.convert(reply.body, form)
+    except msgspec.ValidationError:
+        raise UnavailableError("Keystone's answer cannot be read") from None
+
+
+def _identity_of(token: _Token) -> Identity:
+    """Goes by Cloudpods' built-in roles and policies. Any other policy of a wide scope may be an auditor's."""
+    roles, project = {role.name for role in token.roles}, token.project
+    is_system_project = (project.name, project.domain.id) == ("system", "default")
+    is_system_admin = ("admin" in roles and is_system_project) or "sysadmin" in token.policies.system
+    is_domain_admin = is_system_admin or "domainadmin" in roles or "domain-admin" in token.policies.domain
+    return Identity(token.user.id, project.id, project.domain.id, is_system_admin, is_domain_admin)

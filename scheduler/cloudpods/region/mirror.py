@@ -1,0 +1,61 @@
+"""All that we keep of a region."""
+
+from typing import Any
+
+from scheduler.cloudpods.admin_client import KEYSTONE
+from scheduler.cloudpods.region import rows
+from scheduler.cloudpods.region.table import Table
+
+
+class Mirror:
+    def __init__(self) -> None:
+        self.guests = Table("servers", rows.Guest, "host_id", "backup_host_id")
+        self.guest_disks = Table("guestdisks", rows.GuestDisk, "guest_id", "disk_id")
+        self.guest_nics = Table("guestnetworks", rows.GuestNic, "guest_id", "network_id")
+        self.guest_devices = Table("guestisolateddevices", rows.GuestDevice, "guest_id", "isolated_device_id")
+        self.guest_groups = Table("groupguests", rows.GuestGroup, "guest_id", "group_id")
+        self.disks = Table("disks", rows.Disk, "storage_id", "backup_storage_id")
+        self.devices = Table("isolated_devices", rows.Device, "host_id")
+        self.hosts = Table("hosts", rows.Host, details=True)
+        self.hardware = Table("hosts", rows.Hardware)
+        self.host_storages = Table("hoststorages", rows.HostStorage, "host_id", "storage_id")
+        self.storages = Table("storages", rows.Storage, "storagecache_id", details=True)
+        self.networks = Table("networks", rows.Network, "wire_id", details=True)
+        self.host_tags = Table("schedtaghosts", rows.Tagging, "host_id")
+        self.storage_tags = Table("schedtagstorages", rows.Tagging, "storage_id")
+        self.network_tags = Table("schedtagnetworks", rows.Tagging, "network_id")
+        self.zone_tags = Table("schedtagzones", rows.Tagging, "zone_id")
+        self.region_tags = Table("schedtagcloudregions", rows.Tagging, "cloudregion_id")
+        self.provider_tags = Table("schedtagcloudproviders", rows.Tagging, "cloudprovider_id")
+        self.wires = Table("wires", rows.Wire)
+        self.vpcs = Table("vpcs", rows.Vpc)
+        self.zones = Table("zones", rows.Zone)
+        self.providers = Table("cloudproviders", rows.Provider)
+        self.groups = Table("instancegroups", rows.Group)
+        self.schedtags = Table("schedtags", rows.Schedtag)
+        self.policies = Table("schedpolicies", rows.TagRule, "schedtag_id")
+        self.dynamic_tags = Table("dynamicschedtags", rows.TagRule, "schedtag_id")
+        self.projects = Table("projects", rows.Project, details=True, service=KEYSTONE)
+        self.skus = Table("serverskus", rows.Sku)
+        self.images = Table("cachedimages", rows.Image)
+        self.cached_images = Table("storagecachedimages", rows.CachedImage)
+        self.quotas = Table("quotas", rows.Quota)
+        self.tables: tuple[Table[Any], ...] = tuple(vars(self).values())
+        self.guest_parts: tuple[Table[Any], ...] = (
+            self.guest_disks,
+            self.guest_nics,
+            self.guest_devices,
+            self.guest_groups,
+        )
+
+    def guests_on(self, *hosts: str) -> set[str]:
+        return {guest.id for field in ("host_id", "backup_host_id") for guest in self.guests.where(field, *hosts)}
+
+    def storages_of(self, *hosts: str) -> set[str]:
+        return {link.storage_id for link in self.host_storages.where("host_id", *hosts)}
+
+    def hosts_of(self, storage: str) -> list[rows.Host]:
+        return self.hosts.where("id", *{link.host_id for link in self.host_storages.where("storage_id", storage)})
+
+    def tags_on(self, taggings: Table[rows.Tagging], field: str, id: str) -> tuple[str, ...]:
+        return tuple(sorted(self.schedtags.rows.keys() & [link.schedtag_id for link in taggings.where(field, id)]))

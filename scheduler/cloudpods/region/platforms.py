@@ -1,0 +1,34 @@
+"""What a host's `host_type` means for placement."""
+
+from scheduler.cloudpods.region import rows
+from scheduler.cloudpods.region.mirror import Mirror
+from scheduler.model.inventory import HostType
+
+_OWN_TYPES: dict[str, HostType] = {"hypervisor": "hypervisor", "container": "container", "baremetal": "baremetal"}
+_METERED = {"", *_OWN_TYPES, "esxi", "openstack", "zstack", "nutanix", "cnware", "cloudpods"}
+
+
+def type_of(host: rows.Host) -> HostType:
+    return _OWN_TYPES.get(host.host_type, "hypervisor")
+
+
+def platform_of(host: rows.Host) -> str:
+    """Empty for the region's own kinds of host."""
+    return "" if host.host_type in _OWN_TYPES else host.host_type
+
+
+def is_metered(host: rows.Host) -> bool:
+    """Any other host stands for a cloud, which finds room by itself."""
+    return host.host_type in _METERED
+
+
+def uses_overlays(host: rows.Host) -> bool:
+    return host.host_type in ("hypervisor", "container") and not host.manager_id
+
+
+def offers(mirror: Mirror, host: rows.Host, storage: rows.Storage) -> bool:
+    """A `baremetal` storage is only the sum of a machine's physical disks, so it is not offered beside them."""
+    if host.host_type != "baremetal" or storage.storage_type != "baremetal":
+        return True
+    hardware = mirror.hardware.rows.get(host.id)
+    return not (hardware and hardware.storage_info)

@@ -1,0 +1,83 @@
+"""Schedtags, with their sched policies and dynamic schedtags."""
+
+from operator import attrgetter
+
+from scheduler.cloudpods.region import rows
+from scheduler.cloudpods.region.conditions import UnmappableError, checked, dynamic_condition, policy_condition
+from scheduler.cloudpods.region.mirror import Mirror
+from scheduler.cloudpods.region.table import Table
+from scheduler.cloudpods.region.values import Mapped, named, text
+from scheduler.engine.conditions.scopes import REQUEST_VARIABLES
+from scheduler.model import limits
+from scheduler.model.governance import RequestRule, Taggable
+
+_RESOURCES: dict[str, Taggable] = {"hosts": "host", "storages": "storage", "networks": "network"}
+# Cloudpods holds an ordinary request to none of these, and here they would bind every one.
+_DORMANT_DEFAULTS = {
+    "zones": ("require", "exclude"),
+    "cloudregions": ("require", "exclude"),
+    "cloudproviders": ("require",),
+}
+
+
+def tags(mirror: Mirror) -> list[Mapped]:
+    return [_tag(mirror, row) for row in mirror.schedtags]
+
+
+def _tag(mirror: Mirror, row: rows.Schedtag) -> Mapped:
+    problems: list[str] = []
+    is_dormant = row.default_strategy in _DORMANT_DEFAULTS.get(row.resource_type, ())
+    if is_dormant:
+        problems.append(
+            f"{named('schedtag', row)} loses its default, {row.default_strategy}: "
+            f"Cloudpods applies that of a tag for {row.resource_type} to some requests only"
+        )
+    fields = {
+        "id": row.id,
+        "name": text(row.name),
+        "resource": _RESOURCES.get(row.resource_type, "host"),
+        "default_strategy": None if is_dormant else row.default_strategy or None,
+        "requests": _requests(row, _rules(mirror.policies, row), problems),
+        "condition": _condition(row, _rules(mirror.dynamic_tags, row), problems),
+    }
+    return Mapped(fields, tuple(problems))
+
+
+def _rules(table: Table[rows.TagRule], tag: rows.Schedtag) -> list[rows.TagRule]:
+    """An unreadable condition would be empty, and so hold for everything."""
+    sound = (rule for rule in table.where("schedtag_id", tag.id) if rule.enabled and not rule.faults)
+    return sorted(sound, key=attrgetter("created_at", "id"))
+
+
+def _resource_of(tag: rows.Schedtag) -> Taggable:
+    if tag.resource_type not in _RESOURCES:
+        raise UnmappableError(f"its tag is for {tag.resource_type}")
+    return _RESOURCES[tag.resource_type]
+
+
+def _requests(tag: rows.Schedtag, policies: list[rows.TagRule], problems: list[str]) -> tuple[RequestRule, ...]:
+    rules: list[RequestRule] = []
+    for policy in policies:
+        try:
+            if not policy.strategy:
+                raise UnmappableError("it has no strategy")
+            if len(rules) == limits.PARTS_PER_WORKLOAD:
+                raise UnmappableError(f"its tag has {len(rules)} already")
+            condition = policy_condition(policy.condition, _resource_of(tag))
+            rules.append(RequestRule(condition=condition, strategy=policy.strategy))
+        except UnmappableError as error:
+            problems.append(f"{named('sched policy', policy)} is left out: {error}")
+    return tuple(rules)
+
+
+def _condition(tag: rows.Schedtag, rules: list[rows.TagRule], problems: list[str]) -> str | None:
+    """`||` binds weakest, so the rules need no brackets."""
+    whole = None
+    for rule in rules:
+        try:
+            resource = _resource_of(tag)
+            own = dynamic_condition(rule.condition, resource)
+            whole = checked(f"{whole} || {own}", (resource, *REQUEST_VARIABLES[resource])) if whole else own
+        except UnmappableError as error:
+            problems.append(f"{named('dynamic schedtag', rule)} is left out: {error}")
+    return whole
