@@ -1,16 +1,34 @@
 import os
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.api import Api, Clock
+from tests.support.databases import KINDS
 from tests.support.service import Service
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# Where the ledger matters. Other tests run on SQLite, unless they parametrize `database_kind` themselves.
+_ON_EVERY_KIND = ("store/", "managers/", "api/", "cloudpods/test_sessions.py")
+_EXCEPT = ("api/test_bad_input.py", "api/test_description.py", "api/test_access.py", "api/test_limits.py")
+
+
+def pytest_generate_tests(metafunc):
+    path = metafunc.definition.path.relative_to(Path(__file__).parent).as_posix()
+    chooses = any("database_kind" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
+    if (
+        "database_server" in metafunc.fixturenames
+        and path.startswith(_ON_EVERY_KIND)
+        and not (path in _EXCEPT or chooses)
+    ):
+        metafunc.parametrize("database_kind", KINDS)
 
 
 def pytest_addoption(parser):
@@ -33,9 +51,27 @@ def trace_dir():
     return Path(os.environ["OPENB_TRACE_DIR"])
 
 
+@pytest.fixture(scope="session")
+def server_of():
+    """Gives the server of a kind that all tests share. One that stops or kills a server starts its own."""
+    with ExitStack() as running:
+        yield cache(lambda kind: running.enter_context(KINDS[kind]()))
+
+
 @pytest.fixture
-def database(tmp_path):
-    return f"sqlite:///{tmp_path}/ledger.db"
+def database_kind():
+    return "sqlite"
+
+
+@pytest.fixture
+def database_server(server_of, database_kind):
+    return server_of(database_kind)
+
+
+@pytest.fixture
+def database(database_server):
+    """The URL of a ledger with nothing in it."""
+    return database_server.ledger()
 
 
 @pytest.fixture

@@ -2,14 +2,24 @@
 
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.dialects import mysql
 
 revision = "0001"
 down_revision = None
 
-ID = sa.String(255)
-WORD = sa.String(32)
+
+def _exact_text(length: int) -> sa.String:
+    return (
+        sa.String(length)
+        .with_variant(sa.String(length, collation="C"), "postgresql")
+        .with_variant(mysql.VARCHAR(length, charset="utf8mb4", collation="utf8mb4_nopad_bin"), "mariadb")
+    )
+
+
+ID = _exact_text(255)
+WORD = _exact_text(32)
 NUMBER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-BODY = sa.LargeBinary()
+BODY = sa.LargeBinary().with_variant(mysql.LONGBLOB(), "mariadb")
 
 
 def upgrade() -> None:

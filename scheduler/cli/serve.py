@@ -16,7 +16,7 @@ import click
 @click.command()
 @click.option("--demo", is_flag=True, help="Load an example region into a throw-away ledger.")
 @click.option("--database", metavar="URL", help="The ledger.  [default: sqlite:///scheduler.db]")
-@click.option("--bind", metavar="HOST:PORT", help="A loopback address.  [default: 127.0.0.1:8897]")
+@click.option("--bind", metavar="HOST:PORT", help="Beyond loopback it needs tokens.  [default: 127.0.0.1:8897]")
 @click.option("--workers", metavar="N", help="Worker processes.  [default: 2]")
 @click.option("--config", type=click.Path(path_type=Path), envvar="SCHEDULER_CONFIG", help="A TOML file of settings.")
 def serve(demo: bool, config: Path | None, **flags: Any) -> None:
@@ -34,7 +34,7 @@ def serve(demo: bool, config: Path | None, **flags: Any) -> None:
     if demo and flags["database"]:
         raise InvalidError({"--database": "cannot be used with --demo, whose ledger is thrown away"})
     listener = listen(settings.bind, is_guarded=settings.is_guarded)
-    url = url_of(listener)
+    url = url_of(listener, settings.tls)
     with ExitStack() as cleanup:
         if demo:
             directory = cleanup.enter_context(_scratch_directory())
@@ -47,7 +47,7 @@ def serve(demo: bool, config: Path | None, **flags: Any) -> None:
                 load_demo(manager)
         finally:
             manager.stop()
-        ledger = "a demo region, gone when you stop it" if demo else str(manager.database.path)
+        ledger = "a demo region, gone when you stop it" if demo else manager.database.name
         flag = "" if url == f"http://{Settings().bind}" else f" --url {shlex.quote(url)}"
         suggestion = f"{_program()} {'explain warehouse' if demo else 'hosts'}{flag}"
         Server(settings, listener, lambda: click.echo(f"Serving {url} ({ledger})\nTry: {suggestion}")).run()

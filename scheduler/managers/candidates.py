@@ -15,7 +15,7 @@ from scheduler.model.inventory import HostFilter
 from scheduler.model.page import Page, Window
 from scheduler.store import bookings, changelog, inventory
 from scheduler.store.database import Database
-from scheduler.store.transaction import Transaction, read, write
+from scheduler.store.transaction import Transaction, write
 
 
 class View(NamedTuple):
@@ -35,15 +35,17 @@ class CandidateManager:
 
     def refresh(self) -> None:
         """Follow the log while idle, so that the next call has little to catch up on."""
-        with self._lock, read(self._database) as transaction:
+        with self._database.reading() as session, self._lock:
+            transaction = Transaction(session)
             self._catch_up(transaction, transaction.revision)
 
     @contextmanager
     def view(self, *, with_overdue: bool = False) -> Iterator[View]:
         """The fleet with every write that was answered before now, and without overdue reservations."""
-        with ExitStack() as stack:
+        # The wait for a connection comes before the lock, and the first query, which fixes the revision, under it.
+        with self._database.reading() as session:
             with self._lock:
-                transaction = stack.enter_context(read(self._database))
+                transaction = Transaction(session)
                 fleet = self._catch_up(transaction, transaction.revision).copy()
             if not with_overdue:
                 fleet.apply(map(lapse_of, bookings.overdue(transaction, transaction.now_ms)))
@@ -91,13 +93,16 @@ class CandidateManager:
             return standings(fleet, collection, [row])[0]
 
     def _catch_up(self, transaction: Transaction, revision: int) -> Fleet:
-        # Set aside meanwhile, so that a failure leaves no half-updated snapshot behind.
-        fleet, self._fleet = self._fleet, None
-        unseen = LogPosition(self._revision + 1, 0)
+        fleet, unseen = self._fleet, LogPosition(self._revision + 1, 0)
         if fleet is None or revision < self._revision or not changelog.reaches(transaction, unseen):
+            self._fleet = None
             fleet = _load(transaction)
         elif revision > self._revision:
-            fleet.apply(net_effect(changelog.since(transaction, unseen)))
+            # Read in full first, so that losing the database meanwhile does not cost the snapshot.
+            changes = net_effect(changelog.since(transaction, unseen))
+            # Set aside, so that a fault of ours leaves no half-updated snapshot behind.
+            self._fleet = None
+            fleet.apply(changes)
         self._fleet, self._revision = fleet, revision
         return fleet
 

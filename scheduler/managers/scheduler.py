@@ -39,7 +39,7 @@ class SchedulerManager:
         self.policies = with_configured(settings.policies)
         self.database = Database(settings.database)
         self.candidates = CandidateManager(self.database)
-        self.writer = Writer(self.candidates.writing)
+        self.writer = Writer(self.candidates.writing, max_waiting=settings.connections * 3 // 4)
         self.tasks = TaskManager(self.database, self.candidates, self.writer, self.policies)
         self.completed = CompletedManager(self.writer)
         self.expire = ExpireManager(self.database, self.writer)
@@ -77,7 +77,9 @@ class SchedulerManager:
         }
 
     def start(self) -> None:
-        self.candidates.refresh()
+        # A worker that fails to boot stops gunicorn. This one answers 503 until the ledger is back.
+        with suppress(UnavailableError):
+            self.candidates.refresh()
         self.writer.start()
         self._jobs.start()
 
@@ -98,16 +100,21 @@ class SchedulerManager:
         if not self.writer.is_open:
             raise UnavailableError("the service is starting or shutting down")
         # Not through the snapshot, whose lock a long placement holds.
-        with read(self.database):
-            pass
+        try:
+            with read(self.database):
+                pass
+        except UnavailableError:
+            # Anyone may ask, and the driver's words name the server and the user.
+            raise UnavailableError("the ledger does not answer; the log says why") from None
 
     def _run_job(self, name: str, job: Callable[[], None]) -> None:
         try:
             job()
         except Exception as error:
-            # One traceback for each spell of failures, not one for each run.
+            # Once for each spell of failures, not for each run. Only a fault of ours needs a traceback.
             if name not in self.failing_jobs:
-                log.exception("the %s job failed, and will go on trying", name)
+                is_ours = not isinstance(error, UnavailableError)
+                log.error("the %s job failed, and will go on trying: %s", name, error, exc_info=is_ours)
             self.failing_jobs[name] = type(error).__name__
         else:
             self.failing_jobs.pop(name, None)

@@ -1,8 +1,8 @@
 """Group commit: one thread runs everything that is waiting in one transaction."""
 
 import logging
-import queue
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from scheduler.managers.books import Books
 from scheduler.model.caller import asking
-from scheduler.model.errors import SchedulerError, UnavailableError
+from scheduler.model.errors import OutcomeUnknownError, OverloadedError, SchedulerError, UnavailableError
 
 T = TypeVar("T")
 
@@ -26,11 +26,14 @@ class _Task(NamedTuple):
 
 
 class Writer:
-    def __init__(self, open_books: Callable[[], AbstractContextManager[Books]]) -> None:
+    """Each waiting task ties up a connection. `max_waiting` leaves some for reads and health checks."""
+
+    def __init__(self, open_books: Callable[[], AbstractContextManager[Books]], max_waiting: int) -> None:
         self._open_books = open_books
-        self._queue: queue.SimpleQueue[_Task | None] = queue.SimpleQueue()
+        self._max_waiting = max_waiting
+        self._queue: deque[_Task] = deque()
+        self._gate = threading.Condition()
         self._thread = threading.Thread(target=self._serve, name="writer", daemon=True)
-        self._gate = threading.Lock()
         self.is_open = False
 
     def start(self) -> None:
@@ -41,7 +44,7 @@ class Writer:
         """Returns when everything that was queued has been answered."""
         with self._gate:
             was_open, self.is_open = self.is_open, False
-            self._queue.put(None)
+            self._gate.notify()
         if was_open:
             self._thread.join()
 
@@ -54,34 +57,40 @@ class Writer:
         with self._gate:
             if not self.is_open:
                 raise UnavailableError("the service is shutting down")
-            self._queue.put(task)
+            if len(self._queue) >= self._max_waiting:
+                raise OverloadedError
+            self._queue.append(task)
+            self._gate.notify()
         return task.future
 
     def run(self, work: Callable[[Books], T]) -> T:
         return self.submit(work).result()
 
     def _serve(self) -> None:
-        while first := self._queue.get():
+        while True:
+            with self._gate:
+                self._gate.wait_for(lambda: self._queue or not self.is_open)
+                if not self._queue:
+                    return
+                first = self._queue.popleft()
             self._commit([first], take_more=True)
 
-    def _take_waiting(self, batch: list[_Task]) -> None:
-        while len(batch) < _MAX_BATCH and not self._queue.empty():
-            task = self._queue.get()
-            if task is None:
-                self._queue.put(None)
-                return
-            batch.append(task)
+    def _take_waiting(self, limit: int) -> list[_Task]:
+        with self._gate:
+            return [self._queue.popleft() for _ in range(min(limit, len(self._queue)))]
 
     def _commit(self, batch: list[_Task], *, take_more: bool = False) -> None:
         try:
             with self._open_books() as books:
                 # Only now, so that the batch has all that arrived while we waited for our turn.
                 if take_more:
-                    self._take_waiting(batch)
+                    batch += self._take_waiting(_MAX_BATCH - 1)
                 outcomes = [_attempt(task, books) for task in batch]
+        except OutcomeUnknownError as error:
+            outcomes = [error] * len(batch)
         except UnavailableError as error:
             # Those that waited alongside would otherwise each wait as long again.
-            self._take_waiting(batch)
+            batch += self._take_waiting(self._max_waiting)
             outcomes = [error] * len(batch)
         except Exception as error:
             if len(batch) > 1:

@@ -32,8 +32,26 @@ class ConflictError(SchedulerError):
 class UnavailableError(SchedulerError):
     """The service cannot answer now. The same call may work later."""
 
-    def __init__(self, message: str) -> None:
-        super().__init__("unavailable", message)
+    def __init__(self, message: str, code: str = "unavailable") -> None:
+        super().__init__(code, message)
+
+
+class OutcomeUnknownError(UnavailableError):
+    """Unlike the others of its kind, it does not promise that nothing was written."""
+
+    def __init__(self, reason: str) -> None:
+        message = f"the commit may or may not have happened ({reason}); repeat the call, with the same id, to settle it"
+        super().__init__(message, "outcome_unknown")
+
+
+class LedgerFullError(UnavailableError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"the ledger's disk is full, so nothing was written ({reason})", "ledger_full")
+
+
+class OverloadedError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("too many writes are waiting for the ledger, so this one was not made", "overloaded")
 
 
 class UnauthorizedError(SchedulerError):

@@ -14,6 +14,7 @@ from scheduler.store.transaction import Transaction, chunked, select_bodies
 
 _decode = msgspec.json.Decoder(Booking).decode
 _BODIES = sa.select(workloads.c.body)
+_WITH_IDS = sa.select(workloads.c.id, workloads.c.body)
 _BY_IDS = select_bodies(workloads)
 _OVERDUE = _BODIES.where(workloads.c.pending_until_ms <= sa.bindparam("now_ms"))
 _DELETE = workloads.delete().where(workloads.c.id.in_(sa.bindparam("ids", expanding=True)))
@@ -49,11 +50,11 @@ def by_ids(transaction: Transaction, ids: Sequence[str]) -> dict[str, Booking]:
 
 
 def every(transaction: Transaction) -> Iterator[Booking]:
-    return map(_decode, transaction.execute(_BODIES).scalars())
+    return (_decode(body) for _, body in transaction.scan(workloads, _WITH_IDS))
 
 
 def of_source(transaction: Transaction, source: str) -> Iterator[Booking]:
-    return map(_decode, transaction.execute(_BODIES.where(workloads.c.source == source)).scalars())
+    return (_decode(body) for _, body in transaction.scan(workloads, _WITH_IDS.where(workloads.c.source == source)))
 
 
 def on_hosts(transaction: Transaction, host_ids: Sequence[str]) -> list[Booking]:

@@ -1,6 +1,6 @@
 """The log of every change with what it replaced: snapshots follow it forwards, and replay backwards."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import Any
@@ -13,6 +13,8 @@ from scheduler.store.tables import changes, head
 from scheduler.store.transaction import Transaction, chunked
 
 _CHANGES_PER_ROW = 1000
+_ROWS_PER_PAGE = 200
+_FEW_REVISIONS = 20
 
 
 def _pairs_decoder(record: Any) -> msgspec.json.Decoder[Any]:
@@ -20,11 +22,8 @@ def _pairs_decoder(record: Any) -> msgspec.json.Decoder[Any]:
 
 
 _DECODERS = {collection: _pairs_decoder(record) for collection, record in COLLECTIONS.items()}
-_SINCE = (
-    sa.select(changes.c.revision, changes.c.step, changes.c.collection, changes.c.body)
-    .where(changes.c.revision >= sa.bindparam("revision"))
-    .order_by(changes.c.revision, changes.c.step)
-)
+_ROWS = sa.select(changes.c.revision, changes.c.step, changes.c.collection, changes.c.body)
+_SINCE = _ROWS.where(changes.c.revision >= sa.bindparam("revision")).order_by(changes.c.revision, changes.c.step)
 
 
 def append(transaction: Transaction, made: Sequence[Change]) -> None:
@@ -41,7 +40,13 @@ def reaches(transaction: Transaction, position: LogPosition) -> bool:
 
 
 def since(transaction: Transaction, position: LogPosition) -> Iterator[Change]:
-    for revision, step, collection, body in transaction.execute(_SINCE, {"revision": position.revision}):
+    rows: Iterable[sa.Row[*tuple[Any, ...]]]
+    # A writer catches up while it holds the lock, and building a paged query takes longer than running this one.
+    if transaction.revision - position.revision < _FEW_REVISIONS:
+        rows = transaction.execute(_SINCE, {"revision": position.revision}).all()
+    else:
+        rows = transaction.scan(changes, _ROWS.where(changes.c.revision >= position.revision), _ROWS_PER_PAGE)
+    for revision, step, collection, body in rows:
         if (revision, step) >= position:
             for before, after in _DECODERS[collection].decode(body):
                 yield Change(collection, (after or before).id, before, after)

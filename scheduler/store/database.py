@@ -1,91 +1,133 @@
-"""Connections and transactions, with what is particular to SQLite."""
+"""Connections and transactions on any kind of database, and what their failures mean to a caller."""
 
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 
-from scheduler.model.errors import InvalidError, UnavailableError
-from scheduler.store.file_lock import FileLock
+from scheduler.model.errors import InvalidError, LedgerFullError, OutcomeUnknownError, UnavailableError
+from scheduler.store import timeouts
+from scheduler.store.session import Breaker, KeepAlive, Session
+from scheduler.store.urls import backend_for, parse_url, without_passwords
 
-LOCK_TIMEOUT_SECONDS = 10
-
-NOW_MS = sa.literal_column("CAST(ROUND((julianday('now') - 2440587.5) * 86400000) AS INTEGER)", sa.BigInteger)
+_FAULTS = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError)
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self.path = _sqlite_path(url)
+    def __init__(self, url: str, *, must_exist: bool = False) -> None:
+        """Connects only when it is used. `must_exist` keeps SQLite from making the file then."""
+        self._url = parse_url(url)
+        self.backend = backend_for(self._url, must_exist=must_exist)
+        self.name, self.engine = self.backend.name, self.backend.engine
+        self._readers = threading.Semaphore(self.backend.max_readers)
+        self._breaker = Breaker()
+        self._keep_alive = KeepAlive()
+        if self.backend.is_remote:
+            self._keep_alive.start()
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        """Every query inside sees the state that the first one saw."""
+        if not self._readers.acquire(timeout=timeouts.LOCK):
+            raise UnavailableError(f"every connection to the ledger has been busy for over {timeouts.LOCK} s")
         try:
-            self._writers = FileLock(self.path.with_name(f"{self.path.name}-lock"), LOCK_TIMEOUT_SECONDS)
-        except OSError as error:
-            raise InvalidError({"database": f"cannot write in {self.path.parent}: {error.strerror}"}) from None
-        self.engine = sa.create_engine(
-            sa.URL.create("sqlite", database=str(self.path)),
-            # No implicit transactions: the driver would begin none before a SELECT.
-            connect_args={"isolation_level": None, "timeout": LOCK_TIMEOUT_SECONDS},
-            max_overflow=-1,
-            pool_use_lifo=True,
-            hide_parameters=True,
-        )
-        sa.event.listen(self.engine, "connect", _configure)
+            with self._explained(), self._session(self.backend.begin_reading) as session:
+                yield session
+                session.finish()
+                # A rollback would make psycopg forget its prepared statements.
+                session.connection.commit()
+        finally:
+            self._readers.release()
 
     @contextmanager
-    def reading(self) -> Iterator[sa.Connection]:
-        """Every query inside sees the same state."""
-        with self._transaction("BEGIN") as connection:
-            yield connection
-
-    @contextmanager
-    def writing(self) -> Iterator[sa.Connection]:
+    def writing(self) -> Iterator[Session]:
         """Commits when the block ends, unless it raises."""
-        with self._writers.held(), self._transaction("BEGIN IMMEDIATE") as connection:
-            yield connection
+        with self._explained(), self.backend.turn_to_write():
             try:
-                connection.commit()
-            except BaseException:
-                # It may still be in its transaction, and would go back to the pool holding the lock.
-                connection.invalidate()
+                with self._session(self.backend.begin_writing) as session:
+                    yield session
+                    session.finish()
+                    self._commit(session.connection)
+            except sa.exc.DBAPIError as error:
+                self.backend.after_failed_write(error.orig or error)
                 raise
 
-    def use_write_ahead_log(self) -> None:
-        """Lets readers and the writer work at once. It is a lasting property of the file."""
-        with self._writers.held(), self.engine.connect() as connection:
-            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+    @contextmanager
+    def changing_schema(self) -> Iterator[sa.Connection]:
+        """One process at a time, even while there is no revision row to lock."""
+        with (
+            self._explained(),
+            self.backend.turn_to_write(),
+            self._begin(self.backend.begin_writing) as connection,
+            self.backend.schema_lock(connection),
+        ):
+            yield connection
+            self._commit(connection)
+
+    def describe(self, error: sa.exc.DBAPIError) -> str:
+        first_line = self.backend.describe(error.orig or error).strip().partition("\n")[0]
+        return " ".join(without_passwords(first_line, self._url).split())
 
     def close(self) -> None:
-        self.engine.dispose()
-        self._writers.close()
+        self._keep_alive.stop()
+        self.backend.close()
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[sa.Connection]:
+    def _session(self, begin: Sequence[str]) -> Iterator[Session]:
+        with self._begin(begin) as connection:
+            session = Session(connection, self._breaker)
+            try:
+                with self._keep_alive.watching(session):
+                    yield session
+            except (sa.exc.DBAPIError, UnavailableError):
+                # Hanging up rolls back without waiting for the server, and leaves one that has been demoted.
+                if self.backend.is_remote:
+                    connection.invalidate()
+                raise
+
+    def _begin(self, statements: Sequence[str], *, may_retry: bool = True) -> sa.Connection:
+        self._breaker.check()
+        connection, started = None, time.monotonic()
         try:
-            with self.engine.connect() as connection:
-                connection.exec_driver_sql(begin)
-                yield connection
-        except sa.exc.OperationalError as error:
-            raise UnavailableError(f"the ledger cannot be used: {error.orig}") from error
+            connection = self.engine.connect()
+            for statement in statements:
+                connection.exec_driver_sql(statement)
+        except sa.exc.DBAPIError as error:
+            if self.backend.is_remote:
+                self._breaker.note_loss(started)
+            if connection is not None:
+                connection.close()
+                # It lay in the pool while the server restarted. SQLAlchemy has now dropped all of its age.
+                if error.connection_invalidated and may_retry:
+                    return self._begin(statements, may_retry=False)
+            raise
+        return connection
 
+    def _commit(self, connection: sa.Connection) -> None:
+        started = time.monotonic()
+        try:
+            connection.commit()
+        except BaseException as error:
+            # It may still be in its transaction, and would go back to the pool holding the lock.
+            connection.invalidate()
+            if not isinstance(error, sa.exc.DBAPIError) or self.backend.is_full(error.orig or error):
+                raise
+            if error.connection_invalidated:
+                self._breaker.note_loss(started)
+            raise OutcomeUnknownError(self.describe(error)) from error
 
-def _configure(connection: Any, _: object) -> None:
-    # FULL syncs the log at every commit, so an answer outlasts a power cut as well as a crash.
-    connection.execute("PRAGMA synchronous = FULL")
-
-
-def _sqlite_path(url: str) -> Path:
-    if "://" not in url:
-        url = f"sqlite:///{url}"
-    try:
-        parsed = sa.make_url(url)
-    except (sa.exc.ArgumentError, ValueError):
-        raise InvalidError({"database": "is not a URL such as sqlite:///scheduler.db"}) from None
-    if parsed.drivername not in ("sqlite", "sqlite+pysqlite"):
-        raise InvalidError({"database": f"{parsed.drivername} is not supported; use sqlite:///PATH"})
-    if not parsed.database or parsed.database == ":memory:" or parsed.host:
-        raise InvalidError({"database": "must name a file, as in sqlite:///scheduler.db"})
-    path = Path(parsed.database).expanduser().resolve()
-    if path.is_dir():
-        raise InvalidError({"database": f"{path} is a directory, not a file"})
-    return path
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Only here, outside the transaction, so that no task can take a fault for its own refusal."""
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            if self.backend.is_too_large(error.orig or error):
+                raise InvalidError({"body": f"is too large to store: it {self.describe(error)}"}) from None
+            if self.backend.is_full(error.orig or error):
+                raise LedgerFullError(self.describe(error)) from error
+            if isinstance(error, _FAULTS) or error.connection_invalidated:
+                raise UnavailableError(f"the ledger cannot be used: {self.describe(error)}") from error
+            raise

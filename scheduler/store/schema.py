@@ -1,5 +1,7 @@
-"""Creates the schema in an empty database, and refuses one that this release cannot read."""
+"""Creates the schema in an empty database, upgrades it on request, and refuses one that this release cannot read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -9,26 +11,102 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from scheduler.model.errors import InvalidError
+from scheduler.store import tables
 from scheduler.store.database import Database
 
 _PACKAGE = Path(__file__).parent.parent
 # Inside the package once it is installed, beside it in a checkout.
 _MIGRATIONS = next(path for path in (_PACKAGE / "migrations", _PACKAGE.parent / "migrations") if path.is_dir())
+_VERSION_TABLE = "alembic_version"
 
 
-def prepare_schema(database: Database) -> None:
+def known_schemas() -> list[str]:
+    """The newest first."""
+    return [script.revision for script in ScriptDirectory.from_config(_config()).walk_revisions()]
+
+
+def prepare_schema(database: Database, *, upgrade: bool = False) -> str | None:
+    """Leaves the database ready for use. Returns the schema that it had, or None if it was empty."""
+    with unreadable_as_invalid(database):
+        # Without a lock in the usual case, so that a frozen replica cannot keep another from starting.
+        if (found := _stored_schema(database)) != known_schemas()[0]:
+            found = _migrate(database, upgrade=upgrade)
+        database.backend.finish_setup()
+    return found
+
+
+def require_schema(database: Database) -> None:
+    """For those who only look."""
+    with unreadable_as_invalid(database):
+        found = _stored_schema(database)
+    if found is None:
+        raise InvalidError({"database": f"{database.name} holds no ledger"})
+    _refuse_other(database, found, allow_older=False)
+
+
+@contextmanager
+def unreadable_as_invalid(database: Database) -> Iterator[None]:
+    """For a file that is no database or a damaged one, and for a user without the privileges."""
+    try:
+        yield
+    except sa.exc.DBAPIError as error:
+        raise InvalidError({"database": f"{database.name}: {database.describe(error)}"}) from None
+
+
+def _stored_schema(database: Database) -> str | None:
+    with database.reading() as session:
+        # Alembic uses the connection by itself, so nothing else may.
+        session.abandon()
+        return MigrationContext.configure(session.connection).get_current_revision()
+
+
+def _migrate(database: Database, *, upgrade: bool) -> str | None:
+    with database.changing_schema() as connection:
+        found = MigrationContext.configure(connection).get_current_revision()
+        if found is None:
+            _clear_unfinished(database, connection)
+        else:
+            _refuse_other(database, found, allow_older=upgrade)
+        config = _config()
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")
+    return found
+
+
+def _refuse_other(database: Database, found: str, *, allow_older: bool) -> None:
+    newest, *older = known_schemas()
+    if found in older and not allow_older:
+        problem = f"has the old schema {found}; stop every replica and run `scheduler db upgrade`"
+    elif found != newest and found not in older:
+        problem = f"has schema {found}, and this release knows none after {newest}; use a newer release"
+    else:
+        return
+    raise InvalidError({"database": f"{database.name} {problem}"})
+
+
+def _clear_unfinished(database: Database, connection: sa.Connection) -> None:
+    """MariaDB commits each table as it is made, so a process that died in the middle leaves some, all unused."""
+    if not (names := set(sa.inspect(connection).get_table_names())):
+        return
+    made = [table for table in tables.metadata.sorted_tables if table.name in names]
+    is_ours = tables.head.name in names or not made
+    if (
+        not is_ours
+        or names != {_VERSION_TABLE, *(table.name for table in made)}
+        or any(_is_used(connection, table) for table in made)
+    ):
+        raise InvalidError({"database": f"{database.name} holds tables that are not a ledger's"})
+    # The head goes last, since it marks the others as ours.
+    for table in sorted(made, key=lambda table: table is tables.head):
+        table.drop(connection)
+
+
+def _is_used(connection: sa.Connection, table: sa.Table) -> bool:
+    rows = sa.select(sa.literal(1)).select_from(table).limit(1)
+    return connection.execute(rows.where(table.c.revision > 0) if table is tables.head else rows).first() is not None
+
+
+def _config() -> Config:
     config = Config()
     config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-    try:
-        with database.writing() as connection:
-            found = MigrationContext.configure(connection).get_current_revision()
-            if found is None and sa.inspect(connection).get_table_names():
-                raise InvalidError({"database": f"{database.path} holds tables that are not a ledger's"})
-            if found is None:
-                config.attributes["connection"] = connection
-                command.upgrade(config, "head")
-            elif found != ScriptDirectory.from_config(config).get_current_head():
-                raise InvalidError({"database": f"{database.path} has schema {found}, unknown to this release"})
-        database.use_write_ahead_log()
-    except sa.exc.DatabaseError as error:
-        raise InvalidError({"database": f"{database.path}: {error.orig}"}) from None
+    return config

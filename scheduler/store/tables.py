@@ -2,11 +2,7 @@
 
 import sqlalchemy as sa
 
-ID = sa.String(255)
-WORD = sa.String(32)
-# SQLite's INTEGER has 64 bits, and only under that name can it be the row's own key.
-NUMBER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-BODY = sa.LargeBinary()
+from scheduler.store.columns import BODY, ID, NUMBER, WORD
 
 metadata = sa.MetaData()
 

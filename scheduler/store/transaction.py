@@ -10,14 +10,17 @@ import sqlalchemy as sa
 
 from scheduler.model.books import LogPosition
 from scheduler.store import tables
-from scheduler.store.database import NOW_MS, Database
+from scheduler.store.columns import NowMs
+from scheduler.store.database import Database
+from scheduler.store.session import Session
 
 T = TypeVar("T")
 Row = dict[str, Any]
 
 _KEYS_PER_QUERY = 500
+_ROWS_PER_PAGE = 5000
 _LAST_DECISION = sa.select(sa.func.coalesce(sa.func.max(tables.decisions.c.number), 0)).scalar_subquery()
-_HEAD = sa.select(tables.head.c.revision, tables.head.c.log_starts_at, NOW_MS, _LAST_DECISION)
+_HEAD = sa.select(tables.head.c.revision, tables.head.c.log_starts_at, NowMs(), _LAST_DECISION)
 _BUMP = tables.head.update().values(revision=tables.head.c.revision + 1)
 
 
@@ -28,13 +31,13 @@ class Transaction:
     table once.
     """
 
-    def __init__(self, connection: sa.Connection) -> None:
-        self._connection = connection
+    def __init__(self, session: Session) -> None:
+        self._session = session
         self.revision: int
         self.log_starts_at: int
         self.now_ms: int
         self.last_decision: int
-        self.revision, self.log_starts_at, self.now_ms, self.last_decision = connection.execute(_HEAD).one()
+        self.revision, self.log_starts_at, self.now_ms, self.last_decision = session.execute(_HEAD).one()
         self.steps_logged = 0
         self.serial = itertools.count()
         self.actor: str | None = None
@@ -53,33 +56,54 @@ class Transaction:
         self, statement: sa.Executable, parameters: Row | Sequence[Row] | None = None
     ) -> sa.CursorResult[*tuple[Any, ...]]:
         self.flush()
-        return self._connection.execute(statement, parameters)
+        return self._session.execute(statement, parameters)
 
     def bodies(self, table: sa.Table, by_ids: sa.Executable, ids: Sequence[str]) -> Iterator[bytes]:
         """The bodies of the rows with these ids, saved or not. `by_ids` selects them, given `ids`."""
         unsaved = self._unsaved[table]
         yield from (unsaved[id]["body"] for id in ids if id in unsaved)
         for chunk in chunked(ids):
-            yield from self._connection.execute(by_ids, {"ids": chunk}).scalars().all()
+            yield from self._session.execute(by_ids, {"ids": chunk}).scalars().all()
+
+    def scan(
+        self, table: sa.Table, query: sa.Select[*tuple[Any, ...]], page_size: int = _ROWS_PER_PAGE
+    ) -> Iterator[sa.Row[*tuple[Any, ...]]]:
+        """The rows of a query that selects the table's key, in its order, and a page in memory at a time.
+
+        A cursor on the server would bar other statements meanwhile, and run into the statement time-out.
+        """
+        key = list(table.primary_key)
+        first = page = query.order_by(*key).limit(page_size)
+        while len(rows := self.execute(page).all()) == page_size:
+            yield from rows
+            page = first.where(self._after(key, [rows[-1]._mapping[column] for column in key]))
+        yield from rows
+
+    def _after(self, key: Sequence[sa.Column[Any]], values: Sequence[Any]) -> sa.ColumnElement[bool]:
+        if self._session.connection.dialect.name != "mariadb":
+            return sa.tuple_(*key) > tuple(values)
+        # It uses no index to compare rows, and the others use none for this.
+        ties = [column == value for column, value in zip(key, values, strict=True)]
+        return sa.or_(*(sa.and_(*ties[:index], column > values[index]) for index, column in enumerate(key)))
 
     def flush(self) -> None:
         while self._unsaved:
             table, rows = self._unsaved.popitem()
             if rows:
-                self._connection.execute(table.insert(), list(rows.values()))
+                self._session.execute(table.insert(), list(rows.values()))
 
 
 @contextmanager
 def read(database: Database) -> Iterator[Transaction]:
-    with database.reading() as connection:
-        yield Transaction(connection)
+    with database.reading() as session:
+        yield Transaction(session)
 
 
 @contextmanager
 def write(database: Database) -> Iterator[Transaction]:
-    with database.writing() as connection:
-        connection.execute(_BUMP)
-        transaction = Transaction(connection)
+    with database.writing() as session:
+        session.execute(_BUMP)
+        transaction = Transaction(session)
         yield transaction
         transaction.flush()
 

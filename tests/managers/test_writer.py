@@ -1,4 +1,3 @@
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -55,13 +54,26 @@ def test_failed_commit_leaves_nothing_in_the_snapshot(api):
     api.apply(host("h1", cpus=1))
 
     def fail(connection):
-        raise sa.exc.OperationalError("COMMIT", None, sqlite3.OperationalError("disk I/O error"))
+        raise sa.exc.OperationalError("COMMIT", None, OSError("disk I/O error"))
 
     sa.event.listen(api.manager.database.engine, "commit", fail, once=True)
     failed = api.place(vm(cpus=1), id="p")
 
-    assert (failure(failed), failed.headers["Retry-After"]) == ((503, "unavailable"), "1")
+    assert (failure(failed), failed.headers["Retry-After"]) == ((503, "outcome_unknown"), "1")
     assert api.place(vm(cpus=1), id="p").status_code == 201
+
+
+def test_full_queue_turns_writes_away_and_keeps_those_it_has(start_replica):
+    api = start_replica(connections=4)
+
+    with writer_held(api) as writer:
+        queued = [writer.submit(add_host(f"h{n}")) for n in range(3)]
+        shed = api.place(vm())
+        assert api.get("/readyz").status_code == 200
+
+    assert (failure(shed), shed.headers["Retry-After"]) == ((503, "overloaded"), "1")
+    assert all(future.result() for future in queued)
+    assert api.place(vm()).status_code == 201
 
 
 def test_stopping_answers_what_is_queued_and_takes_no_more(api):

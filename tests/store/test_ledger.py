@@ -21,12 +21,13 @@ def ledger(database):
 
 
 def test_migrations_make_exactly_the_tables(ledger):
-    with ledger.reading() as connection:
+    with ledger.engine.connect() as connection:
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 
 
+@pytest.mark.parametrize("database_kind", ["sqlite"])
 def test_sqlite_syncs_its_write_ahead_log_at_every_commit(ledger):
-    with ledger.reading() as connection:
+    with ledger.engine.connect() as connection:
         modes = [connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in ("journal_mode", "synchronous")]
 
     assert modes == ["wal", 2]

@@ -15,11 +15,12 @@ from scheduler.api.openapi import openapi_document
 from scheduler.app import create_app
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.settings import Settings
+from scheduler.store.columns import NOW_MS_SQL
 from scheduler.store.schema import prepare_schema
 
 
 class Clock:
-    """Stands in for the database's clock, by replacing the SQL function that reads it."""
+    """Stands in for the database's clock, by putting a number in place of the SQL that reads it."""
 
     def __init__(self):
         self.now_seconds = float(int(time.time()))
@@ -28,9 +29,9 @@ class Clock:
         self.now_seconds += seconds
 
     def install(self, engine):
-        @sa.event.listens_for(engine, "connect")
-        def replace_clock(connection, _):
-            connection.create_function("julianday", 1, lambda _: self.now_seconds / 86400 + 2440587.5)
+        @sa.event.listens_for(engine, "before_cursor_execute", retval=True)
+        def replace_clock(connection, cursor, statement, parameters, *_):
+            return statement.replace(NOW_MS_SQL[engine.dialect.name], str(round(self.now_seconds * 1000))), parameters
 
 
 class Api:
@@ -38,6 +39,7 @@ class Api:
 
     def __init__(self, database, clock, **settings):
         self.clock = clock
+        self.headers = {}
         settings = msgspec.convert({"database": database, **settings}, Settings, from_attributes=True)
         self.manager = SchedulerManager(settings)
         clock.install(self.manager.database.engine)
@@ -46,7 +48,7 @@ class Api:
         self.manager.start()
 
     def call(self, method, path, json=None, **options):
-        reply = self.app.test_client().open(path, method=method, json=json, **options)
+        reply = self.app.test_client().open(path, method=method, json=json, **{"headers": self.headers} | options)
         _check_against_document(method, path, reply)
         return reply
 

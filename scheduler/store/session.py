@@ -1,0 +1,119 @@
+"""An open transaction's connection, and the thread that shows the server that we are alive."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import sqlalchemy as sa
+
+from scheduler.model.errors import UnavailableError
+from scheduler.store import timeouts
+
+Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+
+_SLOW_SECONDS = 1
+_PAUSE_SECONDS = 1
+
+
+class Breaker:
+    """Once one caller has waited in vain for the server, those queued behind it are spared the same wait."""
+
+    def __init__(self) -> None:
+        self._open_until = 0.0
+
+    def check(self) -> None:
+        if time.monotonic() < self._open_until:
+            raise UnavailableError("the ledger cannot be used: the server does not answer")
+
+    def note_loss(self, waiting_since: float) -> None:
+        if time.monotonic() - waiting_since > _SLOW_SECONDS:
+            self._open_until = time.monotonic() + _PAUSE_SECONDS
+
+
+class Session:
+    def __init__(self, connection: sa.Connection, breaker: Breaker) -> None:
+        self.connection = connection
+        self._breaker = breaker
+        self._busy = threading.Lock()
+        self._used_at = time.monotonic()
+        self._failure: Exception | None = None
+        self._is_over = False
+
+    def execute(self, statement: sa.Executable, parameters: Parameters = None) -> sa.CursorResult[*tuple[Any, ...]]:
+        with self._busy:
+            self._check()
+            started = time.monotonic()
+            try:
+                return self.connection.execute(statement, parameters)
+            except sa.exc.DBAPIError as error:
+                self._fail(error, started)
+                raise
+            finally:
+                self._used_at = time.monotonic()
+
+    def finish(self) -> None:
+        """Call before committing: after a failed statement, PostgreSQL rolls back at COMMIT and reports success."""
+        with self._busy:
+            self._is_over = True
+            self._check()
+
+    def abandon(self) -> None:
+        with self._busy:
+            self._is_over = True
+
+    def ping_if_idle(self) -> None:
+        if time.monotonic() - self._used_at < timeouts.PING or not self._busy.acquire(blocking=False):
+            return
+        started = time.monotonic()
+        try:
+            if not (self._is_over or self._failure):
+                # Beneath SQLAlchemy, whose connection belongs to the thread that opened it.
+                with closing(self.connection.connection.cursor()) as cursor:
+                    cursor.execute("SELECT 1")
+        except Exception as error:
+            self._fail(sa.exc.OperationalError(None, None, error, connection_invalidated=True), started)
+        finally:
+            self._busy.release()
+
+    def _check(self) -> None:
+        if self._failure:
+            raise self._failure
+        self._breaker.check()
+
+    def _fail(self, error: sa.exc.DBAPIError, started: float) -> None:
+        self._failure = error
+        if error.connection_invalidated:
+            self._breaker.note_loss(started)
+
+
+class KeepAlive:
+    """Lets the server's idle time-out be short. It then ends a frozen process's transaction, but not a long one."""
+
+    def __init__(self) -> None:
+        self._sessions: set[Session] = set()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="keep-alive", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._closed.set()
+        if self._thread.is_alive():
+            self._thread.join()
+
+    @contextmanager
+    def watching(self, session: Session) -> Iterator[None]:
+        self._sessions.add(session)
+        try:
+            yield
+        finally:
+            self._sessions.discard(session)
+            session.abandon()
+
+    def _run(self) -> None:
+        while not self._closed.wait(timeouts.PING / 2):
+            for session in self._sessions.copy():
+                session.ping_if_idle()

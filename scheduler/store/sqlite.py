@@ -1,0 +1,70 @@
+"""What is particular to SQLite."""
+
+import sqlite3
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from scheduler.model.errors import InvalidError
+from scheduler.store import timeouts
+from scheduler.store.backend import Backend
+from scheduler.store.file_lock import FileLock
+
+
+class Sqlite(Backend):
+    begin_reading = ("BEGIN",)
+    begin_writing = ("BEGIN IMMEDIATE",)
+    max_readers = 1024
+    is_remote = False
+
+    def __init__(self, url: sa.URL, *, must_exist: bool) -> None:
+        path = _path_of(url)
+        if must_exist and not path.exists():
+            raise InvalidError({"database": f"there is no file {path}"})
+        try:
+            self._writers = FileLock(path.with_name(f"{path.name}-lock"), timeouts.LOCK)
+        except OSError as error:
+            raise InvalidError({"database": f"cannot write in {path.parent}: {error.strerror}"}) from None
+        self.name = str(path)
+        self.engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(path)),
+            # No implicit transactions: the driver would begin none before a SELECT.
+            connect_args={"isolation_level": None, "timeout": timeouts.LOCK},
+            max_overflow=-1,
+            pool_use_lifo=True,
+            hide_parameters=True,
+        )
+        sa.event.listen(self.engine, "connect", _configure)
+
+    def is_full(self, error: BaseException) -> bool:
+        return getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+
+    def turn_to_write(self) -> AbstractContextManager[None]:
+        return self._writers.held()
+
+    def finish_setup(self) -> None:
+        """A write-ahead log lets readers and the writer work at once. It is a lasting property of the file."""
+        with self.engine.connect() as connection:
+            if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":
+                with self._writers.held():
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL").all()
+
+    def close(self) -> None:
+        super().close()
+        self._writers.close()
+
+
+def _configure(connection: Any, _: object) -> None:
+    # FULL syncs the log at every commit, so an answer outlasts a power cut as well as a crash.
+    connection.execute("PRAGMA synchronous = FULL")
+
+
+def _path_of(url: sa.URL) -> Path:
+    if not url.database or url.database == ":memory:" or url.host:
+        raise InvalidError({"database": "must name a file, as in sqlite:///scheduler.db"})
+    path = Path(url.database).expanduser().resolve()
+    if path.is_dir():
+        raise InvalidError({"database": f"{path} is a directory, not a file"})
+    return path
