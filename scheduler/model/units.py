@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from decimal import Decimal
+from fractions import Fraction
 
 Amount = int | float
 """A decimal in steps of a thousandth. Whole amounts are ints, so that JSON shows them without a fraction."""
@@ -24,7 +24,7 @@ def parse_mib(text: str) -> int:
     match = _SIZE.fullmatch(text.strip())
     if not match:
         raise ValueError(f"{text!r} is not a size such as 512MiB, 16GiB or 1.5TiB")
-    mib = Decimal(match[1]) * _MIB_PER_UNIT[(match[2] or "").lower()]
+    mib = Fraction(match[1]) * _MIB_PER_UNIT[(match[2] or "").lower()]
     if mib != int(mib):
         raise ValueError(f"{text!r} is not a whole number of MiB")
     return int(mib)

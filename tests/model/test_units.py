@@ -18,3 +18,8 @@ def test_size_that_is_not_whole_mebibytes_is_refused(text):
 
 def test_different_sizes_never_look_alike():
     assert [format_mib(mib) for mib in (32767, 32768, 1536, 2**20)] == ["32,767 MiB", "32 GiB", "1.5 GiB", "1 TiB"]
+
+
+def test_a_fraction_of_a_mib_is_refused_however_many_digits_stand_before_it():
+    with pytest.raises(ValueError, match="not a whole number"):
+        parse_mib("100000000000.000000000000000001")
