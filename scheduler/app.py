@@ -14,7 +14,7 @@ from scheduler.settings import Settings
 def create_app(manager: SchedulerManager, settings: Settings) -> flask.Flask:
     """Call it before the manager starts, since adapters give it jobs and sources."""
     app = flask.Flask("scheduler", static_folder=None)
-    app.config["MAX_CONTENT_LENGTH"] = limits.BODY_BYTES
+    app.config["MAX_CONTENT_LENGTH"] = limits.REQUEST_BYTES
     # Otherwise `/v1/placements//confirm`, from an empty id, would be redirected to another route.
     app.url_map.merge_slashes = False
     cloudpods = CloudpodsAdapter(manager, settings.cloudpods)

@@ -4,7 +4,9 @@ import errno
 import ipaddress
 import logging
 import os
+import resource
 import socket
+import ssl
 import sys
 import time
 from collections.abc import Callable
@@ -15,7 +17,8 @@ from gunicorn.app.base import BaseApplication
 from scheduler.app import create_app
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.errors import InvalidError, SchedulerError
-from scheduler.settings import Settings
+from scheduler.settings import Settings, TlsSettings
+from scheduler.worker import PatientWorker
 
 # The writer gives the GIL up at every SQL call, and by default then waits 5 ms for a busy request thread.
 _SWITCH_INTERVAL_SECONDS = 0.001
@@ -46,9 +49,36 @@ def listen(bind: str, *, is_guarded: bool) -> socket.socket:
             time.sleep(0.1)
 
 
-def url_of(listener: socket.socket) -> str:
+def url_of(listener: socket.socket, tls: TlsSettings) -> str:
     host, port = listener.getsockname()[:2]
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    return f"{'https' if tls.certificate_file else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _tls_context(tls: TlsSettings) -> ssl.SSLContext | None:
+    if tls == TlsSettings():
+        return None
+    if not tls.certificate_file:
+        raise InvalidError({"tls.certificate_file": "is required for TLS"})
+    context, setting = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), "tls.certificate_file and tls.key_file"
+    try:
+        # With a password given, an encrypted key fails instead of prompting.
+        context.load_cert_chain(tls.certificate_file, tls.key_file or None, password="")
+        if tls.client_ca_file:
+            context.verify_mode, setting = ssl.CERT_OPTIONAL, "tls.client_ca_file"
+            context.load_verify_locations(tls.client_ca_file)
+    except ssl.SSLError as error:
+        raise InvalidError({setting: f"must be sound, unencrypted PEM ({error.reason or 'unreadable'})"}) from None
+    except OSError as error:
+        raise InvalidError({setting: error.strerror or "cannot be read"}) from None
+    return context
+
+
+def _allow_open_files(count: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < count:
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (count if hard == resource.RLIM_INFINITY else min(count, hard), hard)
+        )
 
 
 class Server(BaseApplication):  # type: ignore[misc]
@@ -60,8 +90,9 @@ class Server(BaseApplication):  # type: ignore[misc]
         self._options = {
             "bind": f"fd://{listener.detach()}",
             "workers": settings.workers,
-            "worker_class": "gthread",
-            "threads": settings.threads,
+            "worker_class": PatientWorker,
+            "threads": settings.connections,
+            "worker_connections": settings.connections,
             "keepalive": 75,
             # Loading a large fleet, or a large inventory, is slow but not stuck.
             "timeout": 300,
@@ -72,6 +103,10 @@ class Server(BaseApplication):  # type: ignore[misc]
             "when_ready": lambda arbiter: on_ready(),
             "worker_exit": lambda arbiter, worker: self._stop_manager(),
         }
+        if context := _tls_context(settings.tls):
+            # Gunicorn goes by `certfile` to speak TLS, and would otherwise read the files again for each connection.
+            self._options |= {"certfile": settings.tls.certificate_file, "ssl_context": lambda config, default: context}
+        _allow_open_files(2 * settings.connections + 256)
         super().__init__()
 
     def load_config(self) -> None:

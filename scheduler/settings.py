@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from scheduler.model.caller import Role
 from scheduler.model.errors import InvalidError
@@ -64,13 +65,20 @@ class AuthSettings(msgspec.Struct, frozen=True):
     certificates: tuple[Certificate, ...] = ()
 
 
+class TlsSettings(msgspec.Struct, frozen=True):
+    certificate_file: str = ""
+    key_file: str = ""
+    client_ca_file: str = ""
+
+
 class Settings(msgspec.Struct, frozen=True):
     database: Annotated[str, Meta(min_length=1)] = "sqlite:///scheduler.db"
     bind: str = "127.0.0.1:8897"
     workers: Annotated[int, Meta(ge=1, le=256)] = 2
-    threads: Annotated[int, Meta(ge=1, le=512)] = 32
+    connections: Annotated[int, Meta(ge=4, le=16_384)] = 1000
     history: HistorySettings = HistorySettings()
     auth: AuthSettings = AuthSettings()
+    tls: TlsSettings = TlsSettings()
     cloudpods: CloudpodsSettings = CloudpodsSettings()
     policies: dict[str, dict[str, float | str]] = msgspec.field(default_factory=dict)
 
@@ -92,7 +100,24 @@ def load_settings(file: Path | None, environment: Mapping[str, str], flags: Mapp
             if value is not None:
                 _put(document, key, value)
                 origins[key] = origin
-    return _convert(document, lambda key: origins.get(key, key), strict=False)
+    return _with_token_file(_convert(document, lambda key: origins.get(key, key), strict=False))
+
+
+def _with_token_file(settings: Settings) -> Settings:
+    auth = settings.auth
+    if auth.tokens_file:
+        document = _read_toml(Path(auth.tokens_file))
+        # It may be written as the settings are, under [[auth.tokens]].
+        document = {"auth": document.get("auth", document)}
+        tokens = _convert(document, lambda key: f"{auth.tokens_file}: {key}", strict=True).auth.tokens
+        if not tokens:
+            raise InvalidError({auth.tokens_file: "has no [[tokens]]"})
+        auth = replace(auth, tokens=(*auth.tokens, *tokens))
+    if len({each.token for each in auth.tokens}) < len(auth.tokens):
+        raise InvalidError({"auth.tokens": "two have the same token"})
+    if auth.certificates and not settings.tls.client_ca_file:
+        raise InvalidError({"auth.certificates": "need tls.client_ca_file"})
+    return replace(settings, auth=auth)
 
 
 def _read_toml(file: Path) -> dict[str, Any]:

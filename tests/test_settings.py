@@ -15,12 +15,12 @@ def load(tmp_path, text, environment=None, encoding="utf-8", **flags):
 
 
 def test_flags_beat_variables_which_beat_the_file(tmp_path):
-    text = "workers = 3\nthreads = 3\n[history]\nmax_decisions = 3\nmax_age_days = 3"
-    variables = {"SCHEDULER_WORKERS": "4", "SCHEDULER_THREADS": "4", "SCHEDULER_HISTORY_MAX_DECISIONS": "4"}
+    text = "workers = 3\nconnections = 30\n[history]\nmax_decisions = 3\nmax_age_days = 3"
+    variables = {"SCHEDULER_WORKERS": "4", "SCHEDULER_CONNECTIONS": "4", "SCHEDULER_HISTORY_MAX_DECISIONS": "4"}
 
     settings = load(tmp_path, text, variables, workers="5")
 
-    assert (settings.workers, settings.threads) == (5, 4)
+    assert (settings.workers, settings.connections) == (5, 4)
     assert (settings.history.max_decisions, settings.history.max_age_days) == (4, 3)
 
 
@@ -49,4 +49,30 @@ def test_bad_setting_is_named_as_the_user_wrote_it(tmp_path, text, variables, fl
 def test_annotated_file_has_every_setting_at_its_default():
     annotated = Path(__file__).parent.parent / "etc" / "scheduler.toml"
 
-    assert tomllib.loads(annotated.read_text()) == msgspec.to_builtins(Settings())
+    assert tomllib.loads(annotated.read_text()) == msgspec.json.decode(msgspec.json.encode(Settings()))
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ('{name = "a", role = "boss", token = "hunter2"}', r"auth.tokens\[0\].role: "),
+        ('{name = "a", role = "admin", token = "hunter2 "}', r"auth.tokens\[0\].token: "),
+        ('{name = "a", role = "admin", tokn = "hunter2"}', "unknown field tokn"),
+        (
+            '{name = "a", role = "admin", token = "hunter2"}, {name = "b", role = "reader", token = "hunter2"}',
+            "same token",
+        ),
+    ],
+)
+def test_bad_token_entry_is_named_without_its_secret(tmp_path, entries, message):
+    with pytest.raises(InvalidError, match=message) as caught:
+        load(tmp_path, f"[auth]\ntokens = [{entries}]")
+
+    assert "hunter2" not in str(caught.value)
+
+
+def test_token_file_without_tokens_does_not_leave_the_service_open(tmp_path):
+    (tmp_path / "tokens.toml").write_text("[[token]]")
+
+    with pytest.raises(InvalidError, match="has no"):
+        load(tmp_path, "", {"SCHEDULER_AUTH_TOKENS_FILE": str(tmp_path / "tokens.toml")})

@@ -7,7 +7,6 @@ import flask
 from werkzeug.exceptions import HTTPException, MethodNotAllowed
 
 from scheduler.api.routing import MalformedError, json_reply
-from scheduler.model import limits
 from scheduler.model.errors import (
     ConflictError,
     ForbiddenError,
@@ -32,7 +31,6 @@ _STATUSES = {
 _HTTP_FAILURES = {
     404: ("not_found", "there is no such route; /openapi.json lists them"),
     405: ("method_not_allowed", "this route does not take that method"),
-    413: ("too_large", f"body: must be at most {limits.BODY_BYTES // 2**20} MiB"),
 }
 
 
@@ -61,9 +59,15 @@ def with_advice(error: SchedulerError, reply: flask.Response) -> flask.Response:
     return reply
 
 
+def too_large() -> str:
+    return f"body: must be at most {(flask.request.max_content_length or 0) // 2**20} MiB"
+
+
 def _http(error: HTTPException) -> flask.Response:
     status = error.code or 400
     code, message = _HTTP_FAILURES.get(status, ("bad_request", error.description))
+    if status == 413:
+        code, message = "too_large", too_large()
     reply = json_reply({"code": code, "message": message}, status)
     if isinstance(error, MethodNotAllowed):
         reply.headers["Allow"] = ", ".join(sorted(error.valid_methods or ()))

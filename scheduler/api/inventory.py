@@ -11,6 +11,7 @@ from scheduler.api.schemas.fields import Schema
 from scheduler.api.schemas.inventory import SCHEMAS, InventorySchema
 from scheduler.managers.overrides import patched
 from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model import limits
 from scheduler.model.books import COLLECTIONS, WorkloadFilter, noun_of
 from scheduler.model.errors import ForbiddenError, InvalidError
 from scheduler.model.inventory import HostFilter, HostType
@@ -31,6 +32,7 @@ def export(manager: SchedulerManager) -> views.Document:
     "PATCH /v1/inventory",
     "Create or replace the objects listed, atomically",
     body=InventorySchema(),
+    max_body_bytes=limits.INVENTORY_BYTES,
     example=_EXAMPLE,
     replies={200: replies.ApplyReply},
     conflicts=("in_use",),
@@ -44,6 +46,7 @@ def apply(manager: SchedulerManager, body: dict[str, Any]) -> views.Document:
     "As PATCH, and remove the API's objects that are not listed",
     body=InventorySchema(),
     query=queries.ReplaceQuery(),
+    max_body_bytes=limits.INVENTORY_BYTES,
     example=_EXAMPLE,
     replies={200: replies.ApplyReply},
     conflicts=("in_use",),

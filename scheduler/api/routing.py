@@ -13,12 +13,14 @@ from marshmallow import ValidationError, fields
 from scheduler.api.access import Need
 from scheduler.api.schemas.fields import Id, Schema, errors_by_path
 from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model import limits
 from scheduler.model.errors import InvalidError
 
 Handler = Callable[..., Any]
 
 _NO_FIELDS = Schema()
 _PATH_ID = Id()
+_TOO_DEEP = f"is nested too deeply: at most {limits.NESTING} levels"
 
 
 class MalformedError(InvalidError):
@@ -43,6 +45,7 @@ class Route:
     conflicts: tuple[str, ...] = ()
     """The codes that it can answer 409 with."""
     example: Mapping[str, Any] | None = None
+    max_body_bytes: int = limits.REQUEST_BYTES
     raw_body: bool = False
     """The handler gets the body as it came, and validates it once it has added what the path says."""
 
@@ -56,6 +59,7 @@ class Route:
             query = load(self.query or _NO_FIELDS, _read_query(self.query or _NO_FIELDS))
             arguments |= {"query": query} if self.query else {}
         if self.body:
+            flask.request.max_content_length = self.max_body_bytes
             arguments["body"] = _read_body() if self.raw_body else load(self.body, _read_body())
         elif self.method != "GET" and flask.request.content_length:
             load(_NO_FIELDS, _read_body())
@@ -103,8 +107,19 @@ def _read_query(schema: Schema) -> dict[str, Any]:
     return query
 
 
+def body_bytes() -> bytes:
+    request = flask.request
+    raw = request.get_data(cache=False)
+    # A body of unstated length is cut at the limit, and one that is cut short must not pass for whole.
+    if request.content_length is None and len(raw) == request.max_content_length:
+        flask.abort(413)
+    if len(raw) < (request.content_length or 0):
+        raise MalformedError("ended early, or came too slowly")
+    return raw
+
+
 def _read_body() -> dict[str, Any]:
-    raw = flask.request.get_data(cache=False)
+    raw = body_bytes()
     if not raw and flask.request.method != "POST":
         raise MalformedError("is empty")
     return read_json(raw or b"{}")
@@ -121,10 +136,20 @@ def read_json(raw: bytes, *, may_repeat_keys: bool = False) -> dict[str, Any]:
     except ValueError:
         raise MalformedError("has a number with too many digits") from None
     except RecursionError:
-        raise MalformedError("is nested too deeply") from None
+        raise MalformedError(_TOO_DEEP) from None
+    if raw.count(b"[") + raw.count(b"{") > limits.NESTING and _is_too_deep(document):
+        raise MalformedError(_TOO_DEEP)
     if not isinstance(document, dict):
         raise InvalidError({"body": "must be an object"})
     return document
+
+
+def _is_too_deep(document: Any) -> bool:
+    level = [document] if isinstance(document, dict | list) else []
+    for _ in range(limits.NESTING):
+        values = (value for each in level for value in (each.values() if isinstance(each, dict) else each))
+        level = [value for value in values if type(value) in (dict, list)]
+    return bool(level)
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

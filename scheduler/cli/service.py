@@ -19,7 +19,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 
 def with_client(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds --url, --token and --json. The command takes a client first, and `as_json` by keyword."""
+    """Adds --url, --token, --ca-file and --json. The command takes a client first, and `as_json` by keyword."""
 
     @click.option(
         "--url",
@@ -29,12 +29,19 @@ def with_client(command: Callable[..., None]) -> Callable[..., None]:
         help="The service; by default http://127.0.0.1:8897.",
     )
     @click.option("--token", metavar="TOKEN", envvar="SCHEDULER_TOKEN", show_envvar=True, help="Who is calling.")
+    @click.option(
+        "--ca-file",
+        type=click.Path(exists=True, dir_okay=False),
+        envvar="SCHEDULER_CA_FILE",
+        show_envvar=True,
+        help="The authority to trust for an https URL.",
+    )
     @json_option
     @wraps(command)
-    def run(url: str | None, token: str | None, **options: Any) -> None:
+    def run(url: str | None, token: str | None, ca_file: str | None, **options: Any) -> None:
         from scheduler.client import DEFAULT_URL, Client, ServiceError
 
-        with Client(DEFAULT_URL if url is None else url, token) as client:
+        with Client(DEFAULT_URL if url is None else url, token, ca_file=ca_file) as client:
             try:
                 command(client, **options)
             except ServiceError as error:

@@ -3,6 +3,9 @@
 from scheduler.api.access import Verifier
 from scheduler.cloudpods import sessions
 from scheduler.cloudpods.device_swaps import swap_taken_devices
+from scheduler.cloudpods.half_made import keep_parts_not_yet_made
+from scheduler.cloudpods.keystone import InvalidTokenError, Keystone
+from scheduler.cloudpods.region import RegionSource
 from scheduler.cloudpods.routes import cloudpods_blueprint
 from scheduler.cloudpods.upkeep import Upkeep, after_reading
 from scheduler.managers.follower import Follower
@@ -19,13 +22,10 @@ class CloudpodsAdapter:
     def __init__(self, manager: SchedulerManager, settings: CloudpodsSettings) -> None:
         self.verifiers: list[Verifier] = []
         follower = self._connect(manager, settings) if settings.auth_url else None
-        manager.completed.on_reports += [sessions.hear_of, swap_taken_devices]
+        manager.completed.on_reports += [keep_parts_not_yet_made, sessions.hear_of, swap_taken_devices]
         self.blueprint = cloudpods_blueprint(manager, Upkeep(manager, follower))
 
     def _connect(self, manager: SchedulerManager, settings: CloudpodsSettings) -> Follower | None:
-        from scheduler.cloudpods.keystone import InvalidTokenError, Keystone
-        from scheduler.cloudpods.region import RegionSource
-
         def verify(token: str) -> Caller | None:
             try:
                 who = keystone.verify(token)

@@ -37,7 +37,8 @@ def tag_lists(fleet: Fleet, resource: Taggable, tags: Sequence[Item], *, skipped
                 for id in find(fleet, "tags", tag["id"])
                 if id == tag["id"] or fleet.tags.need(id).resource == resource
             ]
-            lists[f"{strategy}_tags"] = (*lists.get(f"{strategy}_tags", ()), ids[0] if ids else tag["id"])
+            if not (id := ids[0] if ids else tag["id"]).startswith(labels.CLASS_TAG):
+                lists[f"{strategy}_tags"] = (*lists.get(f"{strategy}_tags", ()), id)
     return lists
 
 
@@ -142,11 +143,10 @@ def device(fleet: Fleet, item: Item, usual_type: str) -> DeviceRequest:
     by_memory = item.get("sharing_mode", "").upper() == "HAMI"
     if by_memory and not item.get("memory_request"):
         raise InvalidError({"isolated_devices": "memory_request must be above 0 in HAMI mode"})
-    is_identified = any(map(item.get, ("id", "model", "device_path")))
     stated = fleet.derived(_device_fields_stated)
     on_wire = (each.id for each in fleet.tables["networks"] if each.labels.get(labels.WIRE) == item["wire_id"])
     return DeviceRequest(
-        type=item.get("dev_type", "").lower() or (None if is_identified and usual_type == "gpu" else usual_type),
+        type=item.get("dev_type", "").lower() or _type_of(fleet, item) or usual_type,
         ids=(item["id"],) if item.get("id") else (),
         models=(item["model"],) if item.get("model") else (),
         vendor=item.get("vendor") or None if "vendor" in stated else None,
@@ -155,6 +155,15 @@ def device(fleet: Fleet, item: Item, usual_type: str) -> DeviceRequest:
         networks=tuple(on_wire) if item.get("wire_id") else (),
         min_memory_mib=item.get("memory_mb") or None,
         memory_mib=item["memory_request"] if by_memory else None,
+    )
+
+
+def _type_of(fleet: Fleet, item: Item) -> str | None:
+    """Of the devices that the item names, so that conditions on a request's devices can see it."""
+    named = {"id": item.get("id"), "model": item.get("model"), "path": item.get("device_path")}
+    devices = fleet.devices.members.distinct if any(named.values()) else ()
+    return next(
+        (each.type for each in devices if all(getattr(each, key) == named[key] for key in named if named[key])), None
     )
 
 

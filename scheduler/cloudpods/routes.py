@@ -9,8 +9,8 @@ import flask
 from werkzeug.exceptions import HTTPException
 
 from scheduler.api.access import Need, caller, needs
-from scheduler.api.errors import status_of, with_advice
-from scheduler.api.routing import MalformedError, json_reply, read_json
+from scheduler.api.errors import status_of, too_large, with_advice
+from scheduler.api.routing import MalformedError, body_bytes, json_reply, read_json
 from scheduler.cloudpods import candidates, history
 from scheduler.cloudpods.scheduling import Scheduling
 from scheduler.cloudpods.upkeep import Upkeep
@@ -31,9 +31,7 @@ _CLASSES_BY_CODE = {"no_capacity": "InsufficientResourceError", "no_candidates":
 def cloudpods_blueprint(manager: SchedulerManager, upkeep: Upkeep) -> flask.Blueprint:
     blueprint, scheduling = flask.Blueprint("cloudpods", __name__), Scheduling(manager)
     blueprint.register_error_handler(SchedulerError, _expected)
-    blueprint.register_error_handler(
-        HTTPException, lambda error: _error(error.code, "BadRequestError", error.description)
-    )
+    blueprint.register_error_handler(HTTPException, _http)
 
     def route(*paths: str, need: Need, method: str = "POST") -> Callable[[Callable[..., Any]], None]:
         def add(handler: Callable[..., Any]) -> None:
@@ -121,7 +119,7 @@ def cloudpods_blueprint(manager: SchedulerManager, upkeep: Upkeep) -> flask.Blue
 
 
 def _body(*, may_be_empty: bool = False) -> dict[str, Any]:
-    raw = flask.request.get_data(cache=False)
+    raw = body_bytes()
     if not raw and not may_be_empty:
         raise MalformedError("is empty")
     return read_json(raw or b"{}", may_repeat_keys=True)
@@ -132,6 +130,10 @@ def _expected(error: SchedulerError) -> flask.Response:
     status = 400 if (status := status_of(error)) in (409, 422) else status
     kind = _CLASSES_BY_CODE.get(error.code) or _CLASSES.get(status, "InternalServerError")
     return with_advice(error, _error(status, kind, error.message))
+
+
+def _http(error: HTTPException) -> flask.Response:
+    return _error(error.code or 400, "BadRequestError", too_large() if error.code == 413 else str(error.description))
 
 
 def _error(status: int, kind: str, details: str) -> flask.Response:

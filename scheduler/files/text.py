@@ -44,8 +44,8 @@ def read_text(path: str) -> TextFile:
         raw = _read_bytes(path)
     except OSError as error:
         raise file.error((error.strerror or "cannot be read").lower()) from None
-    if len(raw) > limits.BODY_BYTES:
-        raise file.error(f"is larger than {limits.BODY_BYTES // 2**20} MiB")
+    if len(raw) > limits.INVENTORY_BYTES:
+        raise file.error(f"is larger than {limits.INVENTORY_BYTES // 2**20} MiB")
     for starts, problem in _NOT_TEXT.items():
         if raw.startswith(starts):
             raise file.error(problem)
@@ -64,9 +64,9 @@ def read_text(path: str) -> TextFile:
 
 def _read_bytes(path: str) -> bytes:
     if path == "-":
-        return sys.stdin.buffer.read(limits.BODY_BYTES + 1) if sys.stdin else b""
+        return sys.stdin.buffer.read(limits.INVENTORY_BYTES + 1) if sys.stdin else b""
     with Path(path).open("rb") as stream:
-        return stream.read(limits.BODY_BYTES + 1)
+        return stream.read(limits.INVENTORY_BYTES + 1)
 
 
 def _decode(file: TextFile, raw: bytes) -> str:

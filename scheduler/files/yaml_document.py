@@ -69,7 +69,7 @@ def _check_events(file: TextFile) -> None:
 class _Reader:
     def __init__(self, file: TextFile) -> None:
         self._file = file
-        self._characters_left = min(2**20 + _MAX_GROWTH * len(file.text), limits.BODY_BYTES)
+        self._characters_left = min(2**20 + _MAX_GROWTH * len(file.text), limits.INVENTORY_BYTES)
 
     def read(self, node: Node, expected: inspect.Type | None, depth: int, field: str = "") -> Any:
         self._spend(node, depth)

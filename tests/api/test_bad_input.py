@@ -125,6 +125,7 @@ def test_bad_edit_is_refused_by_field(api, body, field, words):
         (b'{"hosts": [', "line 1, column 12"),
         (b"\xff\xff\xff\xfa", "UTF-8"),
         (b"[" * 100_000, "nested too deeply"),
+        (b'{"a":' + b"[" * 32 + b"]" * 32 + b"}", "at most 32 levels"),
         (b"9" * 5000, "too many digits"),
         (b'{"hosts": [], "hosts": []}', "'hosts' twice"),
     ],
@@ -164,9 +165,9 @@ def test_route_that_takes_no_body_refuses_one(api):
 
 
 def test_body_past_the_limit_is_refused_unread(api):
-    reply = api.post("/v1/placements", environ_overrides={"CONTENT_LENGTH": str(limits.BODY_BYTES + 1)})
+    reply = api.post("/v1/placements", environ_overrides={"CONTENT_LENGTH": str(limits.REQUEST_BYTES + 1)})
 
-    assert failure(reply) == (413, "too_large")
+    assert (failure(reply), reply.json["message"]) == ((413, "too_large"), "body: must be at most 16 MiB")
 
 
 def test_unknown_route_and_method_answer_in_json(api):

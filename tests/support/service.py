@@ -20,7 +20,7 @@ def clean_environment(**variables):
 class Service:
     """`with Service("--demo") as service:` gives `service.url`, and stops the service afterwards."""
 
-    def __init__(self, *arguments, command=COMMAND, cwd=None, env=None):
+    def __init__(self, *arguments, command=COMMAND, cwd=None, env=None, ca_file=None):
         self._scratch = tempfile.TemporaryDirectory()
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
         self.process = subprocess.Popen(
@@ -34,23 +34,26 @@ class Service:
             start_new_session=True,
         )
         self.greeting = self.process.stdout.readline() + self.process.stdout.readline()
-        announced = re.search(r"http://\S+", self.greeting)
+        announced = re.search(r"https?://\S+", self.greeting)
         assert announced, self.log()
         self.url = announced[0]
-        self._http = urllib3.PoolManager(maxsize=64, retries=False, timeout=120)
+        self._http = urllib3.PoolManager(maxsize=64, retries=False, timeout=120, ca_certs=ca_file)
         assert self.call("GET", "/readyz").status == 200
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         self.kill()
         self.process.stdout.close()
         self._log.close()
         self._scratch.cleanup()
 
-    def call(self, method, path, json=None):
-        return self._http.request(method, self.url + path, json=json)
+    def call(self, method, path, json=None, headers=None):
+        return self._http.request(method, self.url + path, json=json, headers=headers)
 
     def log(self):
         self._log.seek(0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scheduler.engine.arrays import Floats, Rows, max_by, sum_by
+from scheduler.engine.arrays import Bools, Floats, Rows, max_by, sum_by
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.resources import CPUS, MEMORY
 from scheduler.engine.rules.devices import DeviceNeed
@@ -15,14 +15,20 @@ from scheduler.model.units import to_milli
 @for_shared_hosts
 def spare_devices(fleet: Fleet, shape: Shape) -> Rating | None:
     """Keeps a workload that needs no device off the hosts whose devices would need its CPUs and memory."""
-    if shape.devices or not len(fleet.devices.members):
+    # A NIC's functions serve ordinary workloads, and need no CPUs kept for them.
+    matters = fleet.derived(_not_wired)
+    if shape.devices or not matters.any():
         return None
 
     def rate(rows: Rows) -> Floats:
         indexes, owners, hosts = fleet.devices.members.of(rows)
-        return (sum_by(owners, fleet.devices.free[indexes] > 0, hosts) == 0).astype(np.float64)
+        return (sum_by(owners, (fleet.devices.free[indexes] > 0) & matters[indexes], hosts) == 0).astype(np.float64)
 
     return rate
+
+
+def _not_wired(fleet: Fleet) -> Bools:
+    return fleet.devices.members.where(lambda device: not device.networks)
 
 
 @for_shared_hosts

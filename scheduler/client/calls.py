@@ -1,4 +1,4 @@
-"""The Python client of the HTTP API."""
+"""The calls, their connections and their retries."""
 
 import json
 import random
@@ -8,19 +8,28 @@ import uuid
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from typing import Any, Generic, Literal, NotRequired, Self, TypedDict, TypeVar, cast
+from typing import Any, Self, cast
 from urllib.parse import quote, urlencode
 
 import urllib3
 from urllib3.exceptions import HTTPError, LocationValueError, NewConnectionError, ProtocolError
 
 from scheduler import __version__
-from scheduler.model.errors import InvalidError, SchedulerError
-
-T = TypeVar("T")
-State = Literal["pending", "confirmed", "released", "expired"]
-Outcome = Literal["placed", "partial", "refused"]
-Inventory = dict[str, list[dict[str, Any]]]
+from scheduler.client.errors import RefusedError, ServiceError, UnreachableError
+from scheduler.client.replies import (
+    Decision,
+    HistoryItem,
+    Host,
+    Inventory,
+    Page,
+    Placement,
+    Replay,
+    Tally,
+    Verdict,
+    Workload,
+    Zone,
+)
+from scheduler.model.errors import InvalidError
 
 DEFAULT_URL = "http://127.0.0.1:8897"
 
@@ -31,395 +40,18 @@ _CONNECT_SECONDS = 2
 _IDLE_CONNECTIONS = 64
 
 
-class Page(TypedDict, Generic[T]):
-    items: list[T]
-    total: int
-
-
-class Tally(TypedDict):
-    created: int
-    updated: int
-    removed: int
-    unchanged: int
-
-
-class Item(TypedDict):
-    id: str
-    name: str | None
-    source: str
-
-
-class Marked(Item):
-    enabled: bool
-    tags: list[str]
-    labels: dict[str, str]
-
-
-class Owned(Marked):
-    allowed_domains: list[str]
-    allowed_projects: list[str]
-
-
-class Zone(Marked):
-    region: str | None
-
-
-class RequestRule(TypedDict):
-    condition: str
-    strategy: str
-
-
-class Tag(Item):
-    resource: str
-    default_strategy: str | None
-    condition: str | None
-    requests: list[RequestRule]
-
-
-class Group(Item):
-    policy: str
-    domain: str
-    max_per_domain: int
-    strict: bool
-    members: dict[str, int]
-
-
-class Usage(TypedDict):
-    total: float
-    ratio: float
-    reserved: float
-    held: float
-    used: float
-    pending: float
-    free: float
-    measured_free: NotRequired[int]
-
-
-class Quota(Item):
-    project: str | None
-    domain: str | None
-    zone: str | None
-    region: str | None
-    host_labels: dict[str, list[str]]
-    workloads: int | None
-    cpus: float | None
-    memory_mib: int | None
-    disk_mib: int | None
-    devices: float | None
-    nics: int | None
-    usage: dict[str, Usage]
-
-
-class Pool(Owned):
-    usage: Usage
-    host_count: int
-    overcommitted: bool
-
-
-class Storage(Pool):
-    capacity_mib: int
-    type: str
-    medium: str | None
-    online: bool
-    ratio: float
-    reserved_mib: int
-    held_mib: int
-    device_held_mib: int
-    measured_used_mib: int | None
-
-
-class Network(Pool):
-    addresses: int
-    held_addresses: int
-    kind: str
-    auto_allocate: bool
-    ipv6: bool
-
-
-class Device(TypedDict):
-    id: str
-    type: str
-    vendor: str | None
-    model: str | None
-    mode: str | None
-    path: str | None
-    memory_mib: int | None
-    shared: bool
-    slots: int
-    networks: list[str]
-    enabled: bool
-
-
-class Port(TypedDict):
-    id: str
-    networks: list[str]
-    up: bool
-
-
-class PhysicalDisk(TypedDict):
-    id: str
-    size_mib: int
-    medium: str | None
-    driver: str | None
-    adapter: int
-    slot: int | None
-    min_strip_kib: int | None
-    max_strip_kib: int | None
-
-
-class DeviceUsage(TypedDict):
-    free: float
-
-
-class HostUsage(TypedDict):
-    cpus: Usage
-    memory_mib: Usage
-    devices: dict[str, DeviceUsage]
-    storages: dict[str, Usage]
-    workloads: int
-
-
-class Host(Owned):
-    zone: str | None
-    type: str
-    online: bool
-    arch: str | None
-    cpus: float
-    memory_mib: int
-    cpu_ratio: float
-    memory_ratio: float
-    reserved_cpus: float
-    reserved_memory_mib: int
-    held_cpus: float
-    held_memory_mib: int
-    device_held_cpus: float
-    device_held_memory_mib: int
-    max_workloads: int | None
-    max_workload_cpus: float | None
-    storages: list[str]
-    networks: list[str]
-    devices: list[Device]
-    boot_mode: str | None
-    physical_disks: list[PhysicalDisk]
-    ports: list[Port]
-    usage: HostUsage
-    available: bool
-    overcommitted: bool
-
-
-class DeviceUse(TypedDict):
-    id: str
-    share: float
-    memory_mib: NotRequired[int]
-
-
-class DiskUse(TypedDict):
-    size_mib: int
-    storage: NotRequired[str]
-    volume: NotRequired[int]
-    existing: NotRequired[bool]
-
-
-class NicUse(TypedDict):
-    network: str
-    device: NotRequired[str]
-    ports: NotRequired[list[str]]
-    existing: NotRequired[bool]
-
-
-class Volume(TypedDict):
-    level: str
-    disks: list[str]
-    size_mib: int
-
-
-class PendingChange(TypedDict):
-    kind: Literal["move", "resize"]
-    placement: str
-    expires_at: str
-    host: str
-    cpus: float
-    memory_mib: int
-
-
-class Workload(TypedDict):
-    """The reply also has the constraints that it was placed under, named as in a request."""
-
-    id: str
-    name: str | None
-    host: str
-    cpus: float
-    memory_mib: int
-    devices: list[DeviceUse]
-    disks: list[DiskUse]
-    nics: list[NicUse]
-    volumes: list[Volume]
-    standby_host: str | None
-    standby_devices: list[DeviceUse]
-    standby_disks: list[DiskUse]
-    groups: list[str]
-    project: str | None
-    domain: str | None
-    change: PendingChange | None
-    source: str | None
-    state: State
-    placement: str | None
-    expires_at: str | None
-
-
-class Assignment(TypedDict):
-    id: str
-    host: str
-    devices: NotRequired[list[DeviceUse]]
-    disks: NotRequired[list[DiskUse]]
-    nics: NotRequired[list[NicUse]]
-    volumes: NotRequired[list[Volume]]
-    standby_host: NotRequired[str]
-    standby_devices: NotRequired[list[DeviceUse]]
-    standby_disks: NotRequired[list[DiskUse]]
-    state: NotRequired[State]
-
-
-class Shortfall(TypedDict):
-    rule: str
-    subject: NotRequired[str]
-    detail: NotRequired[str]
-    unit: NotRequired[str]
-    wanted: NotRequired[float]
-    free: NotRequired[float]
-
-
-class Reason(TypedDict):
-    rule: str
-    hosts: int
-    short: int
-
-
-class NearMiss(TypedDict):
-    host: str
-    shortfalls: list[Shortfall]
-
-
-class Why(TypedDict, total=False):
-    """Present where a workload found no host."""
-
-    workload: str
-    fits: int
-    reasons: list[Reason]
-    near_misses: list[NearMiss]
-
-
-class Refusal(TypedDict):
-    code: str
-    message: str
-    id: str
-    workload: str
-    fits: int
-    reasons: list[Reason]
-    near_misses: list[NearMiss]
-
-
-class Placement(Why):
-    id: str
-    state: State | Literal["dry_run"]
-    expires_at: str | None
-    workloads: list[Assignment]
-    unplaced: list[str]
-
-
-class ScoredHost(TypedDict):
-    host: str
-    score: float
-    parts: dict[str, float]
-
-
-class Choice(TypedDict):
-    workload: str
-    candidates: int
-    weights: dict[str, float]
-    winner: ScoredHost
-    runners_up: list[ScoredHost]
-
-
-class Result(Why):
-    outcome: Outcome
-    workloads: list[Assignment]
-    unplaced: list[str]
-    choices: list[Choice]
-    repacked: bool
-
-
-class HistoryItem(TypedDict):
-    id: str
-    at: str
-    outcome: Outcome
-    dry_run: bool
-    policy: str
-    requested: int
-    placed: int
-    cpus: float
-    memory_mib: int
-    projects: list[str]
-    hosts: list[str]
-    rule: str | None
-
-
-class Decision(HistoryItem):
-    request: dict[str, Any]
-    result: Result
-    weights: dict[str, float]
-    timings: dict[str, float]
-    explanation: list[str]
-
-
-class Verdict(TypedDict):
-    workload: str
-    host: str
-    shortfalls: list[Shortfall]
-    scored: ScoredHost | None
-    choice: Choice | None
-    explanation: list[str]
-
-
-class Replay(TypedDict):
-    same: bool
-    policy: str
-    result: Result
-    original: Result
-    explanation: list[str]
-
-
-class ServiceError(SchedulerError):
-    """The service answered with an error. `code` tells which."""
-
-    def __init__(self, status: int, body: Mapping[str, Any]) -> None:
-        super().__init__(body["code"], body["message"])
-        self.status = status
-        self.body = body
-
-
-class RefusedError(ServiceError):
-    """No room was found, and nothing is held."""
-
-    @property
-    def refusal(self) -> Refusal:
-        return cast(Refusal, self.body)
-
-
-class UnreachableError(SchedulerError):
-    """No answer came from a scheduler. A write may or may not have happened, and is safe to repeat."""
-
-    def __init__(self, message: str, *, maybe_received: bool) -> None:
-        super().__init__("unreachable", message)
-        self.maybe_received = maybe_received
-        self.placement_id: str | None = None
-        """From `Client.place`: the id to repeat the request with."""
-
-
 class Client:
     """Keeps its connections open between calls. Any number of threads may share one."""
 
-    def __init__(self, url: str = DEFAULT_URL, token: str | None = None, *, timeout_seconds: float = 120) -> None:
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        token: str | None = None,
+        *,
+        timeout_seconds: float = 120,
+        ca_file: str | None = None,
+    ) -> None:
+        """`ca_file` has the authority to trust for an https URL, in place of the system's."""
         address = _parse_url(url)
         headers = {"Content-Type": "application/json", "User-Agent": f"region-scheduler/{__version__}"}
         if token:
@@ -433,6 +65,7 @@ class Client:
             headers=headers,
             maxsize=_IDLE_CONNECTIONS,
             timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=timeout_seconds),
+            **({"ca_certs": ca_file} if address.scheme == "https" else {}),
         )
 
     def __enter__(self) -> Self:

@@ -1,0 +1,34 @@
+"""How a call can fail."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from scheduler.client.replies import Refusal
+from scheduler.model.errors import SchedulerError
+
+
+class ServiceError(SchedulerError):
+    """The service answered with an error. `code` tells which."""
+
+    def __init__(self, status: int, body: Mapping[str, Any]) -> None:
+        super().__init__(body["code"], body["message"])
+        self.status = status
+        self.body = body
+
+
+class RefusedError(ServiceError):
+    """No room was found, and nothing is held."""
+
+    @property
+    def refusal(self) -> Refusal:
+        return cast(Refusal, self.body)
+
+
+class UnreachableError(SchedulerError):
+    """No answer came from a scheduler. A write may or may not have happened, and is safe to repeat."""
+
+    def __init__(self, message: str, *, maybe_received: bool) -> None:
+        super().__init__("unreachable", message)
+        self.maybe_received = maybe_received
+        self.placement_id: str | None = None
+        """From `Client.place`: the id to repeat the request with."""
