@@ -4,6 +4,7 @@ import hashlib
 import threading
 import time
 from collections import OrderedDict
+from concurrent.futures import Future
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
@@ -70,13 +71,14 @@ class Keystone:
         self.admin = AdminClient(settings)
         self._lock = threading.Lock()
         self._cache: OrderedDict[bytes, tuple[Identity, float]] = OrderedDict()
+        self._asking: dict[bytes, Future[tuple[Identity, float]]] = {}
 
     def verify(self, token: str) -> Identity:
         """Raises `InvalidTokenError`, or `UnavailableError` for an unknown token while Keystone cannot be asked."""
         if not TOKEN_FORM.fullmatch(token):
             raise InvalidTokenError
         key = _key_of(token)
-        identity, expires_at = self._cached(key) or self._ask(token, key)
+        identity, expires_at = self._cached(key) or self._ask_once(token, key)
         if expires_at <= time.time():
             raise InvalidTokenError
         return identity
@@ -93,6 +95,18 @@ class Keystone:
             if key in self._cache:
                 self._cache.move_to_end(key)
             return self._cache.get(key)
+
+    def _ask_once(self, token: str, key: bytes) -> tuple[Identity, float]:
+        """A batch of creates brings one new token many times at once, and they all wait for one answer."""
+        ours: Future[tuple[Identity, float]] = Future()
+        if (answer := self._asking.setdefault(key, ours)) is ours:
+            try:
+                ours.set_result(self._cached(key) or self._ask(token, key))
+            except Exception as error:
+                ours.set_exception(error)
+            finally:
+                del self._asking[key]
+        return answer.result()
 
     def _ask(self, token: str, key: bytes) -> tuple[Identity, float]:
         reply = self.admin.get(KEYSTONE, "/auth/tokens", subject=token)

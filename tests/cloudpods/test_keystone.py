@@ -216,3 +216,12 @@ def test_endpoint_that_is_added_to_the_catalog_later_is_found(cloud, keystone):
     cloud.keystone.list_endpoint("compute_v2", cloud.region.url)
 
     assert keystone.admin.get(REGION, "/hosts").status == 200
+
+
+def test_token_that_arrives_many_times_at_once_is_asked_about_once(cloud, keystone):
+    token = cloud.keystone.issue()
+
+    identities = at_once([lambda: keystone.verify(token)] * 16)
+
+    assert len(set(identities)) == 1
+    assert sum(request.headers.get("X-Subject-Token") == token for request in cloud.keystone.requests) == 1
