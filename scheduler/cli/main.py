@@ -27,6 +27,8 @@ COMMANDS = (
     "explain",
     "replay",
     "simulate",
+    "db",
+    "check",
     "cloudpods",
 )
 _INTERRUPTED = 130

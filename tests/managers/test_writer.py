@@ -53,10 +53,13 @@ def test_task_that_fails_midway_fails_alone_and_leaves_nothing(api, start_replic
 def test_failed_commit_leaves_nothing_in_the_snapshot(api):
     api.apply(host("h1", cpus=1))
 
-    def fail(connection):
-        raise sa.exc.OperationalError("COMMIT", None, OSError("disk I/O error"))
+    faults = [sa.exc.OperationalError("COMMIT", None, OSError("disk I/O error"))]
 
-    sa.event.listen(api.manager.database.engine, "commit", fail, once=True)
+    @sa.event.listens_for(api.manager.database.engine, "commit")
+    def fail(connection):
+        if faults and threading.current_thread().name == "writer":
+            raise faults.pop()
+
     failed = api.place(vm(cpus=1), id="p")
 
     assert (failure(failed), failed.headers["Retry-After"]) == ((503, "outcome_unknown"), "1")

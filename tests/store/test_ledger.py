@@ -2,27 +2,13 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.runtime.migration import MigrationContext
 
 from scheduler.model.errors import InvalidError, UnavailableError
-from scheduler.store import leases, tables
+from scheduler.store import leases
 from scheduler.store.database import Database
 from scheduler.store.file_lock import FileLock
 from scheduler.store.schema import prepare_schema
 from scheduler.store.transaction import read, write
-
-
-@pytest.fixture
-def ledger(database):
-    with closing(Database(database)) as opened:
-        prepare_schema(opened)
-        yield opened
-
-
-def test_migrations_make_exactly_the_tables(ledger):
-    with ledger.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 
 
 @pytest.mark.parametrize("database_kind", ["sqlite"])

@@ -158,7 +158,7 @@ class _Server(_Directory):
         pid = self.process.pid
         os.kill(pid, signal.SIGSTOP)
         os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
-        for each in [*_children_of(pid), pid]:
+        for each in [*children_of(pid), pid]:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(each, number)
 
@@ -236,6 +236,6 @@ KINDS = {each.kind: each for each in (Sqlite, Postgres, MariaDb)}
 SERVER_KINDS = (Postgres.kind, MariaDb.kind)
 
 
-def _children_of(pid):
+def children_of(pid):
     listed = subprocess.run(["ps", "-A", "-o", "pid=,ppid="], capture_output=True, text=True, check=True).stdout
     return [int(child) for child, parent in map(str.split, listed.splitlines()) if int(parent) == pid]

@@ -1,0 +1,59 @@
+"""Copies a whole ledger out, and into an empty database of any kind."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import IO, Any
+
+import sqlalchemy as sa
+
+from scheduler.model.errors import InvalidError
+from scheduler.store import tables
+from scheduler.store.backup_format import BackupReader, Header, write_backup
+from scheduler.store.database import Database
+from scheduler.store.schema import known_schemas, prepare_schema, require_schema, unreadable_as_invalid
+from scheduler.store.transaction import Row, Transaction, read, write
+
+# Few, because a row of history or of the log can run to megabytes.
+_ROWS_PER_STEP = 500
+
+
+def back_up(database: Database, file: IO[bytes]) -> Header:
+    """One reading transaction, so writers go on meanwhile and the copy is of a single revision."""
+    require_schema(database)
+    with unreadable_as_invalid(database), read(database) as transaction:
+        header = Header(schema=known_schemas()[0], revision=transaction.revision, at_ms=transaction.now_ms)
+        write_backup(file, header, _every_row(transaction))
+    return header
+
+
+def verify(backup: BackupReader) -> Header:
+    header = backup.header()
+    if header.schema != known_schemas()[0]:
+        raise InvalidError({backup.name: f"has schema {header.schema}; restore it with the release that made it"})
+    for _ in backup.rows():
+        pass
+    return header
+
+
+def restore(database: Database, backup: BackupReader) -> None:
+    """One transaction, so a restore that fails leaves the database empty. `verify` first, to leave it untouched."""
+    prepare_schema(database)
+    with unreadable_as_invalid(database), write(database) as transaction:
+        # Not merely without rows: a process that has seen any revision would take ours for what followed it.
+        if transaction.revision != 1:
+            raise InvalidError({"database": f"{database.name} is not empty; restore into a new database"})
+        for table, run in groupby(backup.rows(), itemgetter(0)):
+            for rows in _steps(row for _, row in run):
+                # The head stays where it is, since others may be waiting on its lock.
+                transaction.execute(table.update() if table is tables.head else table.insert(), rows)
+
+
+def _every_row(transaction: Transaction) -> Iterator[tuple[sa.Table, Iterable[Any]]]:
+    for table in tables.metadata.tables.values():
+        yield from ((table, row) for row in transaction.scan(table, sa.select(table), _ROWS_PER_STEP))
+
+
+def _steps(rows: Iterator[Row]) -> Iterator[list[Row]]:
+    while step := list(islice(rows, _ROWS_PER_STEP)):
+        yield step

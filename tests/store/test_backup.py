@@ -1,0 +1,166 @@
+import gzip
+import io
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+
+from scheduler.model.errors import InvalidError
+from scheduler.store import tables
+from scheduler.store.backup import back_up, restore, verify
+from scheduler.store.backup_format import BackupReader
+from scheduler.store.database import Database
+from scheduler.store.transaction import read
+from tests.support.api import Api, failure
+from tests.support.builders import gpu, gpus, host, vm
+from tests.support.databases import KINDS, PASSWORD
+from tests.support.service import COMMAND, clean_environment
+
+on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
+
+
+@pytest.fixture
+def busy(api):
+    labels = {f"key{n}": "é\u2028" * 100 for n in range(600)}
+    api.apply(host("h1", devices=gpus(2)), host("H1 😀", labels=labels))
+    api.place(vm(cpus=1, devices=[gpu()], project="blue"), id="kept", confirm=True)
+    api.place(vm(cpus=2, count=3), id="pending")
+    api.place(vm(cpus=999), id="refused")
+    api.place(vm(), id="released")
+    api.delete("/v1/placements/released")
+    return api
+
+
+@pytest.fixture
+def copy(busy):
+    back_up(busy.manager.database, file := io.BytesIO())
+    return file.getvalue()
+
+
+def rows_of(url):
+    with closing(Database(url)) as database, read(database) as transaction:
+        return {table.name: list(transaction.scan(table, sa.select(table))) for table in tables.metadata.sorted_tables}
+
+
+@pytest.mark.parametrize("target_kind", KINDS)
+def test_restore_into_any_kind_brings_back_books_history_and_retries(busy, database, server_of, target_kind, command):
+    target = server_of(target_kind).create()
+
+    backed_up = command("db", "backup", "copy.gz", "--database", database)
+    restored = command("db", "restore", "copy.gz", "--database", target)
+
+    assert (backed_up[0], restored[0], PASSWORD in backed_up[1] + restored[1]) == (0, 0, False)
+    assert rows_of(target) == rows_of(database)
+    api = Api(target, busy.clock)
+    try:
+        assert all(api.post(f"/v1/history/{id}/replay").json["same"] for id in ("kept", "pending", "released"))
+        assert api.place(vm(cpus=2, count=3), id="pending").status_code == 200
+        assert failure(api.place(vm(), id="released")) == (409, "released")
+        assert api.place(vm(devices=[gpu()]), id="new").json["workloads"][0]["devices"][0]["id"] == "gpu1"
+    finally:
+        api.manager.stop()
+
+
+def test_backup_is_of_one_revision_though_writes_go_on(busy, database, server_of):
+    class Interrupted(io.BytesIO):
+        def write(self, data):
+            assert busy.place(vm()).status_code == 201
+            return super().write(data)
+
+    before, target = rows_of(database), server_of("sqlite").create()
+
+    back_up(busy.manager.database, file := Interrupted())
+
+    with closing(Database(target)) as opened:
+        restore(opened, BackupReader(file, "copy"))
+    assert rows_of(target) == before != rows_of(database)
+
+
+def test_restore_refuses_a_ledger_in_use(copy, database, command):
+    Path("copy.gz").write_bytes(copy)
+    before = rows_of(database)
+
+    status, output = command("db", "restore", "copy.gz", "--database", database)
+
+    assert (status, "not empty" in output, rows_of(database)) == (2, True, before)
+
+
+def test_restore_that_fails_midway_leaves_the_database_fit_for_another(copy, database, database_server):
+    target = database_server.create()
+    with closing(Database(target)) as opened:
+        with pytest.raises(InvalidError, match="cut off"):
+            restore(opened, BackupReader(io.BytesIO(copy[:-4]), "copy"))
+        restore(opened, BackupReader(io.BytesIO(copy), "copy"))
+
+    assert rows_of(target) == rows_of(database)
+
+
+def repacked(old, new):
+    return lambda copy: gzip.compress(gzip.decompress(copy).replace(old, new))
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda copy: b"", "not a backup"),
+        (lambda copy: b"hosts: []", "not a backup"),
+        (lambda copy: copy[: len(copy) // 2], "cut off"),
+        (lambda copy: gzip.compress(b"".join(gzip.decompress(copy).splitlines(True)[:-1])), "cut off"),
+        (lambda copy: copy + copy, "damaged"),
+        (repacked(b'"cpus":64', b'"cpus":65'), "damaged"),
+        (repacked(b'"version":1', b'"version":2'), "newer release"),
+        (repacked(b'"schema":"0', b'"schema":"9'), "the release that made it"),
+    ],
+)
+def test_bad_backup_is_refused_before_anything_is_written(copy, command, tmp_path, spoil, words):
+    Path("copy.gz").write_bytes(spoil(copy))
+
+    status, output = command("db", "restore", "copy.gz", "--database", "new.db")
+
+    assert (status, words in output, [each.name for each in tmp_path.iterdir()]) == (2, True, ["copy.gz"]), output
+
+
+@on_sqlite
+def test_no_cut_and_no_changed_byte_goes_unnoticed(copy):
+    # Gzip's first ten bytes hold a time and the like, which matter to nobody.
+    for at in [*range(10, len(copy), len(copy) // 100), *range(len(copy) - 8, len(copy))]:
+        for spoilt in (copy[:at], copy[:at] + bytes([copy[at] ^ 0xFF]) + copy[at + 1 :]):
+            try:
+                rows = list(BackupReader(io.BytesIO(spoilt), "copy").rows())
+            except InvalidError:
+                continue
+            # Another way to pack the same bytes.
+            assert (len(spoilt), gzip.decompress(spoilt)) == (len(copy), gzip.decompress(copy)), rows
+
+
+@on_sqlite
+def test_backup_can_be_piped_into_restore(busy, database, tmp_path):
+    environment = clean_environment(SCHEDULER_DATABASE=database)
+    (tmp_path / "new.toml").write_text(f'database = "{tmp_path}/new.db"')
+
+    copy = subprocess.run([*COMMAND, "db", "backup", "-"], env=environment, capture_output=True, check=True).stdout
+    restoring = [*COMMAND, "db", "restore", "-", "--config", tmp_path / "new.toml"]
+    subprocess.run(restoring, env=clean_environment(), input=copy, capture_output=True, check=True)
+
+    assert verify(BackupReader(io.BytesIO(copy), "copy")).revision == 6
+    assert rows_of(f"{tmp_path}/new.db") == rows_of(database)
+
+
+def test_failed_backup_keeps_the_last_one_and_makes_no_ledger(database_server, command, tmp_path):
+    Path("copy.gz").write_text("yesterday's")
+    url = database_server.create()
+
+    outcomes = [command(*arguments, "--database", url) for arguments in (["db", "backup", "copy.gz"], ["check"])]
+
+    assert [(status, "no file" in output or "no ledger" in output) for status, output in outcomes] == [(2, True)] * 2
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["yesterday's"]
+
+
+def test_backup_will_not_replace_the_ledger_itself(command):
+    command("db", "upgrade")
+
+    assert command("db", "backup", "scheduler.db")[0] == 2
+    assert command("check")[0] == 0
