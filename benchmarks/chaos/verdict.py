@@ -1,0 +1,231 @@
+"""Judges a run from what the clients asked and were told. It shares no code with the service.
+
+A promise certainly holds from the moment that its answer arrived until the moment that the request to end it was first
+sent, or until it expired. Whatever order the service chose in between, promises that certainly hold at one instant
+must fit together.
+"""
+
+import math
+from collections import Counter, defaultdict
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from benchmarks.chaos.region import capacity, takes
+
+# The database rounds its clock to milliseconds.
+_TICK = 0.002
+_PARTS = {"devices": ("id", "share"), "disks": ("storage", "size_mib"), "nics": ("network",)}
+
+
+class Violation(NamedTuple):
+    kind: str
+    """`overbooked`, `lost`, `booked_twice`, `not_freed` or `wrong_answer`."""
+    detail: str
+
+
+class Story:
+    """Every call about one placement id, in the order of the answers."""
+
+    def __init__(self, calls):
+        self.calls = sorted(calls, key=lambda call: call.answered)
+        self.id = calls[0].id
+        self.request = self.asked("place")[0].body
+        self.moves = self.request["workloads"][0].get("move")
+        self.grants = [call for call in self.asked("place") if call.status in (200, 201)]
+
+    def asked(self, action):
+        return [call for call in self.calls if call.action == action]
+
+    def first_sent(self, action):
+        return min((call.sent for call in self.asked(action)), default=math.inf)
+
+    def first_done(self, action):
+        return next((call.answered for call in self.asked(action) if call.status in (200, 201, 204)), math.inf)
+
+    @cached_property
+    def confirmed_at(self):
+        return self.first_done("place" if self.request.get("confirm") else "confirm")
+
+    @cached_property
+    def expires_at(self):
+        """As it was told; infinite if it was told none."""
+        told = self.grants and self.grants[0].reply["expires_at"]
+        return datetime.fromisoformat(told).timestamp() if told else math.inf
+
+    @cached_property
+    def held_until(self):
+        return min(self.first_sent("release"), self.expires_at - _TICK if self.confirmed_at == math.inf else math.inf)
+
+    @cached_property
+    def gone_from(self):
+        return min(self.first_done("release"), self.expires_at + _TICK if self.confirmed_at == math.inf else math.inf)
+
+    @cached_property
+    def shapes(self):
+        copies = [shape for shape in self.request["workloads"] for _ in range(shape.get("count", 1))]
+        return {f"{self.id}-{index}": shape for index, shape in enumerate(copies)}
+
+
+class Hold(NamedTuple):
+    """A workload on one host, for as long as that is certain."""
+
+    story: Story
+    workload: dict
+    start: float
+    end: float
+
+
+class Verdict:
+    def __init__(self, calls, history):
+        by_id = defaultdict(list)
+        for call in calls:
+            if call.id:
+                by_id[call.id].append(call)
+        self._stories = {id: Story(each) for id, each in by_id.items()}
+        self._holds = list(self._all_holds())
+        self.filled = set()
+        """The kinds of resource of which the promises took all that there was, at some instant."""
+        self.violations = [
+            *self._overbooked_promises(),
+            *(
+                fault
+                for call in calls
+                if call.action == "sample" and call.status == 200
+                for fault in self._sample(call)
+            ),
+            *(fault for story in self._stories.values() for fault in self._answers(story)),
+            *self._history(history),
+            *(Violation("wrong_answer", f"{call.action} {call.id}: {call.reply}") for call in calls if _is_fault(call)),
+        ]
+
+    def _all_holds(self):
+        granted = sorted((each for each in self._stories.values() if each.grants), key=lambda s: s.first_done("place"))
+        moves = defaultdict(list)
+        for story in granted:
+            moves[story.moves].append(story)
+        for story in moves[None]:
+            for assigned in story.grants[0].reply["workloads"]:
+                workload = story.shapes[assigned["id"]] | assigned
+                here = Hold(story, workload, story.first_done("place"), story.held_until)
+                for move in moves[assigned["id"]]:
+                    target = move.grants[0].reply["workloads"][0]
+                    moved = workload | {"host": target["host"], "devices": target.get("devices", ())}
+                    there = Hold(move, moved, move.first_done("place"), min(move.held_until, story.held_until))
+                    if move.confirmed_at < math.inf:
+                        yield here._replace(end=move.first_sent("confirm"))
+                        here = there
+                    else:
+                        yield there
+                yield here
+
+    def _overbooked_promises(self):
+        certain = [hold for hold in self._holds if hold.start < hold.end]
+        events = [(at, at == hold.start, n) for n, hold in enumerate(certain) for at in (hold.start, hold.end)]
+        used, held = Counter(), defaultdict(dict)
+        for at, is_start, number in sorted(events):
+            workload = certain[number].workload
+            own = held[workload["id"]]
+            before = _together(own.values())
+            if is_start:
+                own[number] = takes(workload)
+            else:
+                del own[number]
+            after = _together(own.values())
+            used.subtract(before)
+            used.update(after)
+            for resource in after - before:
+                if used[resource] >= capacity(resource):
+                    self.filled.add(resource[0])
+                if used[resource] > capacity(resource):
+                    yield _overbooked(resource, used, f"promised at {at:.3f}, with {workload['id']}")
+
+    def _sample(self, call):
+        """One consistent listing of the books, which also has the bookings whose answers never arrived."""
+        books, when = {each["id"]: each for each in call.reply["items"]}, f"in the books at {call.sent:.3f}"
+        used = Counter()
+        for id, workload in books.items():
+            # A listing does not say which devices a move has reserved.
+            target = [workload | {"host": workload["change"]["host"], "devices": ()}] if workload["change"] else []
+            used.update(_together(map(takes, [workload, *target])))
+            story = self._stories.get(workload["placement"])
+            if not story or id not in story.shapes:
+                yield Violation("booked_twice", f"{id} is {when}, and nobody asked for it")
+            elif story.gone_from < call.sent:
+                yield Violation("not_freed", f"{id} is {when}, after its release or expiry")
+            move = workload["change"] and self._stories[workload["change"]["placement"]]
+            if move and min(move.gone_from, move.confirmed_at) < call.sent:
+                yield Violation("not_freed", f"the move {move.id} is pending {when}, after its end")
+        yield from (_overbooked(resource, used, when) for resource in used if used[resource] > capacity(resource))
+        for story, promised, start, end in self._holds:
+            if start < call.sent and call.answered < end:
+                is_confirmed = story.confirmed_at < call.sent
+                # Past its expiry, a reservation is not listed while its confirmation is still being committed.
+                is_due = is_confirmed or call.answered < story.expires_at - _TICK
+                if is_due and not _shows(books.get(promised["id"]), promised, is_confirmed):
+                    yield Violation("lost", f"{promised['id']} is not {when} as {story.id} promised it")
+
+    def _answers(self, story):
+        if sum(call.status == 201 for call in story.grants) > 1:
+            yield Violation("booked_twice", f"{story.id} was created twice")
+        if any(_assigned(call) != _assigned(story.grants[0]) for call in story.grants):
+            yield Violation("booked_twice", f"{story.id} was given two assignments")
+        if story.grants and not story.moves and [each[0] for each in _assigned(story.grants[0])] != list(story.shapes):
+            yield Violation("wrong_answer", f"{story.id} was not given all that it asked for")
+        if story.confirmed_at < math.inf and story.first_sent("confirm") > story.expires_at + _TICK:
+            yield Violation("not_freed", f"{story.id} was confirmed after its expiry")
+        for call in story.calls:
+            if call.is_settled and call.sent > story.first_done("place") and call.status >= 400:
+                has_expired = call.answered > story.expires_at - _TICK and story.confirmed_at == math.inf
+                if not (call.reply["code"] == "expired" and has_expired):
+                    yield Violation("lost", f"{story.id} was granted, and then {call.action} got {call.reply}")
+
+    def _history(self, history):
+        recorded = defaultdict(list)
+        for line in history:
+            recorded[line["id"]].append(line)
+        for id, story in self._stories.items():
+            placed = [line for line in recorded[id] if line["outcome"] == "placed"]
+            refusals = sum(call.status == 409 and call.reply["code"] == "no_capacity" for call in story.calls)
+            hosts = story.grants and {each["host"] for each in story.grants[0].reply["workloads"]}
+            if len(placed) > 1:
+                yield Violation("booked_twice", f"history has {id} placed {len(placed)} times")
+            if hosts and not any(set(line["hosts"]) == hosts for line in placed):
+                yield Violation("lost", f"history lacks the placement {id}")
+            if refusals > len(recorded[id]) - len(placed):
+                yield Violation("lost", f"history lacks a refusal of {id}")
+
+
+def _is_fault(call):
+    """An answer that nothing in the run is a cause for."""
+    return call.status not in (None, 200, 201, 204, 404, 409, 429, 503) or (
+        call.status == 409 and call.reply["code"] == "id_conflict"
+    )
+
+
+def _together(footprints):
+    """What a moving workload needs in both places, such as its address, it takes once."""
+    total = Counter()
+    for each in footprints:
+        total |= each
+    return total
+
+
+def _overbooked(resource, used, when):
+    return Violation("overbooked", f"{' of '.join(resource)}: {used[resource]:g} of {capacity(resource)} {when}")
+
+
+def _parts(workload):
+    return [[[each[key] for key in keys] for each in workload.get(part, ())] for part, keys in _PARTS.items()]
+
+
+def _assigned(call):
+    return [(each["id"], each["host"], _parts(each)) for each in call.reply["workloads"]]
+
+
+def _shows(listed, promised, is_confirmed):
+    if not listed:
+        return False
+    if listed["host"] == promised["host"]:
+        return takes(listed) == takes(promised) and (listed["state"] == "confirmed" or not is_confirmed)
+    return not is_confirmed and bool(listed["change"]) and listed["change"]["host"] == promised["host"]
