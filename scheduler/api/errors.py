@@ -36,7 +36,7 @@ _HTTP_FAILURES = {
 
 def handle_errors(app: flask.Flask) -> None:
     app.register_error_handler(SchedulerError, _expected)
-    app.register_error_handler(HTTPException, _http)
+    app.register_error_handler(HTTPException, http_error)
     app.register_error_handler(Exception, _fault)
 
 
@@ -63,7 +63,7 @@ def too_large() -> str:
     return f"body: must be at most {(flask.request.max_content_length or 0) // 2**20} MiB"
 
 
-def _http(error: HTTPException) -> flask.Response:
+def http_error(error: HTTPException) -> flask.Response:
     status = error.code or 400
     code, message = _HTTP_FAILURES.get(status, ("bad_request", error.description))
     if status == 413:

@@ -32,7 +32,7 @@ _read_query = object_of(
 )
 
 
-def candidate_list(view: View, body: dict[str, Any]) -> Document:
+def candidate_list(view: View, body: dict[str, Any], *, shows_tenants: bool) -> Document:
     query, fleet = _read_query(body, ""), view.fleet
     if (type := query.get("type") or "all") not in _TYPES:
         raise InvalidError({"type": f"must be one of {', '.join(_TYPES)}"})
@@ -42,7 +42,7 @@ def candidate_list(view: View, body: dict[str, Any]) -> Document:
         rows = rows[in_region(fleet, query["region"])[rows]]
     limit, offset = query.get("limit") or 20, query.get("offset", 0)
     pending = [each for each in bookings.pending(view.transaction) if not each.is_overdue(view.transaction.now_ms)]
-    data = [_row(fleet, row, pending) for row in rows[offset : offset + limit].tolist()]
+    data = [_row(fleet, row, pending, shows_tenants) for row in rows[offset : offset + limit].tolist()]
     return {"data": data, "total": len(rows), "limit": limit, "offset": offset}
 
 
@@ -57,7 +57,7 @@ def candidate_detail(view: View, id_or_name: str, *, shows_tenants: bool) -> Doc
     guests = [each.workload for each in held if each.state == "confirmed"]
     zone = fleet.zones.get(host.zone or "")
     free_milli = fleet.devices.free_milli(fleet.devices.members.of_owner(row)).tolist()
-    detail = _row(fleet, row, pending) | {
+    detail = _row(fleet, row, pending, shows_tenants) | {
         "zone": zone and {"id": zone.id, "name": zone.name or zone.id},
         "region": zone and zone.region and {"id": zone.region},
         "cpu_count": int(host.cpus),
@@ -98,7 +98,7 @@ def candidate_detail(view: View, id_or_name: str, *, shows_tenants: bool) -> Doc
     return {"candidate": {name: value for name, value in detail.items() if value or type(value) is int}}
 
 
-def _row(fleet: Fleet, row: int, pending: Sequence[Booking]) -> Document:
+def _row(fleet: Fleet, row: int, pending: Sequence[Booking], shows_tenants: bool) -> Document:
     host = fleet.hosts[row]
     is_bare_metal = host.type == "baremetal"
     figures = {
@@ -119,7 +119,7 @@ def _row(fleet: Fleet, row: int, pending: Sequence[Booking]) -> Document:
         "host_status": "online" if host.online else "offline",
         "enable_status": "enable" if host.enabled else "disable",
         "host_type": host.labels.get(labels.PLATFORM, host.type),
-        "pending_usage": None if is_bare_metal else _pending_usage(fleet, host, pending),
+        "pending_usage": None if is_bare_metal else _pending_usage(fleet, host, pending, shows_tenants),
         **figures,
     }
 
@@ -141,7 +141,7 @@ def _local_storage(fleet: Fleet, row: int) -> dict[str, int]:
     }
 
 
-def _pending_usage(fleet: Fleet, host: Host, pending: Sequence[Booking]) -> Document | None:
+def _pending_usage(fleet: Fleet, host: Host, pending: Sequence[Booking], shows_tenants: bool) -> Document | None:
     here = [each.workload for each in pending if each.workload.host == host.id]
     standbys = [each.workload for each in pending if each.workload.standby_host == host.id]
     if not here and not standbys:
@@ -158,7 +158,7 @@ def _pending_usage(fleet: Fleet, host: Host, pending: Sequence[Booking]) -> Docu
         *(use for each in here for use in each.devices),
         *(use for each in standbys for use in each.standby_devices),
     ]
-    seats = Counter(group for each in here for group in each.groups)
+    seats = Counter(group for each in here for group in each.groups if shows_tenants)
     return {
         "cpu": int(np.ceil(sum(each.cpus for each in here + standbys))),
         "memory": sum(each.memory_mib for each in here + standbys),

@@ -1,4 +1,4 @@
-"""The region gives a guest its host first, and its NICs, disks, devices and groups one after another."""
+"""The region gives a guest its host first, and its NICs, disks, devices, groups and standby one after another."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,16 @@ from msgspec.structs import replace
 
 from scheduler.cloudpods.conventions import STATUS
 from scheduler.managers.books import Books
+from scheduler.managers.references import references_of
 from scheduler.model.books import Change
+from scheduler.model.workload import Workload
 
-_BEING_ASSEMBLED = ("init", "schedule", "network", "disk")
+_BEING_ASSEMBLED = ("init", "schedule", "network", "disk", "backup_creating", "migrating", "live_migrating")
+_PARTS = ("nics", "disks", "devices", "groups", "standby_disks", "standby_devices")
+
+
+def is_half_made(guest: Workload) -> bool:
+    return guest.labels.get(STATUS) in _BEING_ASSEMBLED
 
 
 def keep_parts_not_yet_made(books: Books, reports: Sequence[Change]) -> None:
@@ -16,11 +23,17 @@ def keep_parts_not_yet_made(books: Books, reports: Sequence[Change]) -> None:
     changes = []
     for _, id, before, after in reports:
         ours, theirs = before and before.workload, after.workload
-        if ours and before.placement and ours.host == theirs.host and theirs.labels.get(STATUS) in _BEING_ASSEMBLED:
-            fields = ("nics", "disks", "devices", "groups")
-            missing = {
-                name: getattr(ours, name) for name in fields if len(getattr(theirs, name)) < len(getattr(ours, name))
-            }
-            if missing:
-                changes.append(Change("workloads", id, after, replace(after, workload=replace(theirs, **missing))))
+        if not (ours and before.placement and ours.host == theirs.host and is_half_made(theirs)):
+            continue
+        missing = {
+            name: getattr(ours, name) for name in _PARTS if len(getattr(theirs, name)) < len(getattr(ours, name))
+        }
+        if ours.standby_host and not theirs.standby_host:
+            missing["standby_host"] = ours.standby_host
+        elif ours.standby_host != theirs.standby_host:
+            missing = {name: parts for name, parts in missing.items() if not name.startswith("standby")}
+        kept = replace(after, workload=replace(theirs, **missing))
+        # The same reading may have removed one of those parts.
+        if missing and all(reference.resolves(books.fleet.get) for reference in references_of(kept)):
+            changes.append(Change("workloads", id, after, kept))
     books.change(changes)

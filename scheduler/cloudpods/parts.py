@@ -7,7 +7,7 @@ from typing import Any
 from scheduler.cloudpods import conventions as labels
 from scheduler.cloudpods.descriptors import LOCAL_BACKENDS, STRATEGIES, Item, size_mib
 from scheduler.cloudpods.lookup import find, find_one, values_where
-from scheduler.cloudpods.request import Request
+from scheduler.cloudpods.request import Request, is_migration
 from scheduler.engine.fleet import Fleet
 from scheduler.model.caller import Caller
 from scheduler.model.errors import InvalidError
@@ -57,7 +57,7 @@ def disks(fleet: Fleet, request: Request, ignored: frozenset[str]) -> Iterator[D
             yield DiskRequest(size_mib=max(size, 0), fill=size <= 0)
             continue
         storage = find_one(fleet, "storages", named, f"disks[{index}].storage_id", **owner) if named else None
-        stays = bool(request.get("host_id")) and (backend or "local") not in LOCAL_BACKENDS
+        stays = is_migration(request) and (backend or "local") not in LOCAL_BACKENDS
         if storage and (disk.get("disk_id") or stays):
             yield DiskRequest(size_mib=max(size, 0), storage=storage, existing=True)
             continue

@@ -110,6 +110,12 @@ def read_request(body: dict[str, Any], caller: Caller) -> Request:
     return request
 
 
+def is_migration(request: Request) -> bool:
+    """A disk's migration and a re-pinning name a host too, but no guest will arrive for them."""
+    has_guest = request.get("vcpu_count") or request.get("vmem_size")
+    return bool(request.get("host_id") and has_guest and not request.get("reset_cpu_numa_pin"))
+
+
 def _numbered(body: dict[str, Any], kind: _List) -> Iterator[descriptors.Item]:
     keys = takewhile(body.__contains__, (f"{kind.numbered_key}.{number}" for number in count()))
     for number, key in enumerate(keys):

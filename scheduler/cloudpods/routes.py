@@ -9,7 +9,7 @@ import flask
 from werkzeug.exceptions import HTTPException
 
 from scheduler.api.access import Need, caller, needs
-from scheduler.api.errors import status_of, too_large, with_advice
+from scheduler.api.errors import http_error, status_of, too_large, with_advice
 from scheduler.api.routing import MalformedError, body_bytes, json_reply, read_json
 from scheduler.cloudpods import candidates, history
 from scheduler.cloudpods.scheduling import Scheduling
@@ -32,6 +32,8 @@ def cloudpods_blueprint(manager: SchedulerManager, upkeep: Upkeep) -> flask.Blue
     blueprint, scheduling = flask.Blueprint("cloudpods", __name__), Scheduling(manager)
     blueprint.register_error_handler(SchedulerError, _expected)
     blueprint.register_error_handler(HTTPException, _http)
+
+    blueprint.app_errorhandler(405)(_wrong_method)
 
     def route(*paths: str, need: Need, method: str = "POST") -> Callable[[Callable[..., Any]], None]:
         def add(handler: Callable[..., Any]) -> None:
@@ -67,7 +69,7 @@ def cloudpods_blueprint(manager: SchedulerManager, upkeep: Upkeep) -> flask.Blue
     def candidate_list() -> Any:
         body = _body()
         with manager.candidates.view() as view:
-            return candidates.candidate_list(view, body)
+            return candidates.candidate_list(view, body, shows_tenants=caller().may("read"))
 
     @route("/scheduler/candidate-detail/<id>", need="ask_as_tenant")
     def candidate_detail(id: str) -> Any:
@@ -130,6 +132,12 @@ def _expected(error: SchedulerError) -> flask.Response:
     status = 400 if (status := status_of(error)) in (409, 422) else status
     kind = _CLASSES_BY_CODE.get(error.code) or _CLASSES.get(status, "InternalServerError")
     return with_advice(error, _error(status, kind, error.message))
+
+
+def _wrong_method(error: HTTPException) -> flask.Response:
+    """No route has matched, so Flask cannot tell whose error it is."""
+    is_ours = flask.request.path.split("/")[1] in ("scheduler", "switch")
+    return _http(error) if is_ours else http_error(error)
 
 
 def _http(error: HTTPException) -> flask.Response:

@@ -13,7 +13,8 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler.cloudpods.conventions import SOURCE
-from scheduler.cloudpods.request import Request
+from scheduler.cloudpods.half_made import is_half_made
+from scheduler.cloudpods.request import Request, is_migration
 from scheduler.managers.books import Books, removal_of
 from scheduler.managers.references import references_of
 from scheduler.model.books import Booking, Change, Placement
@@ -40,14 +41,8 @@ class Session(Record, frozen=True, kw_only=True):
     """The shares that calls have released."""
 
 
-def _is_migration(request: Request) -> bool:
-    """A disk's migration and a re-pinning name a host too, but no guest will arrive for them."""
-    has_guest = request.get("vcpu_count") or request.get("vmem_size")
-    return bool(request.get("host_id") and has_guest and not request.get("reset_cpu_numa_pin"))
-
-
 def share_ids(books: Books, request: Request) -> list[str]:
-    suffixes = _TARGET_SUFFIXES if _is_migration(request) else ("",)
+    suffixes = _TARGET_SUFFIXES if is_migration(request) else ("",)
     guests = enumerate(request.get("guest_ids", ())[: request["count"]])
     wishes = {at: [id + suffix for suffix in suffixes] for at, id in guests if _USABLE_ID.fullmatch(id)}
     taken = set(bookings.by_ids(books.transaction, [id for ids in wishes.values() for id in ids]))
@@ -60,7 +55,7 @@ def share_ids(books: Books, request: Request) -> list[str]:
 
 def new_note(books: Books, request: Request, entries: Sequence[dict[str, Any]]) -> dict[str, Any]:
     revision = books.transaction.revision
-    return {SOURCE: Session(candidates=entries, revision=revision, is_migration=_is_migration(request), calls={})}
+    return {SOURCE: Session(candidates=entries, revision=revision, is_migration=is_migration(request), calls={})}
 
 
 def session_of(placement: Placement) -> Session | None:
@@ -105,7 +100,9 @@ def hear_of(books: Books, reports: Sequence[Change]) -> None:
         share
         for id, share in targets.items()
         for guest in [guests[id.rpartition("~")[0]]]
-        if share.state == "pending" and share.workload.host in (guest.host, guest.standby_host)
+        if share.state == "pending"
+        and share.workload.host in (guest.host, guest.standby_host)
+        and not is_half_made(guest)
     ]
     books.change([removal_of(share) for share in reached if find_session(books, share.placement or "")])
     arrived_in = {change.before.placement for change in reports if change.before and change.before.state == "pending"}

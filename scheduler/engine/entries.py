@@ -28,10 +28,11 @@ class Entry(NamedTuple):
 
 def entries_of(fleet: Fleet, request: PlacementRequest, subjects: Mapping[str, Booking], now_ms: int) -> list[Entry]:
     terms = {"placement": request.id, "expires_at_ms": now_ms + to_milli(request.ttl_seconds)}
-    entries = []
+    entries, fellows = [], _moving_together(fleet, request, subjects)
     for wanted, ids in request.entries():
         if wanted.move:
             shape = shape_of_move(fleet, subjects[wanted.move].workload, wanted)
+            shape = replace(shape, moving_together={id: fellows[id] for id in shape.groups if id in fellows})
             book = partial(_book_move, subjects[wanted.move], terms)
         elif wanted.resize:
             size = new_size(subjects[wanted.resize].workload, wanted)
@@ -43,9 +44,24 @@ def entries_of(fleet: Fleet, request: PlacementRequest, subjects: Mapping[str, B
     return entries
 
 
+def _moving_together(
+    fleet: Fleet, request: PlacementRequest, subjects: Mapping[str, Booking]
+) -> dict[str, tuple[str, ...]]:
+    """Members that must stay together can leave their domain only all at once, so not with `best_effort`."""
+    sources: dict[str, list[str]] = {}
+    moving = [subjects[each.move].workload for each in request.workloads if each.move and not request.best_effort]
+    for workload in moving:
+        for id in workload.groups:
+            if fleet.groups.need(id).policy == "together":
+                sources.setdefault(id, []).append(workload.host)
+    return {id: tuple(hosts) for id, hosts in sources.items()}
+
+
 def _kept_fields(wanted: WorkloadRequest) -> dict[str, Any]:
     """What each workload of the entry carries into the books, whichever host it gets."""
-    requested = Requested(**fields_of(wanted, Requested))
+    # An admin's leave to use a network was for this once.
+    nics = tuple(replace(nic, ignore_ownership=False) for nic in wanted.nics)
+    requested = Requested(devices=wanted.devices, disks=wanted.disks, nics=nics)
     return fields_of(wanted, Constraints) | {
         "requested": None if requested == Requested() else requested,
         "source": None,

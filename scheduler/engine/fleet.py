@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from scheduler.engine.arrays import Ints, Rows, carry_over
+from scheduler.engine.arrays import EVERY_HOST, Ints, Rows, carry_over
 from scheduler.engine.claims import Claim, claims_of
 from scheduler.engine.devices import DeviceTable
 from scheduler.engine.links import Links
@@ -15,7 +15,7 @@ from scheduler.engine.pools import NETWORKS, STORAGES, Pool, PoolKind
 from scheduler.engine.quota_books import QuotaBooks
 from scheduler.engine.resources import CPUS, MEMORY, Resource
 from scheduler.engine.table import Table, remember
-from scheduler.engine.tallies import Headcounts
+from scheduler.engine.tallies import Headcounts, Tallies
 from scheduler.model.books import COLLECTIONS, Booking, Change
 from scheduler.model.governance import Group, Quota, Tag
 from scheduler.model.inventory import Host, Zone
@@ -36,6 +36,8 @@ class Fleet:
         self.devices = DeviceTable(self.hosts)
         self.pools = {kind: Pool.empty(kind) for kind in (STORAGES, NETWORKS)}
         self.group_members = Headcounts()
+        self.group_moves: Tallies[str, tuple[str, str]] = Tallies()
+        """For each group, its members that are moving, with their source and target."""
         self.project_guests = Headcounts()
         self.quota_books = QuotaBooks()
         self._sums = np.zeros((3, 3, 0), np.int64)
@@ -50,7 +52,7 @@ class Fleet:
         twin.devices = self.devices.copy()
         twin.pools = {kind: pool.copy() for kind, pool in self.pools.items()}
         twin.group_members, twin.project_guests = self.group_members.copy(), self.project_guests.copy()
-        twin.quota_books = self.quota_books.copy()
+        twin.group_moves, twin.quota_books = self.group_moves.copy(), self.quota_books.copy()
         twin._sums, twin._changed_at = self._sums.copy(), self._changed_at.copy()
         twin.rankings = OrderedDict()
         return twin
@@ -136,20 +138,26 @@ class Fleet:
                 sums[block, MEMORY.index, row] += sign * claim.memory_mib
                 sums[block, _GUESTS, row] += sign * claim.is_guest
         self.devices.book(row, claim.devices, sign)
+        host, is_astray = self.hosts[row], False
         for disk in claim.disks:
             if disk.storage and not disk.existing:
                 self.pools[STORAGES].book(disk.storage, sign * disk.size_mib, claim)
+                is_astray |= disk.storage not in host.storages
         for nic in claim.nics:
             if not nic.existing:
                 self.pools[NETWORKS].book(nic.network, sign, claim)
+                is_astray |= nic.network not in host.networks
         for group in workload.groups if claim.takes_seats else ():
             self.group_members.add(group, claim.host, row, sign)
+            if claim.moved_from:
+                self.group_moves.put(group, workload.id, (claim.moved_from, claim.host) if sign > 0 else None)
         if workload.project and claim.is_guest:
             self.project_guests.add(workload.project, claim.host, row, sign)
         if claim.charge:
             self.quota_books.book(claim, claim.charge, sign)
         self.version += 1
-        self._changed_at[row] = self.version
+        # Inventory may put a disk or a NIC where its host does not reach, and that changes some other host's room.
+        self._changed_at[EVERY_HOST if is_astray else row] = self.version
 
     def _revise(self, inventory: Mapping[str, Mapping[str, Any]]) -> None:
         self.rankings.clear()

@@ -67,7 +67,7 @@ def _ease(fleet: Fleet, entry: Entry) -> tuple[int, float, float]:
 
 def _best_attempt(fleet: Fleet, entries: list[Entry], weights: Weights, question: Question | None) -> Attempt:
     """The first attempt that places everything, or else the one that places most. It is left on the fleet."""
-    gathering = Gathering(fleet, entries, weights)
+    gathering = Gathering(fleet, entries)
     is_mixed = any(entry.shape != entries[0].shape for entry in entries)
     best = None
     while steered := gathering.next_entries():

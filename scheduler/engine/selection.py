@@ -65,12 +65,15 @@ def _standby(primary: Ranking, row: int, picked: Picked, hopeless: dict[object, 
     return {
         "standby_host": fleet.hosts.ids[standby_row],
         "standby_devices": standby.get("devices", ()),
+        "standby_volumes": standby.get("volumes", ()),
         "standby_disks": tuple(disk for disk in standby.get("disks", ()) if not disk.existing),
     }
 
 
 def _no_standby(ranking: Ranking, turned_down: dict[int, Shortfall]) -> Shortfall:
     reasons, _ = reasons_of(ranking, turned_down)
+    if ranking.shape.role == "growth" and ranking.shape.hosts:
+        return no_way("standby", f"place to grow on {ranking.shape.hosts[0]}, its standby's host ({reasons[0].rule})")
     # The primary's own host is always turned away, which says nothing.
     rules = [reason.rule for reason in reasons if reason.hosts > 1 or reason.rule not in ("hosts", "standby")]
     because = f" (the others fail on {', '.join(rules)})" if rules else ""

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from scheduler.engine.claims import Charge
+from scheduler.model.record import Record
 from scheduler.model.units import Amount
 from scheduler.model.workload import Wants
 
@@ -24,3 +25,12 @@ class Shape(Wants, frozen=True, kw_only=True):
     charge: Charge | None = None
     group_domains: dict[str, tuple[str, ...]] = msgspec.field(default_factory=dict)
     """For a group that starts with this request, the domains that might hold all of it."""
+    moving_together: dict[str, tuple[str, ...]] = msgspec.field(default_factory=dict)
+    """For a `together` group of which the request moves several members, the hosts that they leave."""
+    as_asked: Wants | None = None
+    """The workload as it was first asked for, where the shape has reworded its parts."""
+
+    @property
+    def asker(self) -> dict[str, Record]:
+        """What conditions see, so that they say the same of a move or a standby as of the placement."""
+        return {"workload": self.as_asked or self}

@@ -37,13 +37,18 @@ def shape_of_move(fleet: Fleet, workload: Workload, request: WorkloadRequest) ->
     }
     fields["hosts"] = _common(workload.hosts, request.hosts)
     fields["zones"] = _common(workload.zones, (request.zone,) if request.zone else None)
-    if source.type == "baremetal":
-        fields["host_type"] = "baremetal"
+    if source.type == "baremetal" or request.live:
+        fields["host_type"] = source.type
+    parts: dict[str, Any] = {
+        "devices": _devices_again(source, workload, asked.devices),
+        "disks": _disks_again(fleet, workload.disks, asked.disks),
+        "nics": _nics_again(source, workload.nics, asked.nics),
+    }
+    parts_as_asked = fields_of(asked, Requested) if workload.requested else parts
     return Shape(
         **fields,
-        devices=_devices_again(source, workload, asked.devices),
-        disks=_disks_again(fleet, workload.disks, asked.disks),
-        nics=_nics_again(source, workload.nics, asked.nics),
+        **parts,
+        as_asked=Wants(**fields_of(workload, Constraints), **parts_as_asked, standby=bool(workload.standby_host)),
         role="move",
         origin=workload.host,
         apart_from=workload.standby_host,
@@ -84,6 +89,7 @@ def shape_of_standby(
     return replace(
         primary,
         role="growth" if primary.role == "growth" else "standby",
+        as_asked=Wants(**fields_of(primary, Wants)),
         origin=host.id,
         apart_from=host.id,
         standby=False,
@@ -134,7 +140,7 @@ def _disks_again(fleet: Fleet, uses: Sequence[DiskUse], asked: Sequence[DiskRequ
 
     def again(use: DiskUse, request: DiskRequest | None) -> DiskRequest:
         if not use.storage:
-            return request or DiskRequest(size_mib=use.size_mib)
+            return replace(request, size_mib=use.size_mib) if request else DiskRequest(size_mib=use.size_mib)
         storages = fleet.pools[STORAGES].table
         if use.existing or fleet.links(STORAGES).is_shared[storages.row_of[use.storage]]:
             return DiskRequest(size_mib=use.size_mib, storage=use.storage, existing=True)

@@ -17,7 +17,7 @@ _MAX_DENSE = 64
 
 
 class Tallies(Generic[K, V]):
-    """For each key, a value for some hosts. Copies share each key's values until one of them writes."""
+    """For each key, a value for some hosts or workloads. Copies share each key's values until one of them writes."""
 
     def __init__(self, by_key: Mapping[K, dict[str, V]] | None = None) -> None:
         self._by_key = dict(by_key or {})

@@ -192,7 +192,8 @@ def _advice(workload: str, near_misses: Sequence[NearMiss]) -> str:
     if not short:
         return f"Freeing room would not help: {near_misses[0].host}, the nearest, {_lacks(near_misses[0].shortfalls)}."
     if all(each.rule == "quota" for each in short[0].shortfalls):
-        return f"There is room on {short[0].host}. Only quota {short[0].shortfalls[0].subject} stands in the way."
+        quotas = " and ".join(dict.fromkeys(f"quota {each.subject}" for each in short[0].shortfalls))
+        return f"There is room on {short[0].host}, but not under {quotas}."
     curable = next((miss for miss in short if not any(map(_exceeds_host, miss.shortfalls))), None)
     if not curable:
         return f"None of these would hold {workload} even if it were empty."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -14,8 +15,6 @@ from scheduler.model.books import Booking, Change, Move, PlacementStatus
 from scheduler.model.errors import ConflictError
 from scheduler.model.inventory import API_SOURCE
 from scheduler.model.workload import Workload
-
-_NO_STANDBY = {"standby_host": None, "standby_devices": (), "standby_disks": ()}
 
 
 class CompletedManager:
@@ -41,6 +40,8 @@ class CompletedManager:
         if change and has_moved:
             ours = change.applied_to(ours)
         workload = _merged(fleet, ours, report) if known.placement or has_moved else Workload(**report)
+        if isinstance(change, Move) and workload.disks != ours.disks:
+            change = _refitted(fleet, change, workload)
         is_pending = change and not change.is_done(workload)
         return Booking(workload=workload, placement=known.placement, change=change if is_pending else None)
 
@@ -54,16 +55,34 @@ class CompletedManager:
             listener(books, reports)
 
 
+def _refitted(fleet: Fleet, move: Move, workload: Workload) -> Move:
+    """The move of a workload whose disks have changed meanwhile: they follow it at the sizes reported."""
+    reached = fleet.hosts.need(move.host).storages
+    local = [disk for disk in workload.disks if disk.storage not in reached and not disk.existing]
+    if not move.new_disks:
+        return move
+    places = chain(move.new_disks, repeat(move.new_disks[-1]))
+    new_disks = tuple(replace(place, size_mib=disk.size_mib) for disk, place in zip(local, places, strict=False))
+    return replace(move, new_disks=new_disks, left_storages=tuple(dict.fromkeys(disk.storage for disk in local)))
+
+
+def _failed_over(fleet: Fleet, ours: Workload, host: str) -> Workload:
+    """What the standby held is now the workload's own."""
+    reached, own = fleet.hosts.need(host).storages, iter(ours.standby_disks)
+    disks = [disk if disk.storage in reached else next(own, None) for disk in ours.disks]
+    parts: dict[str, Any] = {"devices": ours.standby_devices, "volumes": ours.standby_volumes}
+    return replace(ours.without_standby(), **parts, disks=(*filter(None, disks), *own))
+
+
 def _merged(fleet: Fleet, ours: Workload, report: Mapping[str, Any]) -> Workload:
-    fields = asdict(ours) | {"source": API_SOURCE}
-    if report["host"] != ours.host:
-        fields |= {"devices": (), "volumes": (), "disks": tuple(disk for disk in ours.disks if disk.storage)}
+    kept = ours
     if report["host"] == ours.standby_host:
-        # It has failed over: what the standby held is now its own.
-        shared = (disk for disk in ours.disks if disk.storage in fleet.hosts.need(report["host"]).storages)
-        fields |= _NO_STANDBY | {"devices": ours.standby_devices, "disks": (*ours.standby_disks, *shared)}
+        kept = _failed_over(fleet, ours, report["host"])
+    elif report["host"] != ours.host:
+        kept = replace(ours, devices=(), volumes=(), disks=tuple(disk for disk in ours.disks if disk.storage))
     if report.get("standby_host", ours.standby_host) != ours.standby_host:
-        fields |= _NO_STANDBY
+        kept = kept.without_standby()
+    fields = asdict(kept) | {"source": API_SOURCE}
     workload = Workload(**{**fields, **report})
     if "nics" in report:
         return workload

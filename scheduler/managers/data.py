@@ -29,6 +29,9 @@ Keys = set[tuple[str, str]]
 
 Tally = dict[str, Counter[str]]
 
+# What a pending move or resize was worked out from.
+_CLAIMED = ("host", "cpus", "memory_mib", "devices", "disks", "nics", "standby_host")
+
 
 class DataManager:
     def __init__(
@@ -79,14 +82,9 @@ class DataManager:
             if collection == "workloads":
                 # An edit is not a report, so a pending workload stays pending.
                 after = replace(before, workload=Workload(**edited(before.workload)))
-                if (
-                    before.change
-                    and before.change.is_done(after.workload)
-                    and not before.change.is_done(before.workload)
-                ):
-                    raise ConflictError(
-                        "change_pending", f"{id!r} has that change pending; confirm {before.change.placement!r}"
-                    )
+                if before.change and any(getattr(before.workload, f) != getattr(after.workload, f) for f in _CLAIMED):
+                    message = f"{id!r} is pending in {before.change.placement!r}; confirm or release that first"
+                    raise ConflictError("change_pending", message)
             else:
                 after = COLLECTIONS[collection](**edited(before))
             _make(books, [Change(collection, id, before, after)], {})
@@ -159,7 +157,7 @@ def _without_host(booking: Booking, host: str) -> Change:
     if workload.host == host:
         return removal_of(booking)
     if workload.standby_host == host:
-        workload = replace(workload, standby_host=None, standby_devices=(), standby_disks=())
+        workload = workload.without_standby()
     if isinstance(change, Move) and change.host == host:
         change = None
     return Change("workloads", booking.id, booking, replace(booking, workload=workload, change=change))

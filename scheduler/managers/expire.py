@@ -32,10 +32,10 @@ class ExpireManager:
 
 def _release_placement(placement_id: str, books: Books) -> None:
     placement = find_placement(books.transaction, placement_id)
-    if placement.changes_made:
+    held = held_by(books.transaction, placement).values()
+    if placement.changes_made and not held:
         message = f"the change to {placement.changes_made[0]!r} is confirmed; to undo it, move or resize it again"
         raise ConflictError("confirmed", message)
-    held = held_by(books.transaction, placement).values()
     books.change([removal_of(each) if each.placement == placement_id else lapse_of(each) for each in held])
 
 

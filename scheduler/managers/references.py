@@ -1,6 +1,7 @@
 """Keeps the books free of references to things that do not exist."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 from scheduler.engine.fleet import Fleet
@@ -66,8 +67,11 @@ def references_of(item: object) -> Iterator[Reference]:
             yield from _on_host("", workload.host, workload.devices, workload.disks, workload.nics)
             if standby_host := workload.standby_host:
                 yield from _on_host("standby_", standby_host, workload.standby_devices, workload.standby_disks, ())
+                # It counts on reaching the workload's networks and shared disks too.
+                yield from islice(_on_host("", standby_host, (), workload.disks, workload.nics), 1, None)
             if isinstance(change, Move):
-                yield from _on_host("change.", change.host, change.devices, change.new_disks, change.nics)
+                moved = change.applied_to(workload)
+                yield from _on_host("change.", moved.host, moved.devices, moved.disks, moved.nics)
         case Wants():
             yield from _one("zone", "zones", item.zone)
             for field, collection in (

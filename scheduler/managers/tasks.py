@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from scheduler.engine.claims import is_guest
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.placement import Result, place
 from scheduler.engine.policies import weights_of
@@ -150,6 +151,8 @@ def _subjects(transaction: Transaction, request: PlacementRequest) -> dict[str, 
             raise ConflictError("change_pending", message)
         if entry.move and not booking.workload.movable:
             raise ConflictError("not_movable", f"{field}: {booking.id!r} is not movable")
+        if entry.resize and not is_guest(booking.workload):
+            raise InvalidError({field: f"{booking.id!r} is a disk alone, which has no CPUs or memory to change"})
         subjects[booking.id] = booking
     if found:
         raise ConflictError("id_conflict", f"workloads: the id {next(iter(found))!r} is in use")

@@ -40,7 +40,7 @@ class Move(Reservation, frozen=True, kw_only=True, tag="move"):
         is_same = [nic.network for nic in workload.nics] == [nic.network for nic in self.nics]
         nics = self.nics if is_same else tuple(replace(nic, device=None, ports=()) for nic in workload.nics)
         return replace(
-            workload,
+            workload.without_standby() if workload.standby_host == self.host else workload,
             host=self.host,
             devices=self.devices,
             disks=(*filter(None, disks), *new),

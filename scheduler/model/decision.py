@@ -22,6 +22,7 @@ class Assignment(Record, frozen=True, kw_only=True):
     volumes: tuple[Volume, ...] = ()
     standby_host: str | None = None
     standby_devices: tuple[DeviceUse, ...] = ()
+    standby_volumes: tuple[Volume, ...] = ()
     standby_disks: tuple[DiskUse, ...] = ()
 
 

@@ -78,11 +78,17 @@ class Workload(Constraints, frozen=True, kw_only=True):
     volumes: tuple[Volume, ...] = ()
     standby_host: str | None = None
     standby_devices: tuple[DeviceUse, ...] = ()
+    standby_volumes: tuple[Volume, ...] = ()
     standby_disks: tuple[DiskUse, ...] = ()
     """Its own copies of the local disks. It has the shared disks and the addresses in common with the workload."""
     requested: Requested | None = None
     source: str | None = API_SOURCE
     """None while it is only ours: we placed it and nobody has reported it."""
+
+    def without_standby(self) -> "Workload":
+        return msgspec.structs.replace(
+            self, standby_host=None, standby_devices=(), standby_disks=(), standby_volumes=()
+        )
 
 
 def fields_of(record: Record, kind: type[Record]) -> dict[str, Any]:

@@ -229,3 +229,113 @@ def test_workload_reported_on_its_standby_host_counts_there_once(api):
     api.apply(workloads=[vm(id="ha", host="h2")])
 
     assert cpus_of(api, "h1", "h2") == [(0, 0), (4, 0)]
+
+
+def test_room_freed_by_a_workload_on_another_host_is_seen_by_a_cached_shape(api):
+    api.apply(host("a", storages=["s"]), *(host(f"h{n}") for n in range(8)), storages=[storage("s")])
+    api.apply(workloads=[vm(id="astray", host="h1", disks=[disk(100, storage="s")])])
+    assert api.place(vm(disks=[disk(50)])).status_code == 409
+
+    api.delete("/v1/workloads/astray")
+
+    assert hosts_of(api.place(vm(disks=[disk(50)]))) == ["a"]
+
+
+@pytest.mark.parametrize(("where", "sizes"), [("h1", [70, 5]), ("h3", [60]), ("h1", [])])
+def test_disks_reported_during_a_move_follow_it_once_each(region, where, sizes):
+    region.place({"move": "vm"}, id="m")
+    region.apply(workloads=[vm(id="vm", host=where, disks=[disk(gib, storage=f"{where}-ssd") for gib in sizes])])
+
+    region.post("/v1/placements/m/confirm")
+
+    assert region.get("/v1/workloads/vm").json["disks"] == [disk(gib, storage="h2-ssd") for gib in sizes]
+
+
+@pytest.mark.parametrize("dropped", [{"storages": ["h2-ssd"]}, {"networks": []}])
+@pytest.mark.parametrize("is_move", [True, False])
+def test_target_or_standby_cannot_lose_what_the_workload_shares_with_it(region, dropped, is_move):
+    if is_move:
+        region.place({"move": "vm"})
+    else:
+        region.patch("/v1/workloads/vm", {"standby_host": "h2"})
+
+    assert failure(region.patch("/v1/hosts/h2", dropped)) == (409, "in_use")
+
+
+@pytest.mark.parametrize("condition", ["workload.nics.ipv6", "workload.standby", "workload.disks.type == 'rbd'"])
+def test_conditions_say_of_a_move_and_a_standby_what_they_said_of_the_placement(api, condition):
+    api.apply(
+        *(
+            host(id, tags=["x"] if id[0] == "x" else [], storages=["ceph"], networks=["n"])
+            for id in ("a", "x1", "x2", "x3")
+        ),
+        storages=[storage("ceph", type="rbd")],
+        networks=[network("n", ipv6=True)],
+        tags=[{"id": "x", "requests": [{"condition": condition, "strategy": "require"}]}],
+    )
+    wanted = vm(id="vm", standby=True, disks=[disk(1, type="rbd")], nics=[{"ipv6": True}])
+
+    assert api.place(wanted, confirm=True).json["workloads"][0]["standby_host"] == "x2"
+    assert hosts_of(api.place({"move": "vm"})) == ["x3"]
+
+
+def test_workload_can_still_move_after_a_failover(region):
+    region.delete("/v1/workloads/vm")
+    region.place(vm(id="ha", cpus=1, standby=True, disks=[disk(1, type="rbd"), disk(2, type="local")]))
+
+    region.apply(workloads=[vm(id="ha", host="h2")])
+
+    assert [each["storage"] for each in region.place({"move": "ha"}).json["workloads"][0]["disks"]] == [
+        "ceph",
+        "h1-ssd",
+    ]
+
+
+def test_releasing_a_half_finished_batch_of_moves_frees_the_rest(api):
+    api.apply(host("h1"), host("h2"), workloads=[vm(id=id, host="h1", cpus=1) for id in "ab"])
+    api.place({"move": "a"}, {"move": "b"}, id="m")
+    api.apply(workloads=[vm(id="a", host="h2", cpus=1)])
+
+    assert api.delete("/v1/placements/m").status_code == 204
+    assert cpus_of(api, "h1", "h2") == [(1, 0), (1, 0)]
+
+
+def test_group_that_must_stay_together_moves_only_as_a_whole_and_to_a_host_that_holds_it(api):
+    members = [vm(id=id, host="h1", cpus=4, groups=["g"]) for id in "ab"]
+    api.apply(
+        host("h1"),
+        host("h2", max_workloads=1),
+        host("h3", cpus=8),
+        groups=[{"id": "g", "policy": "together"}],
+        workloads=members,
+    )
+
+    assert failure(api.place({"move": "a"})) == (409, "no_capacity")
+    assert hosts_of(api.place({"move": "a"}, {"move": "b"})) == ["h3", "h3"]
+
+
+def test_moves_within_a_rack_take_no_second_seat(api):
+    rack = [host(f"h{n}", labels={"rack": "a"}) for n in range(3)]
+    members = [vm(id=id, host="h0", groups=["g"]) for id in "ab"]
+    api.apply(*rack, groups=[{"id": "g", "domain": "rack", "max_per_domain": 2}], workloads=members)
+
+    assert api.place({"move": "a"}, {"move": "b"}).status_code == 201
+
+
+def test_what_a_pending_change_was_worked_out_from_cannot_be_edited(region):
+    region.place({"move": "vm"})
+
+    assert failure(region.patch("/v1/workloads/vm", {"standby_host": "h2"})) == (409, "change_pending")
+    assert region.patch("/v1/workloads/vm", {"priority": 1}).status_code == 200
+
+
+def test_disk_alone_cannot_be_resized_into_a_guest(region):
+    region.place(vm(id="d", disks=[disk(1)]), confirm=True)
+
+    assert failure(region.place({"resize": "d", "cpus": 1})) == (422, "invalid")
+
+
+def test_live_move_stays_on_its_type_of_host(api):
+    api.apply(host("h1"), host("k", type="container"), workloads=[vm(id="vm", host="h1")])
+
+    assert api.place({"move": "vm", "live": True}).json["reasons"][0]["rule"] == "host_type"

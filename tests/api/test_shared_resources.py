@@ -80,6 +80,7 @@ def test_bad_inventory_names_the_field(region, inventory, field):
         (vm(disks=[disk(1, storage="x")]), "disks[0].storage"),
         (vm(disks=[disk(0)]), "disks[0].size_mib"),
         (vm(nics=[{"network": "x"}]), "nics[0].network"),
+        (vm(nics=[{"ignore_ownership": True}]), "nics[0].ignore_ownership"),
         (vm(raid=[{}]), "raid"),
         (vm(host_type="baremetal", raid=[{"level": "raid0", "splits": ["60%", "60%"]}]), "raid[0].splits"),
         (vm(standby_domain="zone"), "standby_domain"),

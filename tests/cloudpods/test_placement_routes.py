@@ -272,3 +272,11 @@ def test_demo_answers_a_create_with_a_gpu_and_its_books_still_export(api):
 
     assert "infer" in entry["host_id"]
     assert api.put("/v1/inventory", api.get("/v1/inventory").json).json["workloads"]["updated"] == 0
+
+
+def test_disk_that_migrates_to_a_shared_storage_needs_room_there(region):
+    assert "host_storage" in refusal(region, guest(0, 0, host_id="h1", disks=[{"size": 101 * GIB, "backend": "rbd"}]))
+
+
+def test_wrong_method_is_an_error_in_upstreams_form(region):
+    assert set(region.get("/scheduler").json) == {"code", "class", "details"}

@@ -265,3 +265,29 @@ def test_guest_that_is_read_half_made_keeps_the_parts_reserved_for_it(cloud, fol
 
     cloud.region.guest("vm", "h1")
     assert [space_once(status) for status in ("schedule", "network", "disk_fail")] == [GIB, GIB, 0]
+
+
+def test_half_made_guest_whose_reserved_device_is_gone_does_not_stop_the_sync(cloud, follow):
+    cloud.region.device("card", "h1")
+    api = follow()
+    schedule(api, guest(guest_ids=["vm"], isolated_devices=[{"dev_type": "GPU"}]))
+    cloud.region.delete("isolated_devices", "card")
+    cloud.region.guest("vm", "h1", status="network")
+
+    call(api, "clean-cache/h1?sync_clean=true")
+
+    assert api.get("/v1/workloads/vm").json["source"] == "cloudpods"
+
+
+def test_standby_stays_held_while_its_guest_is_half_made(cloud, follow):
+    cloud.region.guest("old", "h1", disks=[GIB])
+    api = follow()
+    schedule(api, guest(backup=True, guest_ids=["pair"], prefer_host_id="h1"))
+    schedule(api, guest(host_id="h1", guest_ids=["old"], disks=[{"size": GIB}]))
+    cloud.region.guest("pair", "h1", status="schedule")
+    cloud.region.change("servers", "old", backup_host_id="h2", status="backup_creating")
+
+    call(api, "clean-cache/h1?sync_clean=true")
+
+    assert api.get("/v1/workloads/pair").json["standby_host"] == "h2"
+    assert api.usage("h2", "storages")["h2-local"]["pending"] == GIB

@@ -1,6 +1,6 @@
 from collections import Counter
 
-from tests.support.builders import GIB, host, vm
+from tests.support.builders import GIB, host, network, vm
 from tests.support.cluster import Cluster, nearest_shortfall, rules_of
 
 
@@ -86,3 +86,15 @@ def test_together_by_rack_and_apart_by_host_compose():
     cluster.put(groups=[{"id": "apart"}])
 
     assert sorted(cluster.hosts_for(vm(cpus=1, count=3, groups=["g", "apart"]))) == ["b0", "b1", "b2"]
+
+
+def test_together_settles_for_the_domain_that_really_holds_most():
+    hosts = [host(f"a{n}", labels={"rack": "a"}, networks=["one"]) for n in range(4)]
+    cluster = Cluster(
+        *hosts,
+        host("b0", cpus=3, labels={"rack": "b"}, networks=["many"]),
+        networks=[network("one", 1), network("many")],
+        groups=[{"id": "g", "domain": "rack", "policy": "together"}],
+    )
+
+    assert cluster.hosts_for(member(count=4, nics=[{}]), best_effort=True) == ["b0"] * 3

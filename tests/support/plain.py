@@ -130,11 +130,12 @@ class PlainRegion:
 
     def keeps_group(self, group, host, shape):
         key = group["domain"]
-        members = [
-            self.domain(self.hosts[each["host"]], key)
+        seats = {
+            (name.removesuffix(" target"), self.domain(self.hosts[each["host"]], key))
             for name, each in self.workloads.items()
             if group["id"] in each.get("groups", ()) and name != shape.get("moving")
-        ]
+        }
+        members = [domain for _, domain in seats]
         here = self.domain(host, key)
         fits = members.count(here) < group["max_per_domain"] if group["policy"] == "apart" else {*members} <= {here}
         return not group["strict"] or (here is not None and fits)

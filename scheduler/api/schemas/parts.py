@@ -110,7 +110,7 @@ class NicRequestSchema(SelectorSchema):
     network = Id("Default: any that allocates automatically.", allow_none=True)
     kinds = Many(Name(), "Default for an automatic network: `guest`, and the `host_type` if that is another.")
     ipv6 = Flag()
-    ignore_ownership = Flag("Private networks of others will do too.")
+    ignore_ownership = Flag("In history only: an adapter let an admin use the networks of others.", dump_only=True)
     bond = Flag("Take two of the host's ports on the network.")
     device = fields.Nested(DeviceRequestSchema, allow_none=True, metadata={"description": "One on its network."})
     existing = Flag("It has an address on `network` already, so the host need only reach it.")

@@ -128,6 +128,7 @@ class Assignment(Schema):
     volumes = _list(VolumeSchema)
     standby_host = fields.String()
     standby_devices = _list(DeviceUseSchema)
+    standby_volumes = _list(VolumeSchema)
     standby_disks = _list(DiskUseSchema)
     state = OneOf(get_args(State), "Only where it differs from the placement's.")
 

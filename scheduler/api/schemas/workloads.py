@@ -108,6 +108,7 @@ class WorkloadSchema(ConstraintsSchema):
     volumes = Many(parts.VolumeSchema)
     standby_host = Id(allow_none=True)
     standby_devices = Many(parts.DeviceUseSchema, most=limits.DEVICES_PER_HOST)
+    standby_volumes = Many(parts.VolumeSchema)
     standby_disks = Many(
         parts.DiskUseSchema, "The standby's copies of the local disks.", most=limits.PARTS_PER_WORKLOAD
     )

@@ -13,13 +13,14 @@ from scheduler.model.governance import Group
 
 
 class Membership:
-    """Where a group's members are, leaving out the workload itself if it is moving."""
+    """Where a group's members are, leaving out those that this request is moving."""
 
     def __init__(self, fleet: Fleet, group: Group, shape: Shape) -> None:
         self.group = group
         self.domains = fleet.derived(domains, group.domain)
         self._fleet = fleet
-        self._own_row = fleet.hosts.row_of[shape.origin] if shape.role == "move" and shape.origin else None
+        own = (shape.origin,) if shape.role == "move" and shape.origin else ()
+        self._leaving = [self._domain_of(host) for host in shape.moving_together.get(group.id, own)]
         self._counted_at = -1
         self._counts = np.zeros(0, np.int64)
 
@@ -30,11 +31,18 @@ class Membership:
             if self.group.domain != "host":
                 rows = counts.nonzero()[0]
                 counts = sum_by(self.domains.codes[rows], counts[rows], len(self.domains.names))
-            if self._own_row is not None:
-                counts = counts.copy()
-                counts[self.domains.codes[self._own_row]] -= 1
+            if discounted := [*self._leaving, *self._counted_twice()]:
+                counts = counts - np.bincount(discounted, minlength=len(counts))
             self._counted_at, self._counts = fleet.version, counts
         return self._counts
+
+    def _counted_twice(self) -> Iterator[int]:
+        """A member that moves within its domain has one seat there, whichever way the move ends."""
+        moves = self._fleet.group_moves.of(self.group.id).values() if self.group.policy == "apart" else ()
+        return (domain for source, target in moves if (domain := self._domain_of(source)) == self._domain_of(target))
+
+    def _domain_of(self, host: str) -> int:
+        return int(self.domains.codes[self._fleet.hosts.row_of[host]])
 
     def around(self, rows: Rows) -> Ints:
         """For each host, the members in its domain."""

@@ -53,10 +53,11 @@ def _in_zones(fleet: Fleet, zones: tuple[str, ...]) -> Match:
 
 def named_hosts(fleet: Fleet, shape: Shape) -> Iterator[Check]:
     if shape.hosts is not None:
+        wording = "is not where it runs" if shape.role == "growth" else "is not among the hosts that the workload names"
         yield Match(
             "hosts",
             _among(fleet, shape.hosts),
-            lambda row: "is not among the hosts that the workload names",
+            lambda row: wording,
             distance=_NOT_NAMED,
         )
     if shape.exclude_hosts:

@@ -20,7 +20,7 @@ def ownership(fleet: Fleet, shape: Shape) -> Iterator[Check]:
 
 
 def tags(fleet: Fleet, shape: Shape) -> Iterator[Check]:
-    return tag_matches(fleet, "host", shape, {"workload": shape})
+    return tag_matches(fleet, "host", shape, shape.asker)
 
 
 def labels(fleet: Fleet, shape: Shape) -> Iterator[Check]:

@@ -58,7 +58,7 @@ def nic_need(fleet: Fleet, shape: Shape, nic: NicRequest) -> PoolNeed:
     filters = [] if nic.existing else [property_match(fleet, NETWORKS, _properties_of, fault)]
     need = PoolNeed(fleet, NETWORKS, shape, nic.network, filters)
     if not nic.existing:
-        need.select(nic, {"workload": shape, "nic": nic}, as_owner=nic.ignore_ownership)
+        need.select(nic, shape.asker | {"nic": nic}, as_owner=nic.ignore_ownership)
     return need
 
 

@@ -48,7 +48,7 @@ def disk_need(fleet: Fleet, shape: Shape, disk: DiskRequest) -> PoolNeed:
         filters.append(Match("storage", suits, lambda target: "is local" if disk.shared else "is shared"))
     need = PoolNeed(fleet, STORAGES, shape, disk.storage, filters)
     if not disk.existing:
-        need.select(disk, {"workload": shape, "disk": disk})
+        need.select(disk, shape.asker | {"disk": disk})
     return need
 
 

@@ -35,7 +35,7 @@ def _carrying(tags: list[Carriers]) -> Rating | None:
 
 def _carriers(fleet: Fleet, shape: Shape, wanted: Strategy) -> Iterator[Carriers]:
     """A host has a preferred storage or network if any suitable one is, and an avoided one if all are."""
-    asker = {"workload": shape}
+    asker = shape.asker
     for tag, strategy in strategies(fleet, "host", shape, asker):
         if strategy == wanted:
             yield carriers(fleet, "host", tag, asker)
