@@ -1,0 +1,331 @@
+"""Random conversations with two replicas, in which every answer is foretold by a simple model."""
+
+import itertools
+import tempfile
+from dataclasses import replace
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from tests.proof.effort import examples
+from tests.proof.model import Model, Placement, Workload
+from tests.support.api import Api, Clock, failure
+
+HOST = st.sampled_from(["h0", "h1", "h2", "h3"])
+CPUS = st.sampled_from([1, 0.5, 2, 3])
+MEMORY = st.sampled_from([2, 1, 5])
+TTL = st.sampled_from([30, 10])
+SELDOM = st.sampled_from([False, False, False, True])
+# One of those that exist, counted from the newest.
+WHICH = st.integers(0, 5)
+
+with_workloads = precondition(lambda self: self.model.workloads)
+with_placements = precondition(lambda self: self.model.placements)
+
+
+def pick(ids, which):
+    return list(ids)[-1 - which % len(ids)]
+
+
+def gpus_of(document):
+    return tuple(device["id"] for device in document.get("devices", ()))
+
+
+@examples(20, stateful_step_count=30)
+class Conversation(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.directory, self.clock = tempfile.TemporaryDirectory(), Clock()
+        self.replicas = [self.start_replica(), self.start_replica()]
+        self.model = Model(addresses=3)
+        self.ids = (f"p{number}" for number in itertools.count())
+
+    def start_replica(self):
+        return Api(f"sqlite:///{self.directory.name}/ledger.db", self.clock)
+
+    def teardown(self):
+        for replica in self.replicas:
+            replica.manager.stop()
+        self.directory.cleanup()
+
+    @property
+    def api(self):
+        """Each call goes to the replica that did not take the last."""
+        self.replicas.reverse()
+        return self.replicas[0]
+
+    @initialize(first=WHICH, second=WHICH, ttl=TTL)
+    def region(self, first, second, ttl):
+        """With one of each kind of reservation pending, which random steps alone would seldom reach."""
+        self.api.apply(networks=[{"id": "lan", "addresses": self.model.addresses}], groups=[{"id": "apart"}])
+        for number in range(3):
+            self.put_host(f"h{number}", cpus=4, memory_mib=8, gpus=2, enabled=True)
+        small, options = Workload(None, 1, 1), {"ttl_seconds": ttl, "best_effort": False}
+        self.place(small, gpus=1, count=3, options=options, mode={"confirm": True})
+        self.move(first, ttl, confirm=False)
+        self.resize(second, cpus=2, memory_mib=2, ttl=ttl, confirm=False)
+        self.place(replace(small, nics=1, is_grouped=True), gpus=0, count=2, options=options, mode={})
+
+    # Inventory
+
+    @rule(id=HOST, cpus=st.sampled_from([4, 2, 8]), memory_mib=st.sampled_from([8, 4]), gpus=st.integers(0, 2))
+    def replace_host(self, id, cpus, memory_mib, gpus):
+        self.put_host(id, cpus=cpus, memory_mib=memory_mib, gpus=gpus, enabled=True)
+
+    def put_host(self, id, *, gpus, **fields):
+        host = {"networks": ["lan"], "devices": [{"id": f"gpu{n}", "type": "gpu"} for n in range(gpus)], **fields}
+        held = (key for each in self.model.workloads.values() for key in each.takes())
+        in_use = {key[1] for key in held if key[0] == id and key[1].startswith("gpu")}
+
+        reply = self.api.patch("/v1/inventory", {"hosts": [{"id": id, **host}]})
+
+        if in_use - set(gpus_of(host)):
+            assert failure(reply) == (409, "in_use")
+        else:
+            assert reply.status_code == 200
+            self.model.hosts[id] = host
+
+    @rule(id=HOST, cordon=st.booleans())
+    def cordon(self, id, cordon):
+        reply = self.api.patch(f"/v1/hosts/{id}", {"enabled": not cordon})
+
+        assert reply.status_code == (200 if id in self.model.hosts else 404)
+        self.model.hosts.get(id, {})["enabled"] = not cordon
+
+    @rule(id=HOST, force=SELDOM)
+    def delete_host(self, id, force):
+        reply = self.api.delete(f"/v1/hosts/{id}?force={str(force).lower()}")
+
+        if id not in self.model.hosts:
+            assert reply.status_code == 404
+        elif self.model.on_host(id) and not force:
+            assert failure(reply) == (409, "in_use")
+        else:
+            assert reply.status_code == 204
+            for name, workload in self.model.on_host(id).items():
+                (self.model.remove if workload.host == id else self.model.drop_change)(name, "released")
+            del self.model.hosts[id]
+
+    @rule(addresses=st.integers(1, 6))
+    def resize_network(self, addresses):
+        assert self.api.patch("/v1/networks/lan", {"addresses": addresses}).status_code == 200
+        self.model.addresses = addresses
+
+    @rule()
+    def apply_the_export(self):
+        assert self.api.put("/v1/inventory", self.api.get("/v1/inventory").json).status_code == 200
+        # It reports each workload as it is, which is all that a resize to the same size waits for.
+        for id, each in list(self.model.workloads.items()):
+            if each.changed and each.changed.takes() == replace(each, changed=None).takes():
+                self.model.confirm(id)
+
+    @rule(host=HOST, cpus=CPUS, memory_mib=MEMORY)
+    def report_a_stranger(self, host, cpus, memory_mib):
+        id, fields = f"stranger-{next(self.ids)}", {"host": host, "cpus": cpus, "memory_mib": memory_mib}
+
+        reply = self.api.patch("/v1/inventory", {"workloads": [{"id": id, **fields}]})
+
+        assert reply.status_code == (200 if host in self.model.hosts else 422)
+        if host in self.model.hosts:
+            self.model.workloads[id] = Workload(**fields)
+
+    @with_workloads
+    @rule(which=WHICH, has_changed=st.booleans())
+    def report_one_of_ours(self, which, has_changed):
+        id = pick(self.model.workloads, which)
+        known = self.model.workloads[id]
+        seen = (has_changed and known.changed) or known
+
+        self.api.apply(workloads=[{"id": id, "host": seen.host, "cpus": seen.cpus, "memory_mib": seen.memory_mib}])
+
+        after = known.changed or known
+        if (after.host, after.cpus, after.memory_mib) == (seen.host, seen.cpus, seen.memory_mib):
+            self.model.confirm(id)
+
+    # Placements
+
+    @rule(
+        like=st.builds(Workload, st.none(), CPUS, MEMORY, nics=st.sampled_from([0, 0, 1, 2]), is_grouped=SELDOM),
+        gpus=st.sampled_from([0, 0, 1, 2]),
+        count=st.integers(1, 3),
+        options=st.fixed_dictionaries(
+            {"ttl_seconds": TTL, "policy": st.sampled_from(["balanced", "spread", "pack"]), "best_effort": SELDOM}
+        ),
+        mode=st.sampled_from([{}, {}, {"confirm": True}, {"confirm": True}, {"dry_run": True}]),
+    )
+    def place(self, like, gpus, count, options, mode):
+        shape = {"count": count, "cpus": like.cpus, "memory_mib": like.memory_mib, "nics": [{}] * like.nics}
+        shape |= {"groups": ["apart"] * like.is_grouped, "devices": [{"type": "gpu"}] * gpus}
+        request = {"id": next(self.ids), "workloads": [shape], **options, **mode}
+        fits = min(self.model.copies_that_fit(like, gpus), count)
+
+        assigned = self.decide(request, is_granted=fits == count or (fits and options["best_effort"]), fits=fits)
+
+        for each in assigned:
+            placed = replace(like, host=each["host"], gpus=gpus_of(each), placement=request["id"])
+            assert len(set(placed.gpus)) == gpus
+            assert self.model.has_room(placed.host, placed.takes())
+            self.model.workloads[each["id"]] = replace(placed, is_pending="confirm" not in mode)
+        for each in assigned if "dry_run" in mode else ():
+            del self.model.workloads[each["id"]]
+
+    @with_workloads
+    @rule(which=WHICH, ttl=TTL, confirm=SELDOM)
+    def move(self, which, ttl, confirm):
+        id = pick(self.model.workloads, which)
+        known = self.model.workloads[id]
+        fits = self.model.copies_that_fit(replace(known, nics=0), len(known.gpus), but_on=known.host)
+        request = {"id": next(self.ids), "workloads": [{"move": id}], "ttl_seconds": ttl, "confirm": confirm}
+        self.change(request, id, fits, lambda each: replace(known, host=each["host"], gpus=gpus_of(each)))
+
+    @with_workloads
+    @rule(which=WHICH, cpus=CPUS, memory_mib=MEMORY, ttl=TTL, confirm=SELDOM)
+    def resize(self, which, cpus, memory_mib, ttl, confirm):
+        id = pick(self.model.workloads, which)
+        known, size = self.model.workloads[id], {"cpus": cpus, "memory_mib": memory_mib}
+        resized = replace(known, **size)
+        request = {"id": next(self.ids), "workloads": [{"resize": id, **size}], "ttl_seconds": ttl, "confirm": confirm}
+        self.change(request, id, self.model.has_room(known.host, resized.takes() - known.takes()), lambda _: resized)
+
+    def change(self, request, id, fits, changed_by_answer):
+        known = self.model.workloads[id]
+        if known.is_pending or known.changed:
+            assert failure(self.api.post("/v1/placements", request)) == (409, "change_pending")
+            return
+        for each in self.decide(request, is_granted=fits, fits=int(bool(fits))):
+            changed = changed_by_answer(each)
+            assert (each["host"] == known.host) == ("resize" in request["workloads"][0])
+            assert len(set(changed.gpus)) == len(known.gpus)
+            assert self.model.has_room(changed.host, changed.takes() - known.takes())
+            self.model.workloads[id] = replace(known, changed=changed, changed_by=request["id"])
+            if request["confirm"]:
+                self.model.confirm(id)
+
+    def decide(self, request, *, is_granted, fits):
+        """Sends a new request, and returns what it was assigned."""
+        reply = self.api.post("/v1/placements", request)
+        self.model.history.append(request["id"])
+        if not is_granted:
+            assert (*failure(reply), reply.json["fits"]) == (409, "no_capacity", fits)
+            return []
+        assert reply.status_code == (200 if request.get("dry_run") else 201), reply.json
+        assigned = reply.json["workloads"]
+        assert len(assigned) == fits
+        if not request.get("dry_run"):
+            self.model.placements[request["id"]] = Placement(
+                request,
+                assigned,
+                expires_at=self.clock.now_seconds + request["ttl_seconds"],
+                states={each["id"]: "confirmed" if request.get("confirm") else "pending" for each in assigned},
+                is_change="count" not in request["workloads"][0],
+            )
+        return assigned
+
+    @with_placements
+    @rule(which=WHICH, is_altered=SELDOM)
+    def retry(self, which, is_altered):
+        placement = self.model.placements[pick(self.model.placements, which)]
+
+        reply = self.api.post("/v1/placements", placement.request | ({"ttl_seconds": 99} if is_altered else {}))
+
+        if is_altered:
+            assert failure(reply) == (409, "id_conflict")
+        elif placement.state in ("expired", "released"):
+            assert failure(reply) == (409, placement.state)
+        else:
+            assert reply.status_code == 200
+            assert_shows(reply.json, placement)
+
+    @with_placements
+    @rule(which=WHICH)
+    def confirm(self, which):
+        id = pick(self.model.placements, which)
+        placement = self.model.placements[id]
+
+        reply = self.api.post(f"/v1/placements/{id}/confirm")
+
+        if "expired" in placement.states.values():
+            assert failure(reply) == (409, "expired")
+        elif placement.state == "released":
+            assert failure(reply) == (409, "released")
+        else:
+            for name in [name for name, state in placement.states.items() if state == "pending"]:
+                self.model.confirm(name)
+            assert_shows(reply.json, placement)
+
+    @with_placements
+    @rule(which=WHICH)
+    def release_placement(self, which):
+        id = pick(self.model.placements, which)
+        placement = self.model.placements[id]
+
+        reply = self.api.delete(f"/v1/placements/{id}")
+
+        if placement.has_changed:
+            assert failure(reply) == (409, "confirmed")
+        else:
+            assert reply.status_code == 204
+            self.model.end(placement, "released", among=["pending", "confirmed"])
+
+    @with_workloads
+    @rule(which=WHICH)
+    def release_workload(self, which):
+        id = pick(self.model.workloads, which)
+        assert self.api.delete(f"/v1/workloads/{id}").status_code == 204
+        self.model.remove(id)
+
+    @precondition(lambda self: self.model.history)
+    @rule(which=WHICH)
+    def replay(self, which):
+        assert self.api.post(f"/v1/history/{pick(self.model.history, which)}/replay", {}).json["same"]
+
+    # Time and restarts
+
+    @rule(seconds=st.sampled_from([10, 1, 9, 30]))
+    def wait(self, seconds):
+        self.clock.advance(seconds)
+        self.model.expire(self.clock.now_seconds)
+
+    @rule(count=st.integers(1, 2))
+    def restart(self, count):
+        for replica in self.replicas[:count]:
+            replica.manager.stop()
+        self.replicas[:count] = [self.start_replica() for _ in range(count)]
+
+    @invariant()
+    def the_books_are_the_model(self):
+        def read(path):
+            # Past the check against the OpenAPI document, which would take most of the time.
+            return self.api.app.test_client().get(path).json
+
+        listed = {
+            each["id"]: (each["host"], each["cpus"], each["memory_mib"], gpus_of(each), each["state"] == "pending")
+            + ((each["change"]["placement"], each["change"]["host"]) if each["change"] else ())
+            for each in read("/v1/workloads")["items"]
+        }
+        assert listed == {
+            id: (each.host, each.cpus, each.memory_mib, each.gpus, each.is_pending)
+            + ((each.changed_by, each.changed.host) if each.changed else ())
+            for id, each in self.model.workloads.items()
+        }
+        free, sizes = self.model.free(), ("cpus", "memory_mib")
+        for _ in self.replicas:
+            hosts = read("/v1/hosts")["items"]
+            assert {(host["id"], size): host["usage"][size]["free"] for host in hosts for size in sizes} == {
+                key: free[key] for key in itertools.product(self.model.hosts, sizes)
+            }
+            shown = {(host["id"], id): gpu["free"] for host in hosts for id, gpu in host["usage"]["devices"].items()}
+            assert shown == {(id, gpu): free[id, gpu] for id, host in self.model.hosts.items() for gpu in gpus_of(host)}
+        assert [line["id"] for line in read("/v1/history")["items"]] == self.model.history[::-1]
+        for id, placement in list(self.model.placements.items())[-3:]:
+            assert_shows(read(f"/v1/placements/{id}"), placement)
+
+
+def assert_shows(document, placement):
+    assert document["state"] == placement.state
+    assert [{"state": document["state"]} | each for each in document["workloads"]] == [
+        each | {"state": placement.states[each["id"]]} for each in placement.assigned
+    ]
+
+
+TestEveryAnswerIsForetoldByTheModel = Conversation.TestCase
