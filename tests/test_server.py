@@ -13,6 +13,7 @@ import urllib3
 
 from scheduler.store.database import Database
 from tests.support.builders import GIB, gpu, gpus, host, vm
+from tests.support.databases import KINDS
 from tests.support.plain import PlainRegion
 from tests.support.service import COMMAND, Service, clean_environment
 
@@ -82,6 +83,7 @@ def survive_two_kills(database, load_inventory, shapes):
     return booked
 
 
+@pytest.mark.parametrize("database_kind", KINDS)
 def test_nothing_answered_is_lost_to_kill_9_and_nothing_is_overbooked(database):
     chance = random.Random(1)
     hosts = [host(f"h{n}", cpus=16, memory_mib=64 * GIB, devices=gpus(2, shared=True)) for n in range(70)]

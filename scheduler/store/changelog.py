@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from scheduler.model import limits
 from scheduler.model.books import COLLECTIONS, Change, LogPosition
 from scheduler.store.tables import changes, head
 from scheduler.store.transaction import Transaction, chunked
@@ -32,9 +31,7 @@ def append(transaction: Transaction, made: Sequence[Change]) -> None:
         for pairs in chunked([(change.before, change.after) for change in run], _CHANGES_PER_ROW):
             revision, step = transaction.position
             row = {"revision": revision, "step": step, "at_ms": transaction.now_ms, "collection": collection}
-            # A name from Keystone has no limit of ours.
-            actor = transaction.actor and transaction.actor[: limits.ID_LENGTH]
-            transaction.insert(changes, step, row | {"actor": actor, "body": msgspec.json.encode(pairs)})
+            transaction.insert(changes, step, row | {"actor": transaction.actor, "body": msgspec.json.encode(pairs)})
             transaction.steps_logged += 1
 
 

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from scheduler.managers.audit import audit
 from tests.support.api import Api, Clock, failure
 from tests.support.builders import host, vm
-from tests.support.databases import KINDS
+from tests.support.databases import KINDS, until
 
 
 @contextmanager
@@ -79,7 +79,7 @@ def test_sqlite_out_of_pages_says_that_it_is_full_and_loses_nothing(api):
 if can_mount():
 
     @pytest.mark.parametrize("kind", KINDS)
-    def test_full_disk_says_so_and_loses_nothing(kind):
+    def test_full_disk_gives_503_and_loses_nothing(kind):
         with small_disk() as disk, KINDS[kind](disk) as server:
             api = Api(server.create(), Clock())
             try:
@@ -89,8 +89,13 @@ if can_mount():
 
                 placed, reply = place_until_it_fails(api)
 
-                assert failure(reply) == (503, "ledger_full"), reply.json
                 (disk / "ballast").unlink()
+                if failure(reply) != (503, "ledger_full"):
+                    # MariaDB stops if it has no room to roll back, and PostgreSQL if it has none for its log.
+                    assert (kind != "sqlite", reply.status_code) == (True, 503), reply.json
+                    server.kill()
+                    server.start()
+                    until(lambda: api.get("/readyz").status_code == 200)
                 assert_nothing_is_lost(api, ["early", *placed])
             finally:
                 api.manager.stop()

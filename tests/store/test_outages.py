@@ -3,7 +3,6 @@
 import os
 import signal
 import threading
-import time
 
 import pytest
 import sqlalchemy as sa
@@ -12,7 +11,7 @@ from scheduler.managers import candidates
 from scheduler.store import changelog, timeouts
 from tests.support.api import at_once, failure
 from tests.support.builders import host, vm
-from tests.support.databases import KINDS, PASSWORD, SERVER_KINDS, children_of
+from tests.support.databases import KINDS, PASSWORD, SERVER_KINDS, children_of, until
 from tests.support.service import Service
 
 on_servers = pytest.mark.parametrize("database_kind", SERVER_KINDS)
@@ -23,13 +22,6 @@ def database_server(database_kind):
     """Not the one that other tests share."""
     with KINDS[database_kind]() as server:
         yield server
-
-
-def until(holds):
-    deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def at_next_commit(api, monkeypatch, instead):

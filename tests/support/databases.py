@@ -219,7 +219,8 @@ class MariaDb(_Server):
 
     def _options(self):
         cheap = ["--innodb-log-file-size=16M", "--innodb-flush-log-at-trx-commit=2", "--innodb-flush-method=nosync"]
-        return ["--no-defaults", f"--datadir={self.data}", f"--tmpdir={self.directory}", "--debug-no-sync", *cheap]
+        cheap += ["--innodb-file-per-table=0", "--debug-no-sync"]
+        return ["--no-defaults", f"--datadir={self.data}", f"--tmpdir={self.directory}", *cheap]
 
     def _install_command(self):
         return ["mariadb-install-db", *self._options(), "--skip-test-db", "--skip-name-resolve"]
@@ -234,6 +235,13 @@ class MariaDb(_Server):
 
 KINDS = {each.kind: each for each in (Sqlite, Postgres, MariaDb)}
 SERVER_KINDS = (Postgres.kind, MariaDb.kind)
+
+
+def until(holds):
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def children_of(pid):
