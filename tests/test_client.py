@@ -222,3 +222,13 @@ def test_client_imports_neither_numpy_nor_flask():
     script = "import sys, scheduler.client; print(*sys.modules)"
 
     assert not {"numpy", "flask"} & set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+
+
+@pytest.mark.parametrize("doubt", ["lose", (503, 0, b'{"code":"outcome_unknown","message":"?"}')])
+def test_doubt_about_one_try_outlasts_later_refusals(proxy, doubt):
+    proxy.faults += [doubt, *[(503, 0, b'{"code":"unavailable","message":"down"}')] * 4]
+
+    with pytest.raises(UnreachableError) as caught:
+        proxy.client.place(request())
+
+    assert (caught.value.maybe_received, bool(caught.value.placement_id)) == (True, True)

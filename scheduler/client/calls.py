@@ -240,10 +240,14 @@ class Client:
                     message = f"no answer from {self.url}: {_cause_of(error)}"
                     raise UnreachableError(message, maybe_received=maybe_received) from error
             else:
-                if pause is None or reply.status not in (429, 502, 503, 504):
+                if reply.status not in (429, 502, 503, 504):
                     return reply
-                pause = max(pause, _retry_after_seconds(reply))
-                if pause > _LONGEST_RETRY_AFTER_SECONDS:
+                maybe_received |= reply.status in (502, 504) or b'"code":"outcome_unknown"' in reply.data
+                if pause is None or (pause := max(pause, _retry_after_seconds(reply))) > _LONGEST_RETRY_AFTER_SECONDS:
+                    # The last answer may say that nothing was written, but it speaks only for the last try.
+                    if maybe_received:
+                        message = f"{self.url} could not say whether the call took effect (status {reply.status})"
+                        raise UnreachableError(message, maybe_received=True)
                     return reply
             # Callers that failed together should not come back together.
             time.sleep(pause * random.uniform(1, 1.2))

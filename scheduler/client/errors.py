@@ -25,7 +25,7 @@ class RefusedError(ServiceError):
 
 
 class UnreachableError(SchedulerError):
-    """No answer came from a scheduler. A write may or may not have happened, and is safe to repeat."""
+    """No sure answer came from a scheduler. A write may or may not have happened, and is safe to repeat."""
 
     def __init__(self, message: str, *, maybe_received: bool) -> None:
         super().__init__("unreachable", message)
