@@ -28,6 +28,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
         sa.Column("revision", NUMBER, nullable=False),
         sa.Column("log_starts_at", NUMBER, nullable=False),
+        sa.Column("restored_at_ms", NUMBER),
     )
     op.bulk_insert(head, [{"id": 1, "revision": 0, "log_starts_at": 0}])
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -32,6 +33,7 @@ COMMANDS = (
     "cloudpods",
 )
 _INTERRUPTED = 130
+_PASSWORD = re.compile(r"(://?[^\s:/@]*:)(?!password@)\S+(?=@)|(password=)[^\s&\"')]+", re.IGNORECASE)
 
 
 class _Commands(click.Group):
@@ -72,7 +74,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"error: {printable(message)}", err=True)
+    # A database's URL that was typed in the wrong place comes back in the complaint.
+    click.echo(f"error: {printable(_PASSWORD.sub(lambda found: f'{found[1] or found[2]}***', message))}", err=True)
     sys.exit(status)
 
 

@@ -1,6 +1,6 @@
 """Audits the books from the rows alone, at one revision, while the service runs."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 import msgspec
@@ -8,8 +8,8 @@ import msgspec
 from scheduler.managers.recount import Inventory, Recount
 from scheduler.managers.references import references_of
 from scheduler.model.audit import Audit, Finding
-from scheduler.model.books import COLLECTIONS, Booking
-from scheduler.store import raw
+from scheduler.model.books import COLLECTIONS, Booking, Placement
+from scheduler.store import bookings, raw
 from scheduler.store.database import Database
 from scheduler.store.schema import require_schema, unreadable_as_invalid
 from scheduler.store.transaction import read
@@ -25,9 +25,13 @@ def audit(database: Database) -> Audit:
                 inventory[collection][id] = item
         for collection, items in inventory.items():
             findings += (finding for item in items.values() for finding in _dangling(collection, item, inventory))
-        recount, placement_ids, workloads = Recount(inventory), raw.placement_ids(transaction), 0
-        for id, body in raw.workload_bodies(transaction):
-            stored: Booking | None = _decode("workloads", id, body, findings)
+        placement_ids = {
+            id for id, body in raw.placement_bodies(transaction) if _decode("placements", id, body, findings)
+        }
+        recount, workloads = Recount(inventory), 0
+        for row in raw.workload_rows(transaction):
+            stored: Booking | None = _decode("workloads", row["id"], row["body"], findings)
+            findings += _stray_columns(row, stored) if stored else ()
             if booking := stored and stored.as_of(transaction.now_ms):
                 findings += (*_dangling("workloads", booking, inventory), *_lost_placements(booking, placement_ids))
                 recount.add(booking)
@@ -40,10 +44,19 @@ def audit(database: Database) -> Audit:
 
 def _decode(collection: str, id: str, body: bytes, findings: list[Finding]) -> Any:
     try:
-        return msgspec.json.decode(body, type=COLLECTIONS[collection])
+        return msgspec.json.decode(body, type=Placement if collection == "placements" else COLLECTIONS[collection])
     except (ValueError, KeyError) as error:
         findings.append(Finding("unreadable", collection, id, str(error)))
         return None
+
+
+def _stray_columns(row: Mapping[Any, Any], booking: Booking) -> Iterator[Finding]:
+    """Queries find a workload by its columns, and then believe its body."""
+    for column, value in bookings.row_of(booking).items():
+        if column != "body" and row[column] != value:
+            yield Finding(
+                "unreadable", "workloads", row["id"], f"{column} is {row[column]!r}, and in the body {value!r}"
+            )
 
 
 def _dangling(collection: str, item: Any, inventory: Inventory) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from scheduler.engine.listing import select_hosts
 from scheduler.engine.usage import Standing, standings
 from scheduler.managers.books import Books, lapse_of
 from scheduler.model.books import LogPosition, net_effect, noun_of
-from scheduler.model.errors import NotFoundError, SchedulerError
+from scheduler.model.errors import NotFoundError, SchedulerError, UnavailableError
 from scheduler.model.inventory import HostFilter
 from scheduler.model.page import Page, Window
 from scheduler.store import bookings, changelog, inventory
@@ -32,6 +32,8 @@ class CandidateManager:
         self._lock = threading.Lock()
         self._fleet: Fleet | None = None
         self._revision = 0
+        self._restored_at_ms: int | None = None
+        self._schema: str | None = None
 
     def refresh(self) -> None:
         """Follow the log while idle, so that the next call has little to catch up on."""
@@ -93,9 +95,13 @@ class CandidateManager:
             return standings(fleet, collection, [row])[0]
 
     def _catch_up(self, transaction: Transaction, revision: int) -> Fleet:
+        self._schema = self._schema or transaction.schema
+        if transaction.schema != self._schema:
+            raise UnavailableError(f"the ledger has been upgraded to schema {transaction.schema}; restart this replica")
         fleet, unseen = self._fleet, LogPosition(self._revision + 1, 0)
-        if fleet is None or revision < self._revision or not changelog.reaches(transaction, unseen):
-            self._fleet = None
+        is_replaced = revision < self._revision or transaction.restored_at_ms != self._restored_at_ms
+        if fleet is None or is_replaced or not changelog.reaches(transaction, unseen):
+            self._fleet, self._restored_at_ms = None, transaction.restored_at_ms
             fleet = _load(transaction)
         elif revision > self._revision:
             # Read in full first, so that losing the database meanwhile does not cost the snapshot.

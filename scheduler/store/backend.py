@@ -29,6 +29,10 @@ class Backend(ABC):
     def describe(self, error: BaseException) -> str:
         return str(error)
 
+    def is_missing_table(self, error: BaseException) -> bool:
+        """As while it is emptied for a restore, where the driver takes that for a fault of ours."""
+        return False
+
     def is_too_large(self, error: BaseException) -> bool:
         return False
 

@@ -5,9 +5,10 @@ from itertools import groupby, islice
 from operator import itemgetter
 from typing import IO, Any
 
+import msgspec
 import sqlalchemy as sa
 
-from scheduler.model.errors import InvalidError
+from scheduler.model.errors import InvalidError, SchedulerError
 from scheduler.store import tables
 from scheduler.store.backup_format import BackupReader, Header, write_backup
 from scheduler.store.database import Database
@@ -47,11 +48,25 @@ def restore(database: Database, backup: BackupReader) -> None:
             for rows in _steps(row for _, row in run):
                 # The head stays where it is, since others may be waiting on its lock.
                 transaction.execute(table.update() if table is tables.head else table.insert(), rows)
+        transaction.execute(tables.head.update().values(restored_at_ms=transaction.now_ms))
 
 
 def _every_row(transaction: Transaction) -> Iterator[tuple[sa.Table, Iterable[Any]]]:
     for table in tables.metadata.tables.values():
-        yield from ((table, row) for row in transaction.scan(table, sa.select(table), _ROWS_PER_STEP))
+        for row in transaction.scan(table, sa.select(table), _ROWS_PER_STEP):
+            # Such a row would make a backup that cannot be restored.
+            if not all(_is_json_line(value) for value in row if isinstance(value, bytes)):
+                key = ", ".join(repr(row._mapping[column]) for column in table.primary_key)
+                raise SchedulerError("damaged", f"the row {key} of {table.name} is damaged; mend or delete it first")
+            yield table, row
+
+
+def _is_json_line(body: bytes) -> bool:
+    try:
+        msgspec.json.decode(body, type=msgspec.Raw)
+    except ValueError:
+        return False
+    return b"\n" not in body
 
 
 def _steps(rows: Iterator[Row]) -> Iterator[list[Row]]:

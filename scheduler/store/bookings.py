@@ -25,10 +25,10 @@ def save(transaction: Transaction, changes: Sequence[Change]) -> None:
         transaction.execute(_DELETE, {"ids": ids})
     for change in changes:
         if change.after:
-            transaction.insert(workloads, change.id, _row(change.after))
+            transaction.insert(workloads, change.id, row_of(change.after))
 
 
-def _row(booking: Booking) -> dict[str, Any]:
+def row_of(booking: Booking) -> dict[str, Any]:
     workload = booking.workload
     return {
         "id": workload.id,

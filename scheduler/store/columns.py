@@ -1,6 +1,7 @@
 """The types of column, and the clock, made to behave alike on every kind of database."""
 
 import zlib
+from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,7 +23,10 @@ class _PackedBlob(sa.TypeDecorator[bytes]):
         return zlib.compress(value, 1) if value and len(value) >= _PACK_FROM_BYTES else value
 
     def process_result_value(self, value: bytes | None, dialect: sa.Dialect) -> bytes | None:
-        return zlib.decompress(value) if value and value.startswith(_PACKED) else value
+        # A damaged one is handed on as it is, for its reader to name the row.
+        with suppress(zlib.error):
+            return zlib.decompress(value) if value and value.startswith(_PACKED) else value
+        return value
 
 
 def _exact_text(length: int) -> sa.String:

@@ -128,6 +128,7 @@ class Database:
                 raise InvalidError({"body": f"is too large to store: it {self.describe(error)}"}) from None
             if self.backend.is_full(error.orig or error):
                 raise LedgerFullError(self.describe(error)) from error
-            if isinstance(error, _FAULTS) or error.connection_invalidated:
+            is_away = error.connection_invalidated or self.backend.is_missing_table(error.orig or error)
+            if is_away or isinstance(error, _FAULTS):
                 raise UnavailableError(f"the ledger cannot be used: {self.describe(error)}") from error
             raise

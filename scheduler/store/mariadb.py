@@ -31,6 +31,9 @@ class MariaDb(Backend):
     def is_full(self, error: BaseException) -> bool:
         return _number_of(error) in (ER.DISK_FULL, ER.RECORD_FILE_FULL)
 
+    def is_missing_table(self, error: BaseException) -> bool:
+        return _number_of(error) == ER.NO_SUCH_TABLE
+
     def is_too_large(self, error: BaseException) -> bool:
         return _number_of(error) == ER.NET_PACKET_TOO_LARGE
 
@@ -63,6 +66,9 @@ class _Connection(pymysql.Connection):
 
 
 def _connect(dialect: object, record: object, args: Any, options: dict[str, Any]) -> _Connection:
+    if isinstance(options.get("password"), str):
+        # The driver would encode it as Latin-1.
+        options = options | {"password": options["password"].encode()}
     try:
         connection = _Connection(*args, **options)
     except (TypeError, ValueError, OSError):

@@ -40,6 +40,9 @@ class Postgres(Backend):
     def is_full(self, error: BaseException) -> bool:
         return isinstance(error, psycopg.errors.DiskFull)
 
+    def is_missing_table(self, error: BaseException) -> bool:
+        return isinstance(error, psycopg.errors.UndefinedTable)
+
     @contextmanager
     def schema_lock(self, connection: sa.Connection) -> Iterator[None]:
         if (encoding := connection.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":

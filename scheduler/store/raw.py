@@ -1,6 +1,7 @@
 """Rows as they are stored, for an audit, which must outlast one that cannot be read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -12,9 +13,9 @@ def inventory_bodies(transaction: Transaction) -> Iterator[tuple[str, str, bytes
     return ((collection, id, body) for collection, id, body in transaction.scan(inventory, sa.select(inventory)))
 
 
-def workload_bodies(transaction: Transaction) -> Iterator[tuple[str, bytes]]:
-    return ((id, body) for id, body in transaction.scan(workloads, sa.select(workloads.c.id, workloads.c.body)))
+def workload_rows(transaction: Transaction) -> Iterator[Mapping[Any, Any]]:
+    return (row._mapping for row in transaction.scan(workloads, sa.select(workloads)))
 
 
-def placement_ids(transaction: Transaction) -> set[str]:
-    return {id for (id,) in transaction.scan(placements, sa.select(placements.c.id))}
+def placement_bodies(transaction: Transaction) -> Iterator[tuple[str, bytes]]:
+    return ((id, body) for id, body in transaction.scan(placements, sa.select(placements.c.id, placements.c.body)))

@@ -13,6 +13,7 @@ head = sa.Table(
     sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
     sa.Column("revision", NUMBER, nullable=False),
     sa.Column("log_starts_at", NUMBER, nullable=False),
+    sa.Column("restored_at_ms", NUMBER),
 )
 
 inventory = sa.Table(

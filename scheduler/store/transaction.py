@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from scheduler.model.books import LogPosition
+from scheduler.model.errors import UnavailableError
 from scheduler.store import tables
 from scheduler.store.columns import NowMs
 from scheduler.store.database import Database
@@ -20,7 +21,10 @@ Row = dict[str, Any]
 _KEYS_PER_QUERY = 500
 _ROWS_PER_PAGE = 5000
 _LAST_DECISION = sa.select(sa.func.coalesce(sa.func.max(tables.decisions.c.number), 0)).scalar_subquery()
-_HEAD = sa.select(tables.head.c.revision, tables.head.c.log_starts_at, NowMs(), _LAST_DECISION)
+_SCHEMA = sa.select(sa.column("version_num")).select_from(sa.table("alembic_version")).scalar_subquery()
+_HEAD = sa.select(
+    tables.head.c.revision, tables.head.c.log_starts_at, NowMs(), _LAST_DECISION, tables.head.c.restored_at_ms, _SCHEMA
+)
 _BUMP = tables.head.update().values(revision=tables.head.c.revision + 1)
 
 
@@ -37,7 +41,12 @@ class Transaction:
         self.log_starts_at: int
         self.now_ms: int
         self.last_decision: int
-        self.revision, self.log_starts_at, self.now_ms, self.last_decision = session.execute(_HEAD).one()
+        self.restored_at_ms: int | None
+        """After a restore, a revision's number no longer means what it meant."""
+        self.schema: str
+        if not (head := session.execute(_HEAD).one_or_none()):
+            raise UnavailableError("the ledger is damaged: the table `head` has no row")
+        self.revision, self.log_starts_at, self.now_ms, self.last_decision, self.restored_at_ms, self.schema = head
         self.steps_logged = 0
         self.serial = itertools.count()
         self.actor: str | None = None

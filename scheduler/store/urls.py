@@ -34,6 +34,8 @@ def parse_url(text: str) -> sa.URL:
     # The rest of such a password would be taken for the host, and shown.
     if text.count("@") > 1 or "@" in (url.database or ""):
         raise InvalidError({"database": "has an @ in a name or password; write it as %40"})
+    if "&" in (url.database or ""):
+        raise InvalidError({"database": "has an & in the database's name; options start with ?"})
     if not url.database:
         raise InvalidError({"database": f"must name a database, as in {url.drivername}://user:password@host/name"})
     return url

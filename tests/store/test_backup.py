@@ -12,8 +12,8 @@ from scheduler.store import tables
 from scheduler.store.backup import back_up, restore, verify
 from scheduler.store.backup_format import BackupReader
 from scheduler.store.database import Database
-from scheduler.store.transaction import read
-from tests.support.api import Api, failure
+from scheduler.store.transaction import read, write
+from tests.support.api import Api, Clock, failure
 from tests.support.builders import gpu, gpus, host, vm
 from tests.support.databases import KINDS, PASSWORD
 from tests.support.service import COMMAND, clean_environment
@@ -41,7 +41,9 @@ def copy(busy):
 
 def rows_of(url):
     with closing(Database(url)) as database, read(database) as transaction:
-        return {table.name: list(transaction.scan(table, sa.select(table))) for table in tables.metadata.sorted_tables}
+        others = (table for table in tables.metadata.sorted_tables if table is not tables.head)
+        rows = {table.name: list(transaction.scan(table, sa.select(table))) for table in others}
+        return rows | {"head": (transaction.revision, transaction.log_starts_at)}
 
 
 @pytest.mark.parametrize("target_kind", KINDS)
@@ -164,3 +166,52 @@ def test_backup_will_not_replace_the_ledger_itself(command):
 
     assert command("db", "backup", "scheduler.db")[0] == 2
     assert command("check")[0] == 0
+
+
+def test_replica_that_slept_through_a_restore_does_not_trust_its_snapshot(start_replica):
+    awake, asleep = start_replica(), start_replica()
+    asleep.manager._jobs.pause()
+    awake.apply(host("h1", cpus=4))
+    back_up(awake.manager.database, file := io.BytesIO())
+    assert asleep.place(vm()).status_code == 201
+    with write(awake.manager.database) as transaction:
+        for table in tables.metadata.sorted_tables:
+            transaction.execute(table.update().values(revision=0) if table is tables.head else table.delete())
+
+    restore(awake.manager.database, BackupReader(file, "copy"))
+
+    assert [api.place(vm(cpus=4)).status_code for api in (awake, asleep)] == [201, 409]
+
+
+def test_damaged_row_is_named_by_backup_and_by_check(busy, database, command):
+    with write(busy.manager.database) as transaction:
+        transaction.execute(tables.placements.update().where(tables.placements.c.id == "kept").values(body=b"x{"))
+        transaction.execute(tables.workloads.update().where(tables.workloads.c.id == "pending-0").values(host="gone"))
+
+    backed_up, checked = (
+        command("db", "backup", "copy.gz", "--database", database),
+        command("check", "--database", database),
+    )
+
+    assert (backed_up[0], "'kept' of placements" in backed_up[1], Path("copy.gz").exists()) == (1, True, False)
+    assert (checked[0], checked[1].count("unreadable"), "host is 'gone'" in checked[1]) == (1, 2, True)
+
+
+@pytest.mark.parametrize("url", ["postgresql://me:hunter2@127.0.0.1/db", "postgresql://127.0.0.1/db?password=hunter2"])
+@pytest.mark.parametrize("words", [["check"], ["db", "restore"]])
+def test_url_typed_in_the_wrong_place_is_not_echoed_with_its_password(command, words, url):
+    status, output = command(*words, url)
+
+    assert (status > 0, "hunter2" in output, "127.0.0.1" in output) == (True, False, True)
+
+
+@pytest.mark.parametrize("statement", ["DROP TABLE head", "UPDATE alembic_version SET version_num = '9999'"])
+def test_replica_whose_schema_changes_under_it_answers_503(database_server, statement):
+    api = Api(database_server.create(), Clock())
+    try:
+        with api.manager.database.writing() as session:
+            session.execute(sa.text(statement))
+
+        assert [failure(reply) for reply in (api.get("/v1/hosts"), api.place(vm()))] == [(503, "unavailable")] * 2
+    finally:
+        api.manager.stop()

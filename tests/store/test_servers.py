@@ -162,3 +162,14 @@ def test_service_creates_its_schema_and_names_its_database_without_the_password(
         assert service.call("PUT", "/v1/inventory", {"hosts": [host("h1")]}).status == 200
         assert f"({url.replace(f':{PASSWORD}', '')})" in service.greeting
         assert (service.stop(), service.log()) == (0, "")
+
+
+@pytest.mark.parametrize("database_kind", ["mariadb"])
+def test_password_beyond_ascii_logs_in(database_server, command):
+    url = sa.make_url(database_server.create()).set(username="umlaut", password="pässwört")
+    database_server.execute(
+        "CREATE USER umlaut@'127.0.0.1' IDENTIFIED BY 'pässwört'",
+        f"GRANT ALL ON {url.database}.* TO umlaut@'127.0.0.1'",
+    )
+
+    assert command("db", "upgrade", "--database", url.render_as_string(hide_password=False))[0] == 0

@@ -227,7 +227,7 @@ class MariaDb(_Server):
 
     def _serve_command(self):
         script = self.directory / "user.sql"
-        script.write_text(f"GRANT ALL ON *.* TO scheduler@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';\n")
+        script.write_text(f"GRANT ALL ON *.* TO scheduler@'127.0.0.1' IDENTIFIED BY '{PASSWORD}' WITH GRANT OPTION;\n")
         script.chmod(0o644)
         address = ["--bind-address=127.0.0.1", f"--port={self.port}", "--socket=socket", "--skip-name-resolve"]
         return ["mariadbd", *self._options(), *address, f"--init-file={script}"]
