@@ -1,11 +1,14 @@
 """Group commit: one thread runs everything that is waiting in one transaction."""
 
 import logging
+import math
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
+from itertools import islice, takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from scheduler.managers.books import Books
@@ -23,6 +26,7 @@ class _Task(NamedTuple):
     work: Callable[[Books], Any]
     future: Future[Any]
     actor: str | None
+    arrived: float
 
 
 class Writer:
@@ -53,7 +57,7 @@ class Writer:
 
         Work may run again if another task of its batch fails, so it must touch nothing but the books.
         """
-        task = _Task(work, Future(), asking.get())
+        task = _Task(work, Future(), asking.get(), time.monotonic())
         with self._gate:
             if not self.is_open:
                 raise UnavailableError("the service is shutting down")
@@ -75,16 +79,18 @@ class Writer:
                 first = self._queue.popleft()
             self._commit([first], take_more=True)
 
-    def _take_waiting(self, limit: int) -> list[_Task]:
+    def _take_waiting(self, limit: int, *, before: float = math.inf) -> list[_Task]:
         with self._gate:
-            return [self._queue.popleft() for _ in range(min(limit, len(self._queue)))]
+            due = list(islice(takewhile(lambda task: task.arrived <= before, self._queue), limit))
+            return [self._queue.popleft() for _ in due]
 
     def _commit(self, batch: list[_Task], *, take_more: bool = False) -> None:
         try:
             with self._open_books() as books:
-                # Only now, so that the batch has all that arrived while we waited for our turn.
+                # Only now, so that the batch has all that arrived while we waited for our turn. A later task
+                # would be judged by a clock that was read before it was sent.
                 if take_more:
-                    batch += self._take_waiting(_MAX_BATCH - 1)
+                    batch += self._take_waiting(_MAX_BATCH - 1, before=books.transaction.began)
                 outcomes = [_attempt(task, books) for task in batch]
         except OutcomeUnknownError as error:
             outcomes = [error] * len(batch)

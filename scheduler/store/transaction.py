@@ -1,6 +1,7 @@
 """One transaction on the ledger, for reading or for writing."""
 
 import itertools
+import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -37,6 +38,8 @@ class Transaction:
 
     def __init__(self, session: Session) -> None:
         self._session = session
+        self.began = time.monotonic()
+        """Just before the database's clock was read."""
         self.revision: int
         self.log_starts_at: int
         self.now_ms: int
