@@ -18,6 +18,7 @@ from scheduler.engine.pools import NETWORKS, STORAGES
 from scheduler.engine.resources import CPUS, MEMORY, Resource
 from scheduler.engine.rules.capacity import usage_of
 from scheduler.engine.rules.identity import in_region
+from scheduler.engine.usage import free_milli_by_device
 from scheduler.managers.candidates import View
 from scheduler.model import limits
 from scheduler.model.books import Booking
@@ -56,7 +57,7 @@ def candidate_detail(view: View, id_or_name: str, *, shows_tenants: bool) -> Doc
     pending = [each for each in held if each.state == "pending"]
     guests = [each.workload for each in held if each.state == "confirmed"]
     zone = fleet.zones.get(host.zone or "")
-    free_milli = fleet.devices.free_milli(fleet.devices.members.of_owner(row)).tolist()
+    free_milli = free_milli_by_device(fleet, row)
     detail = _row(fleet, row, pending, shows_tenants) | {
         "zone": zone and {"id": zone.id, "name": zone.name or zone.id},
         "region": zone and zone.region and {"id": zone.region},
@@ -69,8 +70,13 @@ def candidate_detail(view: View, id_or_name: str, *, shows_tenants: bool) -> Doc
         "storages": [_storage(fleet, at) for at in fleet.links(STORAGES).of_host(row).tolist()],
         "networks": [_network(fleet, at) for at in fleet.links(NETWORKS).of_host(row).tolist()],
         "isolated_devices": [
-            {"id": each.id, "dev_type": each.type.upper(), "model": each.model or "", "free": max(milli, 0) // 1000}
-            for each, milli in zip(host.devices, free_milli, strict=True)
+            {
+                "id": each.id,
+                "dev_type": each.type.upper(),
+                "model": each.model or "",
+                "free": max(free_milli[each.id], 0) // 1000,
+            }
+            for each in host.devices
         ],
         "tenants": shows_tenants and Counter(each.project for each in guests if each.project),
         "instance_groups": shows_tenants and Counter(group for each in guests for group in each.groups),

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from scheduler.cloudpods.sessions import find_session
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.usage import free_milli_by_device
 from scheduler.managers.books import Books
 from scheduler.model.books import Change
 from scheduler.model.parts import DeviceUse
@@ -20,7 +21,7 @@ def swap_taken_devices(books: Books, reports: Sequence[Change]) -> None:
     """
     fleet = books.fleet
     hosts = {change.after.workload.host for change in reports if change.after.workload.devices}
-    contested = [id for id in sorted(hosts) if min(_free_milli(fleet, id).values()) < 0]
+    contested = [id for id in sorted(hosts) if min(free_milli_by_device(fleet, fleet.hosts.row_of[id]).values()) < 0]
     for share in bookings.on_hosts(books.transaction, contested):
         workload = share.workload
         if share.state != "pending" or workload.host not in contested or not find_session(books, share.placement or ""):
@@ -35,14 +36,8 @@ def swap_taken_devices(books: Books, reports: Sequence[Change]) -> None:
                 share = swapped
 
 
-def _free_milli(fleet: Fleet, host_id: str) -> dict[str, int]:
-    row = fleet.hosts.row_of[host_id]
-    free = fleet.devices.free_milli(fleet.devices.members.of_owner(row)).tolist()
-    return {device.id: milli for device, milli in zip(fleet.hosts[row].devices, free, strict=True)}
-
-
 def _stand_in(fleet: Fleet, host_id: str, use: DeviceUse) -> str | None:
-    free, devices = _free_milli(fleet, host_id), fleet.hosts.need(host_id).devices
+    free, devices = free_milli_by_device(fleet, fleet.hosts.row_of[host_id]), fleet.hosts.need(host_id).devices
     taken = next(device for device in devices if device.id == use.id)
     alike = (each.id for each in devices if replace(each, id=taken.id, path=taken.path) == taken)
     return next((id for id in alike if free[id] >= to_milli(use.share)), None) if free[use.id] < 0 else None

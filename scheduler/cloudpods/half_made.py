@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from scheduler.cloudpods.conventions import STATUS
 from scheduler.managers.books import Books
-from scheduler.managers.references import references_of
+from scheduler.managers.references import all_references_resolve
 from scheduler.model.books import Change
 from scheduler.model.workload import Workload
 
@@ -34,6 +34,6 @@ def keep_parts_not_yet_made(books: Books, reports: Sequence[Change]) -> None:
             missing = {name: parts for name, parts in missing.items() if not name.startswith("standby")}
         kept = replace(after, workload=replace(theirs, **missing))
         # The same reading may have removed one of those parts.
-        if missing and all(reference.resolves(books.fleet.get) for reference in references_of(kept)):
+        if missing and all_references_resolve(books.fleet, kept):
             changes.append(Change("workloads", id, after, kept))
     books.change(changes)

@@ -9,8 +9,8 @@ import msgspec
 from scheduler.cloudpods import filters
 from scheduler.cloudpods.conventions import SOURCE
 from scheduler.cloudpods.replies import Document
+from scheduler.cloudpods.survey import capacities_by_filter, least
 from scheduler.cloudpods.values import amount, boolean, object_of
-from scheduler.engine.arrays import only
 from scheduler.engine.entries import entries_of
 from scheduler.engine.explanation import shortfalls_of
 from scheduler.engine.ranking import Ranking
@@ -27,7 +27,6 @@ _read_list_query = object_of(
 )
 _read_detail_query = object_of({"raw": boolean, "log": boolean})
 _RESULT_KEYS = {"schedule": "Result", "forecast": "ForecastResult", "test": "TestResult"}
-_UNLIMITED = 2**32 - 1
 
 
 def history_list(history: HistoryManager, body: dict[str, Any], caller: Caller) -> Document:
@@ -147,12 +146,10 @@ def _logs(history: HistoryManager, entry: HistoryEntry) -> Document:
             name, shortfall = min(failures, key=lambda failure: filters.order_of(failure[0], bare_metal=bare_metal))
             logs.append(f"Failed: {label} [{name}] {shortfall.rule}: {tell_shortfall(shortfall)}")
         else:
-            for supply in ranking.supplies:
-                name = filters.name_of(supply.rule, None, bare_metal=bare_metal)
-                values[name] = min(supply.copies(only(row)).item(), values.get(name, _UNLIMITED))
+            values = capacities_by_filter(ranking, row, bare_metal=bare_metal)
             logs.append(f"Success: {label} [{','.join(values)}] ")
         capacity_map[host.id] = {
             "Values": {name: {"Value": value} for name, value in values.items()},
-            "MinValue": min(values.values(), default=_UNLIMITED),
+            "MinValue": least(values),
         }
     return {"logs": logs, "capacity_map": capacity_map}

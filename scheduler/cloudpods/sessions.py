@@ -16,7 +16,7 @@ from scheduler.cloudpods.conventions import SOURCE
 from scheduler.cloudpods.half_made import is_half_made
 from scheduler.cloudpods.request import Request, is_migration
 from scheduler.managers.books import Books, removal_of
-from scheduler.managers.references import references_of
+from scheduler.managers.references import all_references_resolve
 from scheduler.model.books import Booking, Change, Placement
 from scheduler.model.decision import Assignment
 from scheduler.model.record import Record
@@ -139,7 +139,7 @@ def _settle(books: Books, placement: Placement, session: Session) -> None:
         # The call was about another guest, which has now arrived, so this one is still on its way.
         if share.id in let_go and share.id not in present and all(surplus(host) < 0 for host in _hosts_of(share)):
             booking = let_go.pop(share.id)
-            is_sound = all(reference.resolves(books.fleet.get) for reference in references_of(booking))
+            is_sound = all_references_resolve(books.fleet, booking)
             if is_sound and not booking.is_overdue(books.transaction.now_ms):
                 pending.add(share.id)
                 changes.append(Change("workloads", share.id, None, booking))

@@ -31,6 +31,19 @@ _NO_TAGS = dict.fromkeys(("require_tags", "exclude_tags"), ())
 _UNLIMITED = 2**32 - 1
 
 
+def capacities_by_filter(ranking: Ranking, row: int, *, bare_metal: bool) -> dict[str, int]:
+    """How many such guests each filter that counts would allow on a host that passes."""
+    capacities: dict[str, int] = {}
+    for supply in ranking.supplies:
+        name = filters.name_of(supply.rule, None, bare_metal=bare_metal)
+        capacities[name] = min(supply.copies(only(row)).item(), capacities.get(name, _UNLIMITED))
+    return capacities
+
+
+def least(capacities: dict[str, int]) -> int:
+    return min(capacities.values(), default=_UNLIMITED)
+
+
 class _Failure(NamedTuple):
     filter: str
     hosts: Bools
@@ -80,15 +93,10 @@ class Survey:
         return +counts
 
     def capacities(self, row: int) -> dict[str, int]:
-        """How many such guests each filter that counts would allow on a host that passes."""
-        capacities: dict[str, int] = {}
-        for supply in self.ranking.supplies:
-            name = self._name(supply.rule, None)
-            capacities[name] = min(supply.copies(only(row)).item(), capacities.get(name, _UNLIMITED))
-        return capacities
+        return capacities_by_filter(self.ranking, row, bare_metal=self.translation.is_bare_metal)
 
     def capacity(self, row: int) -> int:
-        return min(self.capacities(row).values(), default=_UNLIMITED)
+        return least(self.capacities(row))
 
     @cached_property
     def _unpickable(self) -> dict[int, Shortfall]:

@@ -11,7 +11,6 @@ from scheduler.model.errors import InvalidError
 Reader = Callable[[Any, str], Any]
 """Takes a value that is not null, and its path for errors."""
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _WORD_START = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 
 
@@ -47,7 +46,7 @@ def text(value: Any, path: str) -> str:
         return str(value).lower()
     if not isinstance(value, str):
         raise InvalidError({path: "must be text"})
-    if len(value) > limits.ID_LENGTH or _UNPRINTABLE.search(value):
+    if len(value) > limits.ID_LENGTH or limits.UNPRINTABLE.search(value):
         raise InvalidError({path: f"must be at most {limits.ID_LENGTH} characters, and none a control character"})
     return value
 

@@ -52,13 +52,17 @@ def overcommitted_hosts(fleet: Fleet) -> Bools:
     return flagged | storages.reaching(fleet.pools[STORAGES].overfilled() & ~storages.is_shared)
 
 
-def _host_usage(fleet: Fleet, row: int) -> dict[str, Any]:
+def free_milli_by_device(fleet: Fleet, row: int) -> dict[str, int]:
+    """Below zero where a device is booked more than once."""
     free_milli = fleet.devices.free_milli(fleet.devices.members.of_owner(row)).tolist()
-    devices = zip(fleet.hosts[row].devices, free_milli, strict=True)
+    return {device.id: milli for device, milli in zip(fleet.hosts[row].devices, free_milli, strict=True)}
+
+
+def _host_usage(fleet: Fleet, row: int) -> dict[str, Any]:
     storages = fleet.links(STORAGES).of_host(row).tolist()
     return {
         **{resource.field: usage_of(fleet, resource, row) for resource in RESOURCES},
-        "devices": {device.id: {"free": from_milli(milli)} for device, milli in devices},
+        "devices": {id: {"free": from_milli(milli)} for id, milli in free_milli_by_device(fleet, row).items()},
         "storages": {fleet.pools[STORAGES].table.ids[at]: _pool_usage(fleet, STORAGES, at) for at in storages},
         "workloads": fleet.workload_count(only(row)).item(),
     }

@@ -108,6 +108,10 @@ def _on_host(
         yield Reference(f"{prefix}nics[{index}].network", "networks", nic.network, host)
 
 
+def all_references_resolve(fleet: Fleet, booking: Booking) -> bool:
+    return all(reference.resolves(fleet.get) for reference in references_of(booking))
+
+
 def check_request_references(fleet: Fleet, request: PlacementRequest) -> None:
     errors = {
         f"workloads[{index}].{reference.field}": f"there is no {reference}"

@@ -1,5 +1,9 @@
 """What input may not exceed. Each limit stands well above real use, and keeps the engine's sums in 64 bits."""
 
+import re
+
+# Control characters, and the lone surrogates that JSON can spell but UTF-8 cannot.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 ID_LENGTH = 255
 TEXT_LENGTH = 1024
 CPUS = 1_000_000

@@ -1,7 +1,6 @@
 """Fields that take one JSON type each, and say plainly what is wrong with anything else."""
 
 import math
-import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
@@ -15,8 +14,6 @@ from scheduler.model.hints import did_you_mean
 from scheduler.model.record import Record
 from scheduler.model.units import Amount, from_milli, to_milli
 
-# Control characters, and the lone surrogates that JSON can spell but UTF-8 cannot.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _REWORDED = {
     "Missing data for required field.": "is required",
     "Field may not be null.": "must not be null",
@@ -94,7 +91,7 @@ class Text(fields.String):
             raise ValidationError("must be text")
         if len(value) > self._longest:
             raise ValidationError(f"must be at most {self._longest} characters long")
-        if _UNPRINTABLE.search(value):
+        if limits.UNPRINTABLE.search(value):
             raise ValidationError("must not contain control characters")
         return value
 

@@ -1,6 +1,5 @@
 """What several kinds of object map alike."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -12,8 +11,6 @@ from scheduler.model.units import Amount, from_milli, to_milli
 YES = "yes"
 """The value of a label that says all by being there."""
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
-
 
 class Mapped(NamedTuple):
     fields: Fields
@@ -22,7 +19,7 @@ class Mapped(NamedTuple):
 
 def text(value: str) -> str | None:
     """Mended, not refused: any user can name a guest, and that must not close its host."""
-    return _UNPRINTABLE.sub("\ufffd", value)[: limits.ID_LENGTH] or None
+    return limits.UNPRINTABLE.sub("\ufffd", value)[: limits.ID_LENGTH] or None
 
 
 def named(noun: str, row: rows.Item) -> str:
