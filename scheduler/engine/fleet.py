@@ -16,7 +16,8 @@ from scheduler.engine.quota_books import QuotaBooks
 from scheduler.engine.resources import CPUS, MEMORY, Resource
 from scheduler.engine.table import Table, remember
 from scheduler.engine.tallies import Headcounts, Tallies
-from scheduler.model.books import COLLECTIONS, Booking, Change
+from scheduler.model.books import LOGGED, Booking, Change
+from scheduler.model.demand import MIX_ID, Mix
 from scheduler.model.governance import Group, Quota, Tag
 from scheduler.model.inventory import Host, Zone
 
@@ -31,7 +32,7 @@ class Fleet:
     """Holds sums, not workloads. Not safe for two threads: each takes a copy, which is cheap."""
 
     def __init__(self) -> None:
-        self.tables: Mapping[str, Table[Any]] = {name: Table() for name in COLLECTIONS if name != "workloads"}
+        self.tables: Mapping[str, Table[Any]] = {name: Table() for name in LOGGED if name != "workloads"}
         self.hosts: Table[Host] = self.tables["hosts"]
         self.devices = DeviceTable(self.hosts)
         self.pools = {kind: Pool.empty(kind) for kind in (STORAGES, NETWORKS)}
@@ -72,6 +73,10 @@ class Fleet:
     @property
     def quotas(self) -> Table[Quota]:
         return self.tables["quotas"]
+
+    @property
+    def mix(self) -> Mix | None:
+        return self.tables["mixes"].get(MIX_ID)
 
     def get(self, collection: str, id: str) -> Any:
         return self.tables[collection].get(id)

@@ -8,7 +8,7 @@ import msgspec
 from scheduler.managers.recount import Inventory, Recount
 from scheduler.managers.references import references_of
 from scheduler.model.audit import Audit, Finding
-from scheduler.model.books import COLLECTIONS, Booking, Placement
+from scheduler.model.books import LOGGED, Booking, Placement
 from scheduler.store import bookings, raw
 from scheduler.store.database import Database
 from scheduler.store.schema import require_schema, unreadable_as_invalid
@@ -18,7 +18,7 @@ from scheduler.store.transaction import read
 def audit(database: Database) -> Audit:
     require_schema(database)
     findings: list[Finding] = []
-    inventory: dict[str, dict[str, Any]] = {collection: {} for collection in COLLECTIONS}
+    inventory: dict[str, dict[str, Any]] = {collection: {} for collection in LOGGED}
     with unreadable_as_invalid(database), read(database) as transaction:
         for collection, id, body in raw.inventory_bodies(transaction):
             if item := _decode(collection, id, body, findings):
@@ -44,7 +44,7 @@ def audit(database: Database) -> Audit:
 
 def _decode(collection: str, id: str, body: bytes, findings: list[Finding]) -> Any:
     try:
-        return msgspec.json.decode(body, type=Placement if collection == "placements" else COLLECTIONS[collection])
+        return msgspec.json.decode(body, type=Placement if collection == "placements" else LOGGED[collection])
     except (ValueError, KeyError) as error:
         findings.append(Finding("unreadable", collection, id, str(error)))
         return None

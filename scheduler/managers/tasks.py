@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler.engine.claims import is_guest
+from scheduler.engine.demand import learn, teaches
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.placement import Result, place
 from scheduler.engine.policies import weights_of
@@ -21,14 +22,17 @@ from scheduler.managers.writer import Writer
 from scheduler.model.books import Booking, LogPosition, Placement, PlacementStatus
 from scheduler.model.caller import asking
 from scheduler.model.decision import Decision, Weights
+from scheduler.model.demand import Recent
 from scheduler.model.errors import ConflictError, InvalidError
 from scheduler.model.history import HistoryEntry, Timings
 from scheduler.model.record import essentials
 from scheduler.model.request import PlacementRequest
 from scheduler.model.units import to_milli
-from scheduler.store import bookings, decisions, placements
+from scheduler.store import bookings, decisions, facts, placements
 from scheduler.store.database import Database
 from scheduler.store.transaction import Transaction, read
+
+_RECENT = "recent-demand"
 
 
 class Answer(NamedTuple):
@@ -80,6 +84,10 @@ class TaskManager:
         """Books what is placed. `conclude` must follow, in the same task."""
         entry, result = self._decide(books.transaction, books.fleet, books.transaction.position, request, arrived)
         books.record(result.changes)
+        if teaches(request):
+            recent, lessons = learn(books.fleet, facts.get(books.transaction, _RECENT, Recent()), request)
+            facts.put(books.transaction, _RECENT, recent)
+            books.change(lessons)
         return entry
 
     def conclude(

@@ -7,6 +7,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from scheduler.model.decision import Assignment, Refusal
+from scheduler.model.demand import Mix
 from scheduler.model.governance import Group, Quota, Tag
 from scheduler.model.inventory import Host, Network, Storage, Zone
 from scheduler.model.parts import DeviceUse, DiskUse, NicUse, Volume
@@ -149,7 +150,10 @@ COLLECTIONS: dict[str, type[Record]] = {
     "hosts": Host,
     "workloads": Booking,
 }
-"""Everything that the change log follows. A collection refers only to those before it."""
+"""What users read and write. A collection refers only to those before it."""
+
+LOGGED: dict[str, type[Record]] = {**COLLECTIONS, "mixes": Mix}
+"""Everything that the change log follows."""
 
 
 def noun_of(collection: str) -> str:

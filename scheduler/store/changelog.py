@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from scheduler.model.books import COLLECTIONS, Change, LogPosition
+from scheduler.model.books import LOGGED, Change, LogPosition
 from scheduler.store.tables import changes, head
 from scheduler.store.transaction import Transaction, chunked
 
@@ -21,7 +21,7 @@ def _pairs_decoder(record: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(list[tuple[record | None, record | None]])
 
 
-_DECODERS = {collection: _pairs_decoder(record) for collection, record in COLLECTIONS.items()}
+_DECODERS = {collection: _pairs_decoder(record) for collection, record in LOGGED.items()}
 _ROWS = sa.select(changes.c.revision, changes.c.step, changes.c.collection, changes.c.body)
 _SINCE = _ROWS.where(changes.c.revision >= sa.bindparam("revision")).order_by(changes.c.revision, changes.c.step)
 

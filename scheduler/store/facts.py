@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 import msgspec
+import sqlalchemy as sa
 
 from scheduler.store.tables import facts
 from scheduler.store.transaction import Transaction, select_bodies
@@ -10,6 +11,7 @@ from scheduler.store.transaction import Transaction, select_bodies
 T = TypeVar("T")
 
 _BY_IDS = select_bodies(facts)
+_DELETE = facts.delete().where(facts.c.id == sa.bindparam("name"))
 
 
 def get(transaction: Transaction, name: str, default: T) -> T:
@@ -18,5 +20,6 @@ def get(transaction: Transaction, name: str, default: T) -> T:
 
 
 def put(transaction: Transaction, name: str, value: object) -> None:
-    transaction.execute(facts.delete().where(facts.c.id == name))
+    if not transaction.is_unsaved(facts, name):
+        transaction.execute(_DELETE, {"name": name})
     transaction.insert(facts, name, {"id": name, "body": msgspec.json.encode(value)})

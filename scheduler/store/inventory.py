@@ -7,7 +7,7 @@ from operator import attrgetter
 import msgspec
 import sqlalchemy as sa
 
-from scheduler.model.books import COLLECTIONS, Change
+from scheduler.model.books import LOGGED, Change
 from scheduler.store.tables import inventory
 from scheduler.store.transaction import Transaction, chunked
 
@@ -29,4 +29,4 @@ def save(transaction: Transaction, changes: Sequence[Change]) -> None:
 def load(transaction: Transaction) -> Iterator[Change]:
     """Every object, as the change that creates it."""
     for collection, id, body in transaction.scan(inventory, sa.select(inventory)):
-        yield Change(collection, id, None, msgspec.json.decode(body, type=COLLECTIONS[collection]))
+        yield Change(collection, id, None, msgspec.json.decode(body, type=LOGGED[collection]))

@@ -64,6 +64,9 @@ class Transaction:
     def insert(self, table: sa.Table, key: Any, row: Row) -> None:
         self._unsaved[table][key] = row
 
+    def is_unsaved(self, table: sa.Table, key: Any) -> bool:
+        return key in self._unsaved[table]
+
     def execute(
         self, statement: sa.Executable, parameters: Row | Sequence[Row] | None = None
     ) -> sa.CursorResult[*tuple[Any, ...]]:
