@@ -28,6 +28,7 @@ COMMANDS = (
     "explain",
     "replay",
     "simulate",
+    "bench",
     "db",
     "check",
     "cloudpods",
