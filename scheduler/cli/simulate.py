@@ -1,88 +1,201 @@
 """`scheduler simulate`."""
 
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TextIO, cast
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
 import click
 
-from scheduler.cli.output import print_json, print_table, progress
+from scheduler.cli.output import print_json, print_table, printable, progress
 from scheduler.cli.parsers import parse_amount
 from scheduler.cli.service import json_option
 from scheduler.model.errors import InvalidError
+from scheduler.model.units import plural
 
-_FIGURES = {
-    "nodes": ("Nodes", "{:,}"),
-    "pods": ("Pods offered", "{:,}"),
-    "placed": ("Placed", "{:,}"),
-    "refused": ("Refused", "{:,}"),
-    "gpu_allocation_percent": ("GPUs allocated", "{:.2f}%"),
-    "cpu_allocation_percent": ("CPUs allocated", "{:.2f}%"),
-    "memory_allocation_percent": ("Memory allocated", "{:.2f}%"),
+if TYPE_CHECKING:
+    from scheduler.bench.figures import Summary
+
+_MOST_SEEDS = 1000
+_LABELS = {
+    "nodes": "Nodes",
+    "pods": "Pods offered",
+    "placed": "Placed",
+    "refused": "Refused",
+    "gpu_allocation_percent": "GPUs allocated",
+    "cpu_allocation_percent": "CPUs allocated",
+    "memory_allocation_percent": "Memory allocated",
+    "empty_hosts": "Hosts left empty",
+    "hosts_in_use": "Hosts in use",
 }
 
 
 @click.command()
-@click.option("--nodes", metavar="CSV", required=True, help="The hosts, as `apply` takes them.")
+@click.option("--nodes", "--fleet", metavar="FILE", required=True, help="What `apply` takes or `export` prints.")
 @click.option("--pods", metavar="CSV", required=True, help="The pods, in the form of the openb trace.")
-@click.option("--policy", metavar="NAME", default="balanced", help="balanced (the default), spread or pack.")
-@click.option("--seed", type=int, metavar="N", default=0, show_default=True, help="Seeds the draws of --demand.")
+@click.option("--empty", is_flag=True, help="Start without the workloads that --nodes lists.")
+@click.option(
+    "--policy",
+    "names",
+    metavar="NAME",
+    multiple=True,
+    default=["balanced"],
+    help="balanced (the default), spread, pack, one from the settings, or the baseline best-fit, first-fit or random. "
+    "To compare several, repeat it or join them by commas.",
+)
+@click.option("--config", type=click.Path(path_type=Path), envvar="SCHEDULER_CONFIG", help="Settings with policies.")
 @click.option(
     "--demand",
     type=parse_amount,
     metavar="RATIO",
-    help="Shuffle, then draw or drop pods until they ask for this many times the fleet's GPUs.",
+    help="Shuffle, then draw or drop pods until this many times the fleet's GPUs are asked for.",
+)
+@click.option("--timed", is_flag=True, help="Pods come at their creation_time and leave at their deletion_time.")
+@click.option("--seed", type=int, metavar="N", default=0, show_default=True, help="Seeds --demand and the baselines.")
+@click.option(
+    "--seeds",
+    type=click.IntRange(1, _MOST_SEEDS),
+    metavar="N",
+    default=1,
+    help="Give the mean and the range of this many seeds, from --seed up.",
 )
 @click.option("--placements", metavar="CSV", help="Write name,host,gpus for each pod.")
+@click.option("--plot", metavar="SVG", help="Draw allocation against demand, or with --timed against time.")
 @json_option
 def simulate(
-    nodes: str, pods: str, policy: str, seed: int, demand: float | None, placements: str | None, as_json: bool
+    nodes: str,
+    pods: str,
+    empty: bool,
+    names: Sequence[str],
+    config: Path | None,
+    demand: float | None,
+    timed: bool,
+    seed: int,
+    seeds: int,
+    placements: str | None,
+    plot: str | None,
+    as_json: bool,
 ) -> None:
     """Replay a trace through the engine, with no service.
 
-    Pods are offered one at a time and none leaves. Without --demand, each is offered once, in file order.
+    Pods are offered one at a time. Without --demand or --timed, each is offered once, in file order, and none leaves.
     """
-    from scheduler.bench import simulator
-    from scheduler.engine.policies import POLICIES
-    from scheduler.files.hosts_csv import parse_hosts
-    from scheduler.files.pods_csv import parse_pods
+    from scheduler.bench import arrivals, figures, plots, simulator
+    from scheduler.bench.placements_csv import write_placements
+    from scheduler.bench.region import read_fleet
     from scheduler.files.text import read_text
+    from scheduler.managers.plugins import load_plugins
+    from scheduler.settings import load_settings
 
-    if policy not in POLICIES:
-        raise InvalidError({"--policy": f"must be one of {', '.join(POLICIES)}"})
-    if nodes == pods == "-":
-        raise click.UsageError("only one of --nodes and --pods can be standard input")
-    if placements == "-" and as_json:
-        raise click.UsageError("only one of --placements and --json can go to standard output")
-    hosts = simulator.hosts_from(parse_hosts(read_text(nodes)).content["hosts"])
-    offered = parse_pods(read_text(pods))
-    if demand is not None:
-        offered = simulator.at_demand(offered, hosts, demand, seed)
+    load_plugins()
+    known = simulator.policies_with(load_settings(config, os.environ, {}).policies)
+    names, each_seed = _policy_names(names, known), range(seed, seed + seeds)
+    _check_streams(nodes, pods, placements, plot, as_json)
+    if timed and demand is not None:
+        raise click.UsageError("--timed keeps the trace's own order, so it cannot go with --demand")
+    if seeds > 1 and demand is None and {"best-fit", "random"}.isdisjoint(names):
+        raise click.UsageError("--seeds needs --demand, best-fit or random; without them every run is the same")
+    if placements is not None and len(names) * seeds > 1:
+        raise click.UsageError("--placements needs one policy and one seed")
+    fleet = read_fleet(read_text(nodes), empty=empty)
+    events_of = arrivals.read_events(read_text(pods), fleet, demand=demand, timed=timed)
+    events_per_run = len(events_of(seed))
 
+    courses: dict[str, list[figures.Course]] = {name: [] for name in names}
     with ExitStack() as stack:
         # Opened first, so that a bad path is reported before the wait.
-        stream = None if placements is None else stack.enter_context(_create(placements, inputs=(nodes, pods)))
-        outcomes = []
-        with progress("Placing pods", len(offered)) as advance:
-            for outcome in simulator.simulate(hosts, offered, policy):
-                outcomes.append(outcome)
-                advance()
-        if stream:
-            simulator.write_placements(stream, outcomes)
-            stream.flush()
+        csv_stream, svg_stream = (
+            None if path is None else stack.enter_context(_create(flag, path, inputs=(nodes, pods, config)))
+            for flag, path in (("--placements", placements), ("--plot", plot))
+        )
+        with progress("Placing pods", events_per_run * len(names) * seeds) as advance:
+            for run_seed in each_seed:
+                events = events_of(run_seed)
+                for name in names:
+                    outcomes = []
+                    for outcome in simulator.simulate(fleet, events, known[name], run_seed):
+                        outcomes.append(outcome)
+                        advance()
+                    courses[name].append(figures.course_of(fleet, outcomes))
+        if csv_stream:
+            write_placements(csv_stream, outcomes)
+            csv_stream.flush()
+        if svg_stream:
+            draw = plots.plot_over_time if timed else plots.plot_against_demand
+            svg_stream.write(draw(courses, _caption(pods, len(fleet.hosts), seeds)))
+            svg_stream.flush()
 
-    summary = simulator.summarise(hosts, outcomes)
+    measure = figures.figures_over_time if timed else figures.figures_at_end
+    summaries = {name: figures.over_seeds(list(map(measure, runs))) for name, runs in courses.items()}
     if as_json:
-        print_json({"policy": policy, **summary})
-    elif placements != "-":
-        rows = [(label, form.format(summary[key])) for key, (label, form) in _FIGURES.items()]
-        print_table(("POLICY", policy), rows, right=[policy])
+        print_json(_document(summaries, each_seed))
+    elif "-" not in (placements, plot):
+        _print_comparison(summaries)
 
 
-def _create(path: str, inputs: tuple[str, str]) -> TextIO:
+def _policy_names(stated: Sequence[str], known: Collection[str]) -> list[str]:
+    # An operator's policy may have a comma in its name.
+    names = [name for each in stated for name in ([each] if each in known else map(str.strip, each.split(",")))]
+    for name in names:
+        if name not in known:
+            raise InvalidError({"--policy": f"must be one of {', '.join(known)}, not {name!r}"})
+    return list(dict.fromkeys(names))
+
+
+def _check_streams(nodes: str, pods: str, placements: str | None, plot: str | None, as_json: bool) -> None:
+    if nodes == pods == "-":
+        raise click.UsageError("only one of --nodes and --pods can be standard input")
+    if [placements == "-", plot == "-", as_json].count(True) > 1:
+        raise click.UsageError("only one of --placements, --plot and --json can go to standard output")
+    if plot and Path(plot).suffix.lower() not in ("", ".svg"):
+        raise InvalidError({"--plot": f"writes SVG, so {plot} must end in .svg"})
+    if plot and placements and os.path.realpath(plot) == os.path.realpath(placements):
+        raise click.UsageError("--placements and --plot name the same file")
+
+
+def _create(flag: str, path: str, inputs: Sequence[str | Path | None]) -> TextIO:
     try:
-        if Path(path).is_file() and any(each != "-" and Path(path).samefile(each) for each in inputs):
-            raise InvalidError({"--placements": f"{path} is an input, and would be overwritten"})
+        if Path(path).is_file() and any(each and each != "-" and Path(path).samefile(each) for each in inputs):
+            raise InvalidError({flag: f"{path} is an input, and would be overwritten"})
         return cast(TextIO, click.open_file(path, "w", encoding="utf-8"))
     except OSError as error:
-        raise InvalidError({path: (error.strerror or "cannot be written").lower()}) from None
+        raise InvalidError({path or flag: (error.strerror or "cannot be written").lower()}) from None
+
+
+def _caption(pods: str, hosts: int, seeds: int) -> str:
+    caption = f"{'Pods' if pods == '-' else Path(pods).name} on {plural(hosts, 'host')}"
+    return caption + (f", mean of {seeds} seeds" if seeds > 1 else "")
+
+
+def _document(summaries: Mapping[str, Summary], seeds: Sequence[int]) -> dict[str, Any]:
+    policies = [
+        {"policy": name, **summary.mean, **({"seeds": list(seeds), "range": summary.range} if len(seeds) > 1 else {})}
+        for name, summary in summaries.items()
+    ]
+    return policies[0] if len(policies) == 1 else {"policies": policies}
+
+
+def _print_comparison(summaries: Mapping[str, Summary]) -> None:
+    keys = next(iter(summaries.values())).mean
+    rows = [(_label(key, keys), *(_cell(key, summary) for summary in summaries.values())) for key in keys]
+    headings = list(map(printable, summaries))
+    print_table(("POLICY", *headings), rows, right=headings)
+
+
+def _label(key: str, keys: Collection[str]) -> str:
+    if key.startswith("peak_"):
+        return f"{_LABELS[key.removeprefix('peak_')]}, peak"
+    return _LABELS[key] + (", mean" if f"peak_{key}" in keys else "")
+
+
+def _cell(key: str, summary: Summary) -> str:
+    mean, (least, most) = summary.mean[key], summary.range[key]
+    unit = "%" if key.endswith("_percent") else ""
+
+    def shown(value: float) -> str:
+        return f"{value:,.{2 if unit else int(isinstance(value, float))}f}"
+
+    return shown(mean) + unit + (f" ({shown(least)}-{shown(most)})" if least != most else "")

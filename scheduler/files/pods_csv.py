@@ -1,7 +1,9 @@
 """The openb trace's CSV of pods."""
 
+from typing import NamedTuple
+
 from scheduler.files.row import Row
-from scheduler.files.table import find_header, read_rows
+from scheduler.files.table import Header, find_header, read_rows
 from scheduler.files.text import TextFile
 from scheduler.model import limits
 from scheduler.model.parts import DeviceRequest
@@ -9,23 +11,54 @@ from scheduler.model.request import WorkloadRequest
 from scheduler.model.units import from_milli
 
 _REQUIRED = ("name", "cpu_milli", "memory_mib")
-_UNUSED = ("qos", "pod_phase", "creation_time", "deletion_time", "scheduled_time")
-_COLUMNS = (*_REQUIRED, "num_gpu", "gpu_milli", "gpu_spec", *_UNUSED)
+_TIMES = ("creation_time", "deletion_time")
+_UNUSED = ("qos", "pod_phase", "scheduled_time")
+_COLUMNS = (*_REQUIRED, "num_gpu", "gpu_milli", "gpu_spec", *_TIMES, *_UNUSED)
+# Past any date in seconds since 1970, and short of any recent one in milliseconds.
+_LATEST_SECONDS = 10**11
+
+
+class Stay(NamedTuple):
+    pod: WorkloadRequest
+    created_seconds: float
+    deleted_seconds: float | None
 
 
 def parse_pods(file: TextFile) -> list[WorkloadRequest]:
-    header = find_header(file, _COLUMNS)
-    if not header:
+    return [_pod(row) for row in read_rows(file, _header(file), known=_COLUMNS, required=_REQUIRED)]
+
+
+def parse_stays(file: TextFile) -> list[Stay]:
+    """The pods with their times. One whose `deletion_time` is empty stays to the end."""
+    header = _header(file)
+    rows = read_rows(file, header, known=_COLUMNS, required=_REQUIRED)
+    if missing := [column for column in _TIMES if column not in header.columns]:
+        raise file.error(f"has no {' or '.join(missing)} column, so it cannot be replayed in time", header.line)
+    return [_stay(row) for row in rows]
+
+
+def _header(file: TextFile) -> Header:
+    if not (header := find_header(file, _COLUMNS)):
         raise file.error("has no header row that names columns such as name, cpu_milli and memory_mib")
-    return [
-        WorkloadRequest(
-            id=row.text("name"),
-            cpus=from_milli(row.whole("cpu_milli", limits.CPUS * 1000)),
-            memory_mib=row.mib("memory_mib"),
-            devices=_gpus(row),
-        )
-        for row in read_rows(file, header, known=_COLUMNS, required=_REQUIRED)
-    ]
+    return header
+
+
+def _pod(row: Row) -> WorkloadRequest:
+    return WorkloadRequest(
+        id=row.text("name"),
+        cpus=from_milli(row.whole("cpu_milli", limits.CPUS * 1000)),
+        memory_mib=row.mib("memory_mib"),
+        devices=_gpus(row),
+    )
+
+
+def _stay(row: Row) -> Stay:
+    created, deleted = (row.amount(column, _LATEST_SECONDS) if column in row.cells else None for column in _TIMES)
+    if created is None:
+        raise row.error("creation_time", "is empty")
+    if deleted is not None and deleted < created:
+        raise row.error("deletion_time", "is before creation_time; leave it empty for a pod that stays")
+    return Stay(_pod(row), created, deleted)
 
 
 def _gpus(row: Row) -> tuple[DeviceRequest, ...]:
