@@ -22,6 +22,11 @@ NUMBER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 BODY = sa.LargeBinary().with_variant(mysql.LONGBLOB(), "mariadb")
 
 
+def _index_where_set(table: str, column: str) -> None:
+    is_set = sa.text(f"{column} IS NOT NULL")
+    op.create_index(f"ix_{table}_{column}", table, [column], sqlite_where=is_set, postgresql_where=is_set)
+
+
 def upgrade() -> None:
     head = op.create_table(
         "head",
@@ -43,16 +48,18 @@ def upgrade() -> None:
         "workloads",
         sa.Column("id", ID, primary_key=True),
         sa.Column("host", ID, nullable=False, index=True),
-        sa.Column("target_host", ID, index=True),
-        sa.Column("standby_host", ID, index=True),
+        sa.Column("target_host", ID),
+        sa.Column("standby_host", ID),
         sa.Column("project", ID),
         sa.Column("source", ID),
         sa.Column("placement", ID),
         sa.Column("confirmed", sa.Boolean(), nullable=False),
         sa.Column("pending_placement", ID),
-        sa.Column("pending_until_ms", NUMBER, index=True),
+        sa.Column("pending_until_ms", NUMBER),
         sa.Column("body", BODY, nullable=False),
     )
+    for column in ("target_host", "standby_host", "pending_until_ms"):
+        _index_where_set("workloads", column)
 
     op.create_table(
         "placements",
@@ -60,7 +67,7 @@ def upgrade() -> None:
         sa.Column("review_from_ms", NUMBER),
         sa.Column("body", BODY, nullable=False),
     )
-    op.create_index("ix_placements_review_from_ms", "placements", ["review_from_ms"])
+    _index_where_set("placements", "review_from_ms")
 
     op.create_table(
         "changes",
@@ -83,6 +90,8 @@ def upgrade() -> None:
         sa.Column("summary", BODY, nullable=False),
         sa.Column("body", BODY, nullable=False),
     )
+    op.create_index("ix_decisions_outcome", "decisions", ["outcome", "number", "dry_run"])
+    op.create_index("ix_decisions_dry_run", "decisions", ["dry_run", "number"])
 
     op.create_table(
         "decision_keys",

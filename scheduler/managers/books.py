@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from scheduler.engine.fleet import Fleet
 from scheduler.model.books import Booking, Change
+from scheduler.model.request import PlacementRequest
 from scheduler.store import bookings, changelog, inventory, placements
 from scheduler.store.transaction import Transaction
 
@@ -33,6 +34,11 @@ class Books:
         changelog.append(self.transaction, changes)
         left = {id for each in workload_changes if each.before for id in _ties(each.before) - _ties(each.after)}
         placements.mark_for_review(self.transaction, sorted(left), self.transaction.now_ms)
+
+    def look_ahead(self, requests: Sequence[PlacementRequest]) -> None:
+        """Two queries for the ids of a whole batch, instead of two for each request."""
+        placements.look_ahead(self.transaction, [request.id for request in requests])
+        bookings.look_ahead(self.transaction, [id for request in requests for id in request.workload_ids()])
 
     def expire_overdue(self) -> None:
         if overdue := bookings.overdue(self.transaction, self.transaction.now_ms):

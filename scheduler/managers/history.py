@@ -3,7 +3,6 @@
 import threading
 import uuid
 from collections.abc import Mapping
-from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,9 +11,9 @@ from scheduler.engine.attempt import Question
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.placement import place
 from scheduler.engine.policies import weights_of
-from scheduler.managers.books import Books, lapse_of
+from scheduler.managers.books import lapse_of
 from scheduler.managers.candidates import CandidateManager
-from scheduler.managers.status import held_by
+from scheduler.managers.pruning import Pruning
 from scheduler.managers.writer import Writer
 from scheduler.model.books import Booking, net_effect
 from scheduler.model.decision import Decision, Verdict, Weights
@@ -22,15 +21,11 @@ from scheduler.model.errors import ConflictError, InvalidError, NotFoundError
 from scheduler.model.history import HistoryEntry, HistoryFilter, Summary
 from scheduler.model.page import Page, Window
 from scheduler.settings import HistorySettings
-from scheduler.store import bookings, changelog, decisions, leases, placements
+from scheduler.store import bookings, changelog, decisions, leases
 from scheduler.store.database import Database
 from scheduler.store.transaction import Transaction, read
 
 _LEASE = "prune-history"
-# Small steps, so that placements get their turn in between.
-_ROWS_PER_STEP = 200
-# Snapshots that lag, and dry runs that are still thinking, need log that no stored decision does.
-_LOG_GRACE_MS = 600_000
 
 
 class Replay(NamedTuple):
@@ -99,25 +94,8 @@ class HistoryManager:
         lease = self._writer.run(
             lambda books: leases.acquire(books.transaction, _LEASE, self._lease_holder, self._lease_ms)
         )
-        while lease and not stopping.is_set() and self._writer.run(partial(self._prune_some, lease)):
-            pass
-
-    def _prune_some(self, lease: leases.Lease, books: Books) -> bool:
-        """True while there may be more to do."""
-        transaction, keep_count = books.transaction, self._settings.max_decisions
-        if not leases.renew(transaction, lease, self._lease_ms):
-            return False
-        too_old_ms = transaction.now_ms - int(self._settings.max_age_days * 86_400_000)
-        return bool(
-            decisions.prune(transaction, before_ms=too_old_ms, keep_count=keep_count, limit=_ROWS_PER_STEP)
-            or _prune_placements(transaction, max(too_old_ms, decisions.time_of_oldest_kept(transaction, keep_count)))
-            or changelog.prune(
-                transaction,
-                before_revision=decisions.oldest_revision(transaction),
-                before_ms=transaction.now_ms - _LOG_GRACE_MS,
-                limit=_ROWS_PER_STEP,
-            )
-        )
+        if lease:
+            Pruning(self._database, self._writer, lease, self._lease_ms, stopping).run(self._settings)
 
     def rewind(self, id: str) -> tuple[HistoryEntry, Fleet, dict[str, Booking]]:
         """The decision, and the fleet and the workloads that it changed as they were just before it."""
@@ -141,12 +119,3 @@ def _latest(transaction: Transaction, id: str) -> HistoryEntry:
     if not entry:
         raise NotFoundError("decision", id)
     return entry
-
-
-def _prune_placements(transaction: Transaction, before_ms: int) -> int:
-    """Forget the placements that have held nothing since before the oldest history. Their ids are free again."""
-    due = placements.due_for_review(transaction, before_ms, _ROWS_PER_STEP)
-    ended = {placement.id for placement in due if not held_by(transaction, placement)}
-    placements.delete(transaction, sorted(ended))
-    placements.mark_for_review(transaction, [each.id for each in due if each.id not in ended], None)
-    return len(due)

@@ -54,7 +54,7 @@ class TaskManager:
     def place(self, request: PlacementRequest) -> Answer:
         arrived = time.perf_counter()
         if not request.dry_run:
-            return self._writer.run(partial(self._reserve, request, _fingerprint(request), arrived))
+            return self._writer.run(partial(self._reserve, request, _fingerprint(request), arrived), request)
         with self._candidates.view() as view:
             entry = self.try_out(view, request, arrived)
         self.remember(entry)
@@ -78,7 +78,7 @@ class TaskManager:
                 raise ConflictError("id_conflict", f"id: {dry_run.request.id!r} belongs to a placement")
             decisions.add(books.transaction, dry_run)
 
-        self._writer.run(work)
+        self._writer.run(work, dry_run.request)
 
     def decide(self, books: Books, request: PlacementRequest, arrived: float) -> HistoryEntry:
         """Books what is placed. `conclude` must follow, in the same task."""

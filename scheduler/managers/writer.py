@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 from scheduler.managers.books import Books
 from scheduler.model.caller import asking
 from scheduler.model.errors import OutcomeUnknownError, OverloadedError, SchedulerError, UnavailableError
+from scheduler.model.request import PlacementRequest
 
 T = TypeVar("T")
 
@@ -27,6 +28,7 @@ class _Task(NamedTuple):
     future: Future[Any]
     actor: str | None
     arrived: float
+    request: PlacementRequest | None
 
 
 class Writer:
@@ -52,12 +54,13 @@ class Writer:
         if was_open:
             self._thread.join()
 
-    def submit(self, work: Callable[[Books], T]) -> Future[T]:
+    def submit(self, work: Callable[[Books], T], request: PlacementRequest | None = None) -> Future[T]:
         """Queue work. Its result is given out only once it is committed.
 
         Work may run again if another task of its batch fails, so it must touch nothing but the books.
+        `request` is the one whose ids it will look up.
         """
-        task = _Task(work, Future(), asking.get(), time.monotonic())
+        task = _Task(work, Future(), asking.get(), time.monotonic(), request)
         with self._gate:
             if not self.is_open:
                 raise UnavailableError("the service is shutting down")
@@ -67,8 +70,8 @@ class Writer:
             self._gate.notify()
         return task.future
 
-    def run(self, work: Callable[[Books], T]) -> T:
-        return self.submit(work).result()
+    def run(self, work: Callable[[Books], T], request: PlacementRequest | None = None) -> T:
+        return self.submit(work, request).result()
 
     def _serve(self) -> None:
         while True:
@@ -91,6 +94,7 @@ class Writer:
                 # would be judged by a clock that was read before it was sent.
                 if take_more:
                     batch += self._take_waiting(_MAX_BATCH - 1, before=books.transaction.began)
+                books.look_ahead([task.request for task in batch if task.request])
                 outcomes = [_attempt(task, books) for task in batch]
         except OutcomeUnknownError as error:
             outcomes = [error] * len(batch)

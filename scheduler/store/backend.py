@@ -1,11 +1,16 @@
 """What each kind of database must supply."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import sqlalchemy as sa
+
+Row = dict[str, Any]
+Statement = sa.Executable | str
+"""Text goes to the driver as it is, and its parameters are tuples."""
+Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | list[tuple[Any, ...]] | None
 
 # A server has few connections to give out, and every worker of every replica wants some.
 _READERS = 8
@@ -25,6 +30,10 @@ class Backend(ABC):
     @abstractmethod
     def is_full(self, error: BaseException) -> bool:
         """Whether the driver's error means that there was no room, and that nothing was committed."""
+
+    def insertions(self, table: sa.Table, rows: list[Row]) -> Iterator[tuple[Statement, Parameters]]:
+        """The fastest way to insert rows that state every column."""
+        yield table.insert(), rows
 
     def describe(self, error: BaseException) -> str:
         return str(error)

@@ -10,10 +10,11 @@ import sqlalchemy as sa
 
 from scheduler.model.errors import InvalidError, SchedulerError
 from scheduler.store import tables
+from scheduler.store.backend import Row
 from scheduler.store.backup_format import BackupReader, Header, write_backup
 from scheduler.store.database import Database
 from scheduler.store.schema import known_schemas, prepare_schema, require_schema, unreadable_as_invalid
-from scheduler.store.transaction import Row, Transaction, read, write
+from scheduler.store.transaction import Transaction, read, write
 
 # Few, because a row of history or of the log can run to megabytes.
 _ROWS_PER_STEP = 500

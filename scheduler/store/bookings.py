@@ -45,6 +45,10 @@ def row_of(booking: Booking) -> dict[str, Any]:
     }
 
 
+def look_ahead(transaction: Transaction, ids: Sequence[str]) -> None:
+    transaction.look_ahead(workloads, ids)
+
+
 def by_ids(transaction: Transaction, ids: Sequence[str]) -> dict[str, Booking]:
     return {booking.id: booking for booking in map(_decode, transaction.bodies(workloads, _BY_IDS, ids))}
 

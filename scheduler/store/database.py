@@ -77,7 +77,7 @@ class Database:
     @contextmanager
     def _session(self, begin: Sequence[str]) -> Iterator[Session]:
         with self._begin(begin) as connection:
-            session = Session(connection, self._breaker)
+            session = Session(connection, self.backend, self._breaker)
             try:
                 with self._keep_alive.watching(session):
                     yield session

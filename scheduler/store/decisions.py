@@ -1,19 +1,29 @@
 """The rows of history."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 import sqlalchemy as sa
 
 from scheduler.model.history import HistoryEntry, HistoryFilter, Summary
 from scheduler.model.page import Page, Window
-from scheduler.store.tables import decision_keys, decisions, workloads
+from scheduler.store import facts
+from scheduler.store.backend import Row
+from scheduler.store.tables import decision_keys, decisions
 from scheduler.store.transaction import Transaction
 
 _decode_entry = msgspec.json.Decoder(HistoryEntry).decode
 _decode_summary = msgspec.json.Decoder(Summary).decode
 _NEWEST_FIRST = decisions.c.number.desc()
 _DELETE_KEY = decision_keys.delete().where(*(column == sa.bindparam(column.name) for column in decision_keys.c))
+_DELETE = decisions.delete().where(decisions.c.number.in_(sa.bindparam("numbers", expanding=True)))
+_NUMBERED = (
+    sa.select(decisions.c.number, decisions.c.body)
+    .where(decisions.c.number > sa.bindparam("after"), decisions.c.number <= sa.bindparam("up_to"))
+    .order_by(decisions.c.number)
+    .limit(sa.bindparam("most"))
+)
+_PRUNED_TO = "decisions-pruned-to"
 
 
 def add(transaction: Transaction, entry: HistoryEntry) -> None:
@@ -29,13 +39,13 @@ def add(transaction: Transaction, entry: HistoryEntry) -> None:
         "body": msgspec.json.encode(entry),
     }
     transaction.insert(decisions, number, row)
-    for key in _keys(entry, number):
+    for key in keys_of(entry, number):
         transaction.insert(decision_keys, tuple(key.values()), key)
 
 
-def _keys(entry: HistoryEntry, number: int) -> Iterable[dict[str, str | int]]:
+def keys_of(entry: HistoryEntry, number: int) -> list[Row]:
     values = {"project": entry.projects(), "host": entry.hosts(), "workload": entry.request.workload_ids()}
-    return ({"kind": kind, "value": value, "number": number} for kind in values for value in values[kind])
+    return [{"kind": kind, "value": value, "number": number} for kind in values for value in values[kind]]
 
 
 def latest(transaction: Transaction, id: str) -> HistoryEntry | None:
@@ -57,6 +67,15 @@ def entries(transaction: Transaction, wanted: HistoryFilter, window: Window) -> 
 def _page(
     transaction: Transaction, column: sa.ColumnElement[bytes], wanted: HistoryFilter, window: Window
 ) -> Page[bytes]:
+    numbers = _numbers(wanted)
+    newest = numbers.order_by(numbers.selected_columns[0].desc()).limit(window.limit).offset(window.offset).subquery()
+    listed = sa.select(column).join(newest, newest.c.number == decisions.c.number).order_by(_NEWEST_FIRST)
+    total = _total(transaction) if wanted == HistoryFilter() else _count(transaction, numbers)
+    return Page(transaction.execute(listed).scalars().all(), total)
+
+
+def _numbers(wanted: HistoryFilter) -> sa.Select[int]:
+    """The decisions that match, from the indexes alone where the filter allows."""
     conditions = []
     if wanted.since_ms is not None:
         conditions.append(decisions.c.at_ms >= wanted.since_ms)
@@ -65,14 +84,24 @@ def _page(
     for field in ("outcome", "dry_run"):
         if (value := getattr(wanted, field)) is not None:
             conditions.append(decisions.c[field] == value)
-    for kind in ("project", "host", "workload"):
+    numbers = [decisions.c.number] if conditions else []
+    for kind in ("workload", "host", "project"):
         if (value := getattr(wanted, kind)) is not None:
-            matching = (decision_keys.c.kind == kind) & (decision_keys.c.value == value)
-            conditions.append(decisions.c.number.in_(sa.select(decision_keys.c.number).where(matching)))
-    listed = sa.select(column).where(*conditions).order_by(_NEWEST_FIRST)
-    bodies = transaction.execute(listed.limit(window.limit).offset(window.offset)).scalars().all()
-    total = transaction.execute(sa.select(sa.func.count()).select_from(decisions).where(*conditions)).scalar_one()
-    return Page(bodies, total)
+            keys = decision_keys.alias()
+            conditions += [keys.c.kind == kind, keys.c.value == value, *(keys.c.number == n for n in numbers[:1])]
+            numbers.insert(0, keys.c.number)
+    return sa.select(numbers[0] if numbers else decisions.c.number).where(*conditions)
+
+
+def _count(transaction: Transaction, numbers: sa.Select[int]) -> int:
+    return int(transaction.execute(sa.select(sa.func.count()).select_from(numbers.subquery())).scalar_one())
+
+
+def _total(transaction: Transaction) -> int:
+    """Numbers have no gaps above the last that was pruned, so only what pruning passed over needs counting."""
+    pruned_to = facts.get(transaction, _PRUNED_TO, 0)
+    spared = sa.select(decisions.c.number).where(decisions.c.number <= pruned_to)
+    return _count(transaction, spared) + transaction.last_decision - pruned_to
 
 
 def oldest_revision(transaction: Transaction) -> int:
@@ -90,16 +119,24 @@ def time_of_oldest_kept(transaction: Transaction, keep_count: int) -> int:
     return int(transaction.execute(query).scalar_one())
 
 
-def prune(transaction: Transaction, *, before_ms: int, keep_count: int, limit: int) -> int:
-    """Drop up to `limit` decisions that are too old or too many, but none whose reservation is pending."""
-    pending = sa.select(workloads.c.pending_placement).where(workloads.c.pending_until_ms > transaction.now_ms)
-    prunable = sa.select(decisions.c.number, decisions.c.body).where(decisions.c.id.not_in(pending)).limit(limit)
-    too_many = prunable.where(decisions.c.number <= transaction.last_decision - keep_count)
-    rows = transaction.execute(too_many.order_by(decisions.c.number)).all()
-    too_old = prunable.where(decisions.c.at_ms < before_ms).order_by(decisions.c.at_ms)
-    rows = rows or transaction.execute(too_old).all()
-    if rows:
-        # The keys are found from the entries, which saves their table a second index.
-        transaction.execute(_DELETE_KEY, [key for number, body in rows for key in _keys(_decode_entry(body), number)])
-        transaction.execute(decisions.delete().where(decisions.c.number.in_([number for number, _ in rows])))
-    return len(rows)
+def last_before(transaction: Transaction, before_ms: int) -> int:
+    # The sum keeps the planner on the index of times. By number, it would read every newer row.
+    last = sa.select(sa.func.max(decisions.c.number + 0)).where(decisions.c.at_ms < before_ms)
+    return int(transaction.execute(last).scalar() or 0)
+
+
+def numbered(transaction: Transaction, after: int, up_to: int, limit: int) -> Iterator[tuple[int, HistoryEntry]]:
+    rows = transaction.execute(_NUMBERED, {"after": after, "up_to": up_to, "most": limit}).all()
+    return ((number, _decode_entry(body)) for number, body in rows)
+
+
+def delete(transaction: Transaction, keys: Mapping[int, Sequence[Row]]) -> None:
+    """Takes `keys_of` each decision, by its number. That saves their table a second index."""
+    transaction.execute(_DELETE_KEY, [key for each in keys.values() for key in each])
+    transaction.execute(_DELETE, {"numbers": list(keys)})
+    pruned_to = max(facts.get(transaction, _PRUNED_TO, 0), *keys)
+    # When the newest goes, its number is used again.
+    if pruned_to >= transaction.last_decision:
+        pruned_to = transaction.execute(sa.select(sa.func.max(decisions.c.number))).scalar() or 0
+        transaction.last_decision = pruned_to
+    facts.put(transaction, _PRUNED_TO, pruned_to)

@@ -12,6 +12,11 @@ from scheduler.store.transaction import Transaction, chunked, select_bodies
 _decode = msgspec.json.Decoder(Placement).decode
 _BY_IDS = select_bodies(placements)
 _REPLACE = placements.update().where(placements.c.id == sa.bindparam("key"))
+_MARK = (
+    placements.update()
+    .where(placements.c.id.in_(sa.bindparam("ids", expanding=True)))
+    .values(review_from_ms=sa.bindparam("from_ms"))
+)
 
 
 def add(transaction: Transaction, placement: Placement, *, review_from_ms: int | None) -> None:
@@ -24,13 +29,17 @@ def replace(transaction: Transaction, changed: Sequence[Placement]) -> None:
         transaction.execute(_REPLACE, [{"key": each.id, "body": msgspec.json.encode(each)} for each in changed])
 
 
+def look_ahead(transaction: Transaction, ids: Sequence[str]) -> None:
+    transaction.look_ahead(placements, ids)
+
+
 def by_ids(transaction: Transaction, ids: Sequence[str]) -> dict[str, Placement]:
     return {each.id: each for each in map(_decode, transaction.bodies(placements, _BY_IDS, ids))}
 
 
 def mark_for_review(transaction: Transaction, ids: Sequence[str], from_ms: int | None) -> None:
     for chunk in chunked(ids):
-        transaction.execute(placements.update().where(placements.c.id.in_(chunk)).values(review_from_ms=from_ms))
+        transaction.execute(_MARK, {"ids": chunk, "from_ms": from_ms})
 
 
 def due_for_review(transaction: Transaction, before_ms: int, limit: int) -> list[Placement]:

@@ -3,16 +3,20 @@
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
+import msgspec
 import psycopg
 import sqlalchemy as sa
 
 from scheduler.model.errors import InvalidError
 from scheduler.store import timeouts
-from scheduler.store.backend import Backend, public_name, server_engine
+from scheduler.store.backend import Backend, Parameters, Row, Statement, public_name, server_engine
 
 _SCHEMA_LOCK = int.from_bytes(b"ledger")
+_BYTES_PER_INSERT = 16 * 2**20
+_JSON_TYPES = {int: "bigint", bool: "boolean", str: "text", bytes: "text"}
 
 # No time-out of the server's covers a client that stops halfway through sending a statement, or taking its rows.
 _END_STUCK_WRITER = sa.text("""
@@ -43,6 +47,16 @@ class Postgres(Backend):
     def is_missing_table(self, error: BaseException) -> bool:
         return isinstance(error, psycopg.errors.UndefinedTable)
 
+    def insertions(self, table: sa.Table, rows: list[Row]) -> Iterator[tuple[Statement, Parameters]]:
+        """As one JSON value, since the driver spends far longer on each parameter than the server does."""
+        document = msgspec.json.encode(rows)
+        if len(document) <= _BYTES_PER_INSERT or len(rows) == 1:
+            yield _insertion(table), [(document.decode(),)]
+            return
+        size = max(len(rows) * _BYTES_PER_INSERT // len(document) // 2, 1)
+        for start in range(0, len(rows), size):
+            yield from self.insertions(table, rows[start : start + size])
+
     @contextmanager
     def schema_lock(self, connection: sa.Connection) -> Iterator[None]:
         if (encoding := connection.exec_driver_sql("SHOW server_encoding").scalar()) != "UTF8":
@@ -54,6 +68,14 @@ class Postgres(Backend):
         if isinstance(error, psycopg.errors.LockNotAvailable | psycopg.errors.QueryCanceled):
             with suppress(sa.exc.DBAPIError), self.engine.connect() as connection:
                 connection.execute(_END_STUCK_WRITER, {"seconds": timeouts.IDLE})
+
+
+@cache
+def _insertion(table: sa.Table) -> str:
+    kinds = {f'"{column.name}"': column.type.python_type for column in table.c}
+    values = ", ".join(f"decode({name}, 'base64')" if kind is bytes else name for name, kind in kinds.items())
+    fields = ", ".join(f"{name} {_JSON_TYPES[kind]}" for name, kind in kinds.items())
+    return f"INSERT INTO {table.name} ({', '.join(kinds)}) SELECT {values} FROM json_to_recordset(%s) AS new({fields})"
 
 
 class _Connection(psycopg.Connection[Any]):

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
@@ -10,8 +10,7 @@ import sqlalchemy as sa
 
 from scheduler.model.errors import UnavailableError
 from scheduler.store import timeouts
-
-Parameters = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+from scheduler.store.backend import Backend, Parameters, Row, Statement
 
 _SLOW_SECONDS = 1
 _PAUSE_SECONDS = 1
@@ -33,25 +32,32 @@ class Breaker:
 
 
 class Session:
-    def __init__(self, connection: sa.Connection, breaker: Breaker) -> None:
+    def __init__(self, connection: sa.Connection, backend: Backend, breaker: Breaker) -> None:
         self.connection = connection
+        self._backend = backend
         self._breaker = breaker
         self._busy = threading.Lock()
         self._used_at = time.monotonic()
         self._failure: Exception | None = None
         self._is_over = False
 
-    def execute(self, statement: sa.Executable, parameters: Parameters = None) -> sa.CursorResult[*tuple[Any, ...]]:
+    def execute(self, statement: Statement, parameters: Parameters = None) -> sa.CursorResult[*tuple[Any, ...]]:
         with self._busy:
             self._check()
             started = time.monotonic()
             try:
-                return self.connection.execute(statement, parameters)
+                if isinstance(statement, str):
+                    return self.connection.exec_driver_sql(statement, parameters)
+                return self.connection.execute(statement, parameters)  # type: ignore[arg-type]
             except sa.exc.DBAPIError as error:
                 self._fail(error, started)
                 raise
             finally:
                 self._used_at = time.monotonic()
+
+    def insert(self, table: sa.Table, rows: list[Row]) -> None:
+        for statement, parameters in self._backend.insertions(table, rows):
+            self.execute(statement, parameters)
 
     def finish(self) -> None:
         """Call before committing: after a failed statement, PostgreSQL rolls back at COMMIT and reports success."""

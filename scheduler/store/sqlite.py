@@ -1,15 +1,19 @@
 """What is particular to SQLite."""
 
 import sqlite3
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import sqlite
 
 from scheduler.model.errors import InvalidError
 from scheduler.store import timeouts
-from scheduler.store.backend import Backend
+from scheduler.store.backend import Backend, Parameters, Row, Statement
 from scheduler.store.file_lock import FileLock
 
 
@@ -41,6 +45,11 @@ class Sqlite(Backend):
     def is_full(self, error: BaseException) -> bool:
         return getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
 
+    def insertions(self, table: sa.Table, rows: list[Row]) -> Iterator[tuple[Statement, Parameters]]:
+        """SQLAlchemy takes longer to prepare a row than SQLite to insert it."""
+        statement, values_of = _insertion(table)
+        yield statement, list(map(values_of, rows))
+
     def turn_to_write(self) -> AbstractContextManager[None]:
         return self._writers.held()
 
@@ -54,6 +63,11 @@ class Sqlite(Backend):
     def close(self) -> None:
         super().close()
         self._writers.close()
+
+
+@cache
+def _insertion(table: sa.Table) -> tuple[str, Callable[[Row], tuple[Any, ...]]]:
+    return str(table.insert().compile(dialect=sqlite.dialect())), itemgetter(*table.c.keys())
 
 
 def _configure(connection: Any, _: object) -> None:

@@ -29,14 +29,14 @@ workloads = sa.Table(
     metadata,
     sa.Column("id", ID, primary_key=True),
     sa.Column("host", ID, nullable=False, index=True),
-    sa.Column("target_host", ID, index=True),
-    sa.Column("standby_host", ID, index=True),
+    sa.Column("target_host", ID),
+    sa.Column("standby_host", ID),
     sa.Column("project", ID),
     sa.Column("source", ID),
     sa.Column("placement", ID),
     sa.Column("confirmed", sa.Boolean(), nullable=False),
     sa.Column("pending_placement", ID),
-    sa.Column("pending_until_ms", NUMBER, index=True),
+    sa.Column("pending_until_ms", NUMBER),
     sa.Column("body", BODY, nullable=False),
 )
 
@@ -45,7 +45,7 @@ placements = sa.Table(
     "placements",
     metadata,
     sa.Column("id", ID, primary_key=True),
-    sa.Column("review_from_ms", NUMBER, index=True),
+    sa.Column("review_from_ms", NUMBER),
     sa.Column("body", BODY, nullable=False),
 )
 
@@ -71,6 +71,9 @@ decisions = sa.Table(
     sa.Column("dry_run", sa.Boolean(), nullable=False),
     sa.Column("summary", BODY, nullable=False),
     sa.Column("body", BODY, nullable=False),
+    # So that a filtered list is counted without reading the rows, which are large.
+    sa.Index("ix_decisions_outcome", "outcome", "number", "dry_run"),
+    sa.Index("ix_decisions_dry_run", "dry_run", "number"),
 )
 
 # The projects, hosts and workloads that each decision concerned.
@@ -108,3 +111,12 @@ facts = sa.Table(
     sa.Column("id", ID, primary_key=True),
     sa.Column("body", BODY, nullable=False),
 )
+
+# Most rows have nothing in these, and need not pay for an entry.
+for _column in (
+    workloads.c.target_host,
+    workloads.c.standby_host,
+    workloads.c.pending_until_ms,
+    placements.c.review_from_ms,
+):
+    sa.Index(None, _column, sqlite_where=_column.is_not(None), postgresql_where=_column.is_not(None))

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -12,12 +13,12 @@ import sqlalchemy as sa
 from scheduler.model.books import LogPosition
 from scheduler.model.errors import UnavailableError
 from scheduler.store import tables
+from scheduler.store.backend import Row
 from scheduler.store.columns import NowMs
 from scheduler.store.database import Database
 from scheduler.store.session import Session
 
 T = TypeVar("T")
-Row = dict[str, Any]
 
 _KEYS_PER_QUERY = 500
 _ROWS_PER_PAGE = 5000
@@ -55,6 +56,7 @@ class Transaction:
         self.actor: str | None = None
         """Who asked for what is being written now."""
         self._unsaved: defaultdict[sa.Table, dict[Any, Row]] = defaultdict(dict)
+        self._absent: defaultdict[sa.Table, set[str]] = defaultdict(set)
 
     @property
     def position(self) -> LogPosition:
@@ -63,6 +65,7 @@ class Transaction:
 
     def insert(self, table: sa.Table, key: Any, row: Row) -> None:
         self._unsaved[table][key] = row
+        self._absent[table].discard(key)
 
     def is_unsaved(self, table: sa.Table, key: Any) -> bool:
         return key in self._unsaved[table]
@@ -75,10 +78,16 @@ class Transaction:
 
     def bodies(self, table: sa.Table, by_ids: sa.Executable, ids: Sequence[str]) -> Iterator[bytes]:
         """The bodies of the rows with these ids, saved or not. `by_ids` selects them, given `ids`."""
-        unsaved = self._unsaved[table]
+        unsaved, absent = self._unsaved[table], self._absent[table]
         yield from (unsaved[id]["body"] for id in ids if id in unsaved)
-        for chunk in chunked(ids):
+        for chunk in chunked([id for id in ids if id not in absent and id not in unsaved]):
             yield from self._session.execute(by_ids, {"ids": chunk}).scalars().all()
+
+    def look_ahead(self, table: sa.Table, ids: Sequence[str]) -> None:
+        """Find out at once which of these ids are free, so that `bodies` need not ask about each."""
+        for chunk in chunked(ids):
+            taken = self.execute(_select_ids(table), {"ids": chunk}).scalars().all()
+            self._absent[table] |= set(chunk).difference(taken)
 
     def scan(
         self, table: sa.Table, query: sa.Select[*tuple[Any, ...]], page_size: int = _ROWS_PER_PAGE
@@ -105,7 +114,7 @@ class Transaction:
         while self._unsaved:
             table, rows = self._unsaved.popitem()
             if rows:
-                self._session.execute(table.insert(), list(rows.values()))
+                self._session.insert(table, list(rows.values()))
 
 
 @contextmanager
@@ -129,3 +138,8 @@ def chunked(items: Sequence[T], size: int = _KEYS_PER_QUERY) -> Iterator[Sequenc
 
 def select_bodies(table: sa.Table) -> sa.Select[Any]:
     return sa.select(table.c.body).where(table.c.id.in_(sa.bindparam("ids", expanding=True)))
+
+
+@cache
+def _select_ids(table: sa.Table) -> sa.Select[Any]:
+    return select_bodies(table).with_only_columns(table.c.id)

@@ -106,3 +106,35 @@ def test_one_process_prunes_until_its_lease_runs_out(start_replica):
     other.clock.advance(3600)
     prune(other)
     assert other.ids("/v1/history") == ["b"]
+
+
+def test_total_of_the_list_is_right_whatever_gaps_pruning_left(start_replica):
+    api = start_replica(history=HistorySettings(max_decisions=3))
+    api.apply(host("h1"))
+
+    def place_prune_and_count(ids, days):
+        for id in ids:
+            api.place(vm(), id=id, confirm=not id.isupper(), ttl_seconds=20 * DAY)
+        api.clock.advance(days * DAY)
+        prune(api)
+        page = api.get("/v1/history").json
+        assert page["total"] == len(page["items"])
+        return "".join(each["id"] for each in page["items"])
+
+    assert place_prune_and_count("aBcDefgh", 0) == "hgfDB"
+    assert place_prune_and_count("", 8) == "DB"
+    assert place_prune_and_count("ij", 0) == "jiDB"
+    assert place_prune_and_count("", 30) == ""
+    assert place_prune_and_count("k", 0) == "k"
+
+
+def test_pruning_takes_many_steps_over_large_decisions_and_leaves_no_keys(start_replica):
+    api = start_replica(history=HistorySettings(max_decisions=1))
+    api.apply(host("h1"))
+    for id in "abc":
+        api.place(vm(count=700), id=id, confirm=True)
+    api.place(vm(), id="last")
+
+    prune(api)
+
+    assert (api.ids("/v1/history"), rows_in(api, tables.decision_keys)) == (["last"], 2)

@@ -1,6 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
@@ -8,6 +9,7 @@ import sqlalchemy as sa
 from scheduler.model.books import Change
 from scheduler.model.errors import ConflictError, UnavailableError
 from scheduler.model.inventory import Host
+from scheduler.model.request import PlacementRequest, WorkloadRequest
 from tests.support.api import failure
 from tests.support.builders import host, vm
 
@@ -110,3 +112,21 @@ def test_job_runs_again_after_an_exception_and_health_says_so_meanwhile(api, cap
     assert seen_by_second_run == [{"flaky": "RuntimeError"}]
     assert api.get("/healthz").json["status"] == "ok"
     assert "the flaky job failed" in caplog.text
+
+
+@pytest.mark.parametrize("is_saved_between", [False, True])
+def test_ids_that_were_free_when_a_batch_began_are_taken_once_a_request_in_it_uses_them(api, is_saved_between):
+    api.apply(host("h1"))
+
+    def submit(writer, id, workload_id):
+        request = PlacementRequest(id=id, workloads=(WorkloadRequest(id=workload_id, cpus=1),))
+        return writer.submit(partial(api.manager.tasks._reserve, request, workload_id, 0), request)
+
+    with writer_held(api) as writer:
+        first = submit(writer, "p", "w")
+        writer.submit(lambda books: is_saved_between and books.transaction.flush())
+        retry, same_id, same_workload = submit(writer, "p", "w"), submit(writer, "p", "v"), submit(writer, "q", "w")
+
+    assert retry.result() == (None, first.result().status)
+    assert [each.exception().code for each in (same_id, same_workload)] == ["id_conflict"] * 2
+    assert api.usage("h1", "cpus")["pending"] == 1
