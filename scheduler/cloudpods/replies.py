@@ -149,7 +149,7 @@ def _suggestion(survey: Survey, offers: Offers, row: int, passes: bool) -> Docum
             "disks": [],
             "nets": [],
         } | told
-    [scored], storages = survey.ranking.scored([row]), survey.fleet.pools[STORAGES]
+    scored, storages = survey.ranking.scored(row), survey.fleet.pools[STORAGES]
 
     def storage(id: str) -> Document:
         free = int(storages.free()[storages.table.row_of[id]])

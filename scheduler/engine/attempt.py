@@ -1,6 +1,8 @@
 """One pass over a request's workloads."""
 
 from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,6 +12,7 @@ from scheduler.engine.explanation import explain_choice, explain_refusal, judge_
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.ranking import Ranking, ranking_of
 from scheduler.engine.selection import select
+from scheduler.engine.striding import Strider, Turn
 from scheduler.model.decision import Choice, Refusal, Verdict, Weights
 
 # Recording how a host won costs more than choosing it. Replay can tell the same of any later workload.
@@ -34,8 +37,8 @@ class Attempt:
         self.choices: list[Choice] = []
         self.refusal: Refusal | None = None
         self.verdict: Verdict | None = None
-        for entry in entries:
-            self._place(entry)
+        for shape, alike in groupby(entries, attrgetter("shape")):
+            self._place(ranking_of(fleet, shape, weights), [(id, entry) for entry in alike for id in entry.ids])
         if self.refusal:
             self.refusal = replace(self.refusal, fits=len(self.placed))
 
@@ -51,23 +54,34 @@ class Attempt:
         self.placed.clear()
         self.choices.clear()
 
-    def _place(self, entry: Entry) -> None:
-        ranking = ranking_of(self._fleet, entry.shape, self.weights)
-        for position, id in enumerate(entry.ids):
+    def _place(self, ranking: Ranking, turns: Sequence[Turn]) -> None:
+        strider, done = Strider(ranking), 0
+        while done < len(turns):
             ranking.refresh()
-            row, picked, turned_down = select(ranking)
-            if row is None:
-                self.refusal = self.refusal or explain_refusal(ranking, id, turned_down)
-                # The rest of the entry has the same shape, and would meet the same fleet.
-                if self._question and self._question.workload in entry.ids[position:]:
+            needs_no_account = len(self.choices) >= RECORDED_CHOICES and not self._question
+            if needs_no_account and (booked := strider.stride(turns, done)):
+                self.placed.update((each[0].id, each) for each in booked)
+                done += len(booked)
+            elif self._place_one(ranking, *turns[done]):
+                done += 1
+            else:
+                # The rest have the same shape, and would meet the same fleet.
+                if self._question and any(id == self._question.workload for id, _ in turns[done:]):
                     self._answer(ranking, self._question, None)
                 return
-            if len(self.choices) < RECORDED_CHOICES:
-                self.choices.append(explain_choice(ranking, id, row, turned_down))
-            if self._question and self._question.workload == id:
-                self._answer(ranking, self._question, explain_choice(ranking, id, row, turned_down))
-            _, change = self.placed[id] = entry.book(id, self._fleet.hosts.ids[row], picked)
-            self._fleet.apply((change,))
+
+    def _place_one(self, ranking: Ranking, id: str, entry: Entry) -> bool:
+        row, picked, turned_down = select(ranking)
+        if row is None:
+            self.refusal = self.refusal or explain_refusal(ranking, id, turned_down)
+            return False
+        if len(self.choices) < RECORDED_CHOICES:
+            self.choices.append(explain_choice(ranking, id, row, turned_down))
+        if self._question and self._question.workload == id:
+            self._answer(ranking, self._question, explain_choice(ranking, id, row, turned_down))
+        _, change = self.placed[id] = entry.book(id, self._fleet.hosts.ids[row], picked)
+        self._fleet.apply((change,))
+        return True
 
     def _answer(self, ranking: Ranking, question: Question, choice: Choice | None) -> None:
         self.verdict = judge_host(ranking, question.workload, self._fleet.hosts.row_of[question.host], choice)

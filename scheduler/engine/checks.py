@@ -79,7 +79,10 @@ class Pick:
 
 @dataclass(frozen=True, slots=True)
 class Watch:
-    """Something that hosts share and checks depend on. When its value changes, every host is checked again."""
+    """Something that hosts share and checks depend on. When its value changes, every host is checked again.
+
+    While workloads only arrive, it must not return to a value that it had before.
+    """
 
     value: Callable[[], object]
 

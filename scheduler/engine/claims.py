@@ -1,7 +1,11 @@
 """What a booking takes up, host by host. Everything that the fleet sums goes through here."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from scheduler.model.books import Booking, Move, Resize
 from scheduler.model.parts import DeviceUse, DiskUse, NicUse
@@ -20,7 +24,11 @@ class Charge(NamedTuple):
     nics: int = 0
 
 
-class Claim(NamedTuple):
+# Few are different, and the books keep one for each project on each host.
+_shared_charge = lru_cache(maxsize=4096)(Charge)
+
+
+class Claim(Struct, frozen=True, gc=False):
     workload: Workload
     host: str
     pending: bool
@@ -39,24 +47,25 @@ class Claim(NamedTuple):
 
 
 def claims_of(booking: Booking) -> Iterator[Claim]:
-    workload, change = booking.workload, booking.change
+    workload, change, charge = booking.workload, booking.change, charge_of(booking.workload)
     itself = Claim(
         workload,
         workload.host,
         booking.expires_at_ms is not None,
-        to_milli(workload.cpus),
+        charge.cpus,
         workload.memory_mib,
         has_devices(workload),
-        is_guest(workload),
+        charge.workloads > 0,
         True,
         workload.devices,
         workload.disks,
         workload.nics,
-        charge_of(workload),
+        charge,
     )
     yield itself
     if workload.standby_host:
-        yield itself._replace(
+        yield replace(
+            itself,
             host=workload.standby_host,
             takes_seats=False,
             devices=workload.standby_devices,
@@ -65,7 +74,8 @@ def claims_of(booking: Booking) -> Iterator[Claim]:
             charge=None,
         )
     if isinstance(change, Move):
-        yield itself._replace(
+        yield replace(
+            itself,
             host=change.host,
             pending=True,
             devices=change.devices,
@@ -76,9 +86,9 @@ def claims_of(booking: Booking) -> Iterator[Claim]:
     elif isinstance(change, Resize):
         cpus, memory_mib = max(to_milli(change.cpus) - itself.cpus, 0), max(change.memory_mib - workload.memory_mib, 0)
         growth = Claim(workload, workload.host, True, cpus, memory_mib, itself.with_devices)
-        yield growth._replace(charge=Charge(cpus=cpus, memory_mib=memory_mib))
+        yield replace(growth, charge=Charge(cpus=cpus, memory_mib=memory_mib))
         if workload.standby_host:
-            yield growth._replace(host=workload.standby_host)
+            yield replace(growth, host=workload.standby_host)
 
 
 def is_guest(workload: Workload | Wants) -> bool:
@@ -93,14 +103,16 @@ def has_devices(workload: Workload) -> bool:
 
 
 def charge_of(workload: Workload) -> Charge:
-    # A part that is asked for by memory counts whole: its share is not known until a device is chosen.
-    return Charge(
-        int(is_guest(workload)),
-        to_milli(workload.cpus),
-        workload.memory_mib,
-        sum([disk.size_mib for disk in workload.disks if disk.storage and not disk.existing]),
-        sum([1000 if use.memory_mib else to_milli(use.share) for use in workload.devices]),
-        sum([not nic.existing for nic in workload.nics]),
+    disk_mib = devices = nics = 0
+    for disk in workload.disks:
+        disk_mib += disk.size_mib if disk.storage and not disk.existing else 0
+    for use in workload.devices:
+        # A part that is asked for by memory counts whole: its share is not known until a device is chosen.
+        devices += 1000 if use.memory_mib else to_milli(use.share)
+    for nic in workload.nics:
+        nics += not nic.existing
+    return _shared_charge(
+        int(is_guest(workload)), to_milli(workload.cpus), workload.memory_mib, disk_mib, devices, nics
     )
 
 

@@ -4,12 +4,14 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from scheduler.engine.checks import Picked
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.shape import Shape
 from scheduler.engine.shaping import new_size, shape_of_growth, shape_of_move, shape_of_new
+from scheduler.engine.tagging import reads_names
 from scheduler.model.books import Booking, Change, Move, Resize
 from scheduler.model.decision import Assignment
 from scheduler.model.request import PlacementRequest, WorkloadRequest
@@ -29,6 +31,8 @@ class Entry(NamedTuple):
 def entries_of(fleet: Fleet, request: PlacementRequest, subjects: Mapping[str, Booking], now_ms: int) -> list[Entry]:
     terms = {"placement": request.id, "expires_at_ms": now_ms + to_milli(request.ttl_seconds)}
     entries, fellows = [], _moving_together(fleet, request, subjects)
+    known: dict[bytes, tuple[Shape, Workload]] = {}
+    by_name = fleet.derived(reads_names)
     for wanted, ids in request.entries():
         if wanted.move:
             shape = shape_of_move(fleet, subjects[wanted.move].workload, wanted)
@@ -39,7 +43,12 @@ def entries_of(fleet: Fleet, request: PlacementRequest, subjects: Mapping[str, B
             shape = shape_of_growth(subjects[wanted.resize].workload, **size)
             book = partial(_book_resize, subjects[wanted.resize], Resize(**size, **terms))  # type: ignore[arg-type]
         else:
-            shape, book = shape_of_new(fleet, wanted), partial(_book_new, _kept_fields(wanted), terms)
+            # Callers list workloads that differ only in id and name, and those share the work.
+            key = msgspec.json.encode(replace(wanted, id=None, count=1, name=wanted.name if by_name else None))
+            if key not in known:
+                known[key] = shape_of_new(fleet, wanted), _unplaced(wanted)
+            shape, workload = known[key]
+            book = partial(_book_new, replace(workload, name=wanted.name), terms)
         entries.append(Entry(shape, ids, book))
     return entries
 
@@ -57,19 +66,18 @@ def _moving_together(
     return {id: tuple(hosts) for id, hosts in sources.items()}
 
 
-def _kept_fields(wanted: WorkloadRequest) -> dict[str, Any]:
+def _unplaced(wanted: WorkloadRequest) -> Workload:
     """What each workload of the entry carries into the books, whichever host it gets."""
-    # An admin's leave to use a network was for this once.
-    nics = tuple(replace(nic, ignore_ownership=False) for nic in wanted.nics)
-    requested = Requested(devices=wanted.devices, disks=wanted.disks, nics=nics)
-    return fields_of(wanted, Constraints) | {
-        "requested": None if requested == Requested() else requested,
-        "source": None,
-    }
+    requested = None
+    if wanted.devices or wanted.disks or wanted.nics:
+        # An admin's leave to use a network was for this once.
+        nics = tuple(replace(nic, ignore_ownership=False) for nic in wanted.nics)
+        requested = Requested(devices=wanted.devices, disks=wanted.disks, nics=nics)
+    return Workload(**fields_of(wanted, Constraints), id="", host="", requested=requested, source=None)
 
 
-def _book_new(kept: Mapping[str, Any], terms: Mapping[str, Any], id: str, host: str, picked: Picked) -> Booked:
-    booking = Booking(workload=Workload(id=id, host=host, **kept, **picked), **terms)
+def _book_new(unplaced: Workload, terms: Mapping[str, Any], id: str, host: str, picked: Picked) -> Booked:
+    booking = Booking(workload=replace(unplaced, id=id, host=host, **picked), **terms)
     return Assignment(id=id, host=host, **picked), Change("workloads", id, None, booking)
 
 

@@ -19,7 +19,7 @@ NEAR_MISSES = 5
 def explain_choice(ranking: Ranking, workload_id: str, row: int, turned_down: Mapping[int, Shortfall]) -> Choice:
     others = (other for other in ranking.best_first() if other != row and other not in turned_down)
     rows = [row, *islice(filter(ranking.can_pick, others), RUNNERS_UP)]
-    winner, *runners_up = ranking.scored(rows)
+    winner, *runners_up = map(ranking.scored, rows)
     without_standby = sum(other not in ranking.failures for other in turned_down)
     return Choice(
         workload=workload_id,
@@ -64,6 +64,6 @@ def judge_host(ranking: Ranking, workload_id: str, row: int, choice: Choice | No
         workload=workload_id,
         host=ranking.fleet.hosts.ids[row],
         shortfalls=shortfalls,
-        scored=None if shortfalls else ranking.scored([row])[0],
+        scored=None if shortfalls else ranking.scored(row),
         choice=choice,
     )

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from scheduler.engine.arrays import EVERY_HOST, Ints, Rows, carry_over
+from scheduler.engine.arrays import Ints, Rows, carry_over
 from scheduler.engine.claims import Claim, claims_of
 from scheduler.engine.devices import DeviceTable
 from scheduler.engine.links import Links
@@ -26,6 +26,9 @@ T = TypeVar("T")
 # `_sums` has a block for each of these, and in each block a line for each resource and one for guests.
 _BOOKED, _PENDING, _WITH_DEVICES = range(3)
 _GUESTS = 2
+# The blocks that count a claim, by whether it is pending and then by whether it has devices.
+_BLOCKS = (((_BOOKED,), (_BOOKED, _WITH_DEVICES)), ((_BOOKED, _PENDING), (_BOOKED, _PENDING, _WITH_DEVICES)))
+_JOURNAL_VERSIONS = 10_000
 
 
 class Fleet:
@@ -43,7 +46,8 @@ class Fleet:
         self.quota_books = QuotaBooks()
         self._sums = np.zeros((3, 3, 0), np.int64)
         self.version = 0
-        self._changed_at = np.zeros(0, np.int64)
+        self._journal: list[int] = []
+        """The row that each of the latest versions changed."""
         self._derived: dict[tuple[Any, ...], Any] = {}
         self.rankings: OrderedDict[Any, Any] = OrderedDict()
         """The cache of `scheduler.engine.ranking`. It holds only while inventory stands still."""
@@ -54,7 +58,7 @@ class Fleet:
         twin.pools = {kind: pool.copy() for kind, pool in self.pools.items()}
         twin.group_members, twin.project_guests = self.group_members.copy(), self.project_guests.copy()
         twin.group_moves, twin.quota_books = self.group_moves.copy(), self.quota_books.copy()
-        twin._sums, twin._changed_at = self._sums.copy(), self._changed_at.copy()
+        twin._sums, twin._journal = self._sums.copy(), []
         twin.rankings = OrderedDict()
         return twin
 
@@ -110,8 +114,10 @@ class Fleet:
     def pending_count(self, rows: Rows) -> Ints:
         return self._sums[_PENDING, _GUESTS][rows]
 
-    def changed_since(self, version: int) -> Ints:
-        return (self._changed_at > version).nonzero()[0]
+    def changed_since(self, version: int) -> set[int] | None:
+        """The rows that changed, or None if it may be any."""
+        start = len(self._journal) - (self.version - version)
+        return None if start < 0 else set(self._journal[start:])
 
     def apply(self, changes: Iterable[Change]) -> None:
         """Take in changes to different objects as one step: the state between them need not make sense."""
@@ -136,13 +142,16 @@ class Fleet:
             self._book(claim, sign)
 
     def _book(self, claim: Claim, sign: int) -> None:
-        row, workload, sums = self.hosts.row_of[claim.host], claim.workload, self._sums
-        for block, applies in enumerate((True, claim.pending, claim.with_devices)):
-            if applies:
-                sums[block, CPUS.index, row] += sign * claim.cpus
-                sums[block, MEMORY.index, row] += sign * claim.memory_mib
-                sums[block, _GUESTS, row] += sign * claim.is_guest
-        self.devices.book(row, claim.devices, sign)
+        row, workload = self.hosts.row_of[claim.host], claim.workload
+        # One number at a time, NumPy's indexing costs several times a memoryview's.
+        sums, cpus, memory_mib = self._sums.data, sign * claim.cpus, sign * claim.memory_mib
+        for block in _BLOCKS[claim.pending][claim.with_devices]:
+            sums[block, CPUS.index, row] += cpus
+            sums[block, MEMORY.index, row] += memory_mib
+            sums[block, _GUESTS, row] += sign * claim.is_guest
+        if claim.devices:
+            self.devices.book(row, claim.devices, sign)
+        # The tallies go by the host's own id, since each booking that was read has a copy of its own.
         host, is_astray = self.hosts[row], False
         for disk in claim.disks:
             if disk.storage and not disk.existing:
@@ -153,16 +162,21 @@ class Fleet:
                 self.pools[NETWORKS].book(nic.network, sign, claim)
                 is_astray |= nic.network not in host.networks
         for group in workload.groups if claim.takes_seats else ():
-            self.group_members.add(group, claim.host, row, sign)
+            self.group_members.add(group, host.id, row, sign)
             if claim.moved_from:
                 self.group_moves.put(group, workload.id, (claim.moved_from, claim.host) if sign > 0 else None)
         if workload.project and claim.is_guest:
-            self.project_guests.add(workload.project, claim.host, row, sign)
+            self.project_guests.add(workload.project, host.id, row, sign)
         if claim.charge:
-            self.quota_books.book(claim, claim.charge, sign)
+            self.quota_books.book(claim, host.id, claim.charge, sign)
         self.version += 1
         # Inventory may put a disk or a NIC where its host does not reach, and that changes some other host's room.
-        self._changed_at[EVERY_HOST if is_astray else row] = self.version
+        if is_astray:
+            self._journal.clear()
+            return
+        self._journal.append(row)
+        if len(self._journal) > 2 * _JOURNAL_VERSIONS:
+            del self._journal[:-_JOURNAL_VERSIONS]
 
     def _revise(self, inventory: Mapping[str, Mapping[str, Any]]) -> None:
         self.rankings.clear()
@@ -183,7 +197,7 @@ class Fleet:
         changed_rows = [row for row in map(self.hosts.find, changed) if row is not None]
         self.devices = self.devices.revised(self.hosts, origins, changed_rows)
         self._sums = carry_over(self._sums, origins)
-        self._changed_at = carry_over(self._changed_at, origins)
+        self._journal = []
         self.group_members.forget_rows()
         self.project_guests.forget_rows()
 

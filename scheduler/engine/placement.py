@@ -9,6 +9,7 @@ from scheduler.engine.fleet import Fleet
 from scheduler.engine.gathering import Gathering
 from scheduler.engine.policies import packing
 from scheduler.engine.ranking import ranking_of
+from scheduler.engine.shape import Shape
 from scheduler.model.books import Booking, Change
 from scheduler.model.decision import Decision, Verdict, Weights
 from scheduler.model.request import PlacementRequest
@@ -35,10 +36,12 @@ def place(
     `subjects` has the workloads that the request moves or resizes.
     """
     entries = entries_of(fleet, request, subjects or {}, now_ms)
-    if any(entry.shape != entries[0].shape for entry in entries):
-        entries.sort(key=lambda entry: _ease(fleet, entry))
+    if is_mixed := any(entry.shape != entries[0].shape for entry in entries):
+        shapes = {id(entry.shape): entry.shape for entry in entries}
+        ease = {key: _ease(fleet, shape) for key, shape in shapes.items()}
+        entries.sort(key=lambda entry: ease[id(entry.shape)])
 
-    attempt = _best_attempt(fleet, entries, weights, question)
+    attempt = _best_attempt(fleet, entries, weights, question, is_mixed=is_mixed)
     if attempt.refusal and not request.best_effort:
         attempt.give_up()
     ids = request.workload_ids()
@@ -59,16 +62,17 @@ def place(
     return Result(decision, changes, attempt.verdict)
 
 
-def _ease(fleet: Fleet, entry: Entry) -> tuple[int, float, float]:
+def _ease(fleet: Fleet, shape: Shape) -> tuple[int, float, float]:
     """The fewer hosts can take a shape, and the fewer copies of it they hold, the harder it is."""
-    ranking = ranking_of(fleet, entry.shape, {})
-    return ranking.candidate_count(), ranking.copies().sum(), -entry.shape.memory_mib - entry.shape.cpus
+    ranking = ranking_of(fleet, shape, {})
+    return ranking.candidate_count(), ranking.copies().sum(), -shape.memory_mib - shape.cpus
 
 
-def _best_attempt(fleet: Fleet, entries: list[Entry], weights: Weights, question: Question | None) -> Attempt:
+def _best_attempt(
+    fleet: Fleet, entries: list[Entry], weights: Weights, question: Question | None, *, is_mixed: bool
+) -> Attempt:
     """The first attempt that places everything, or else the one that places most. It is left on the fleet."""
     gathering = Gathering(fleet, entries)
-    is_mixed = any(entry.shape != entries[0].shape for entry in entries)
     best = None
     while steered := gathering.next_entries():
         attempt = Attempt(fleet, steered, weights, question)

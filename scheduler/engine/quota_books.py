@@ -1,7 +1,7 @@
 """How much of each quota is taken."""
 
 from collections.abc import Callable
-from operator import add
+from operator import add, neg
 
 from scheduler.engine.claims import Charge, Claim
 from scheduler.engine.tallies import Tallies
@@ -31,16 +31,16 @@ class QuotaBooks:
     def copy(self) -> "QuotaBooks":
         return QuotaBooks(self._charges.copy())
 
-    def book(self, claim: Claim, charge: Charge, sign: int) -> None:
+    def book(self, claim: Claim, host: str, charge: Charge, sign: int) -> None:
         project, domain = claim.workload.project, claim.workload.domain
         key = (project, domain, claim.moved_from, claim.pending)
-        amounts = charge if sign > 0 else tuple(-amount for amount in charge)
-        before = self._charges.of(key).get(claim.host)
+        amounts = charge if sign > 0 else tuple(map(neg, charge))
+        before = self._charges.of(key).get(host)
         after = tuple(map(add, before, amounts)) if before else amounts
-        self._charges.put(key, claim.host, after if any(after) else None)
+        self._charges.put(key, host, after if any(after) else None)
         for scope in {None, project} if self._followed else ():
             for quota, covers, sums in self._followed.get(scope, {}).values():
-                _count(quota, covers, sums, key, claim.host, amounts)
+                _count(quota, covers, sums, key, host, amounts)
 
     def taken(self, quota: Quota, covers: Covers) -> list[Charge]:
         """What is used, and what is pending."""

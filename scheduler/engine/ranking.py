@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from scheduler.engine.arrays import EVERY_HOST, Bools, Floats, Rows
+from scheduler.engine.arrays import EVERY_HOST, Bools, Floats, Ints, Rows, only
 from scheduler.engine.checks import Match, Pick, Picked, Supply, Watch
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.rules import rules_for
@@ -19,7 +19,7 @@ from scheduler.model.shortfall import Shortfall
 
 _UNFIT = -1.0
 _MAX_CACHED_SHAPES = 256
-_MAX_CACHED_ROWS = 4_000_000
+_MAX_CACHED_BYTES = 128 * 2**20
 
 
 class Ranking:
@@ -38,70 +38,107 @@ class Ranking:
         self.picks_always_work = all(pick.always for pick in self._picks)
         self._watches = [check for check in checks if isinstance(check, Watch)]
         self._live_matches = [match for match in self.matches if callable(match.suits)]
-        self._suits: Bools = np.logical_and.reduce(
-            [np.ones(len(fleet.hosts), np.bool_), *(each.suits for each in self.matches if not callable(each.suits))]
-        )
+        self._suits: Bools = np.ones(len(fleet.hosts), np.bool_)
+        for match in self.matches:
+            if not callable(match.suits):
+                self._suits &= match.suits
 
-        ratings = {name: score(fleet, shape) for name, score in SCORES.items() if policy.get(name)}
-        self._ratings = {name: rating for name, rating in ratings.items() if rating and shape.role != "growth"}
-        self.weights = {name: policy[name] for name in self._ratings}
+        scores = {} if shape.role == "growth" else SCORES
+        ratings = {
+            name: rating for name, score in scores.items() if policy.get(name) and (rating := score(fleet, shape))
+        }
+        self.weights = {name: policy[name] for name in ratings}
+        self._ratings = list(ratings.values())
         self._weight_sum = sum(self.weights.values()) or 1.0
 
-        self._watched = [watch.value() for watch in self._watches]
-        self._totals = self._evaluate(EVERY_HOST)
+        self.watched = [watch.value() for watch in self._watches]
+        self.totals: Floats = np.empty(len(fleet.hosts))
+        self._parts = [np.empty(len(fleet.hosts)) for _ in ratings]
+        """Each rating, of the hosts that fit."""
+        self._evaluate(EVERY_HOST)
         self._version = fleet.version
         self.failures: dict[int, Shortfall] = {}
         """The rows whose picks failed, until something that they depend on changes."""
-        self._has_failed = np.zeros(len(self._totals), np.bool_)
+        self._has_failed = np.zeros(len(self.totals), np.bool_)
+
+    @property
+    def size_bytes(self) -> int:
+        return self.totals.nbytes * (1 + len(self._parts))
 
     def refresh(self) -> None:
         if self._version == self.fleet.version:
             return
         changed, watched = self.fleet.changed_since(self._version), [watch.value() for watch in self._watches]
+        rows: Rows = EVERY_HOST
         # Picking rows out costs more for each than running through them all.
-        rows = changed if watched == self._watched and len(changed) * 4 < len(self._totals) else EVERY_HOST
-        self._totals[rows] = self._evaluate(rows)
-        self._version, self._watched = self.fleet.version, watched
+        if changed and watched == self.watched and len(changed) * 4 < len(self.totals):
+            rows = only(*changed) if len(changed) == 1 else np.fromiter(changed, np.int64, len(changed))
+        self._evaluate(rows)
+        self._version, self.watched = self.fleet.version, watched
         if self.failures:
             self._has_failed[rows] = False
-            for row in list(self.failures) if rows is EVERY_HOST else changed.tolist():
+            for row in changed if changed and rows is not EVERY_HOST else list(self.failures):
                 self.failures.pop(row, None)
 
-    def _evaluate(self, rows: Rows) -> Floats:
+    def _evaluate(self, rows: Rows) -> None:
         fits = self._suits[rows]
         for match in self._live_matches:
             fits = fits & match.at(rows)
         for supply in self.supplies:
             fits = fits & (supply.free(rows) >= supply.wanted)
-        total = np.zeros(len(fits))
-        for name, rating in self._ratings.items():
-            total += rating(rows) * self.weights[name]
+        fitting = int(np.count_nonzero(fits))
+        if fitting * 2 > len(fits):
+            totals = self._rate(rows, len(fits))
+            self.totals[rows] = totals if fitting == len(fits) else np.where(fits, totals, _UNFIT)
+            return
+        self.totals[rows] = _UNFIT
+        if fitting:
+            rows = np.flatnonzero(fits) if isinstance(rows, slice) else rows[fits]
+            self.totals[rows] = self._rate(rows, fitting)
+
+    def _rate(self, rows: Rows, count: int) -> Floats:
+        total = np.zeros(count)
+        for rating, weight, kept in zip(self._ratings, self.weights.values(), self._parts, strict=True):
+            kept[rows] = values = rating(rows)
+            total += values * weight
         # Rounded, so that scores which differ only by the order of their arithmetic still tie.
-        return np.where(fits, np.rint(total * 1e9), _UNFIT)
+        total *= 1e9
+        return np.rint(total, out=total)
 
     def best_first(self) -> Iterator[int]:
         """The rows that pass every match and supply, less those whose picks are known to fail."""
-        totals = np.where(self._has_failed, _UNFIT, self._totals) if self.failures else self._totals
+        totals = self._open_totals()
         while len(totals) and totals[row := int(totals.argmax())] != _UNFIT:
             yield row
-            if totals is self._totals:
+            if totals is self.totals:
                 totals = totals.copy()
             totals[row] = _UNFIT
 
+    def leaders(self, count: int) -> Ints:
+        """The first of `best_first`, all at once."""
+        totals = self._open_totals()
+        least = max(np.sort(totals)[-count] if count < len(totals) else 0, 0)
+        above = np.flatnonzero(totals > least)
+        ties = np.flatnonzero(totals == least)[: count - len(above)]
+        return np.concatenate([above[np.argsort(-totals[above], kind="stable")], ties])
+
+    def _open_totals(self) -> Floats:
+        return np.where(self._has_failed, _UNFIT, self.totals) if self.failures else self.totals
+
     def in_order(self) -> list[int]:
         """Every row that passes the matches and supplies, best first."""
-        return np.argsort(-self._totals, kind="stable")[: self.candidate_count()].tolist()
+        return np.argsort(-self.totals, kind="stable")[: self.candidate_count()].tolist()
 
     def candidate_count(self, down_to: int | None = None) -> int:
         """The hosts that pass every match and supply, less the failed picks that outrank the row `down_to`.
 
         Which lower ones are known to fail depends on the cache, and a decision must not.
         """
-        count = int(np.count_nonzero(self._totals != _UNFIT))
+        count = int(np.count_nonzero(self.totals != _UNFIT))
         if down_to is None or not self.failures:
             return count
-        outranks = self._totals > self._totals[down_to]
-        outranks[:down_to] |= self._totals[:down_to] == self._totals[down_to]
+        outranks = self.totals > self.totals[down_to]
+        outranks[:down_to] |= self.totals[:down_to] == self.totals[down_to]
         return count - int(np.count_nonzero(outranks & self._has_failed))
 
     def can_pick(self, row: int) -> bool:
@@ -110,10 +147,12 @@ class Ranking:
     def copies(self) -> Floats:
         """At most how many of the shape each host could take, were it the only host to take any."""
         limits = [supply.copies(EVERY_HOST) for supply in self.supplies]
-        return np.minimum.reduce([(self._totals != _UNFIT) * 1e9, *limits])
+        return np.minimum.reduce([(self.totals != _UNFIT) * 1e9, *limits])
 
     def options(self, row: int) -> Iterator[Picked] | Shortfall:
         """The ways to meet every pick on this host, best first; or why there is none."""
+        if not self._picks:
+            return iter(({},))
         firsts = []
         for pick in self._picks:
             if (first := next(pick.options(row), None)) is None:
@@ -127,17 +166,12 @@ class Ranking:
 
         return ways()
 
-    def scored(self, rows: list[int]) -> list[ScoredHost]:
-        indexes = np.array(rows, np.int64)
-        parts = {name: rating(indexes).tolist() for name, rating in self._ratings.items()}
-        return [
-            ScoredHost(
-                host=self.fleet.hosts.ids[row],
-                score=round(float(self._totals[row]) / 1e9 / self._weight_sum, 6),
-                parts={name: round(values[at], 6) for name, values in parts.items()},
-            )
-            for at, row in enumerate(rows)
-        ]
+    def scored(self, row: int) -> ScoredHost:
+        return ScoredHost(
+            host=self.fleet.hosts.ids[row],
+            score=round(self.totals.item(row) / 1e9 / self._weight_sum, 6),
+            parts={name: round(kept.item(row), 6) for name, kept in zip(self.weights, self._parts, strict=True)},
+        )
 
 
 def _merged(picks: Iterable[Picked]) -> Picked:
@@ -161,6 +195,6 @@ def ranking_of(fleet: Fleet, shape: Shape, weights: Weights) -> Ranking:
         ranking.refresh()
         return ranking
     ranking = fleet.rankings[key] = Ranking(fleet, shape, weights)
-    if len(fleet.rankings) > min(_MAX_CACHED_SHAPES, _MAX_CACHED_ROWS // max(len(fleet.hosts), 1)):
+    while len(fleet.rankings) > min(_MAX_CACHED_SHAPES, 1 + _MAX_CACHED_BYTES // max(ranking.size_bytes, 1)):
         fleet.rankings.popitem(last=False)
     return ranking

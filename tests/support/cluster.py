@@ -26,9 +26,12 @@ class Cluster:
                 changes.append(Change(collection, item.id, None, item))
         self.fleet.apply(changes)
 
-    def place(self, *workloads, **options):
+    def decide(self, *workloads, **options):
         request = msgspec.convert({"id": next(self._ids), "workloads": workloads, **options}, PlacementRequest)
-        return place(self.fleet, request, POLICIES[request.policy]).decision
+        return place(self.fleet, request, POLICIES[request.policy])
+
+    def place(self, *workloads, **options):
+        return self.decide(*workloads, **options).decision
 
     def hosts_for(self, *workloads, **options):
         return [assignment.host for assignment in self.place(*workloads, **options).workloads]

@@ -23,9 +23,13 @@ _ARCH_SPELLINGS = {"amd64": "x86_64", "x64": "x86_64", "x86-64": "x86_64", "arm6
 
 def host_type(fleet: Fleet, shape: Shape) -> Iterator[Check]:
     wanted = shape.host_type
-    suits = fleet.hosts.facet(type_of).where(lambda type: type == wanted if wanted else type != "baremetal")
+    suits = fleet.derived(_of_type, wanted)
     unless = f"not {wanted}" if wanted else "which is used only on request"
     yield Match("host_type", suits, lambda row: f"is of type {fleet.hosts[row].type}, {unless}")
+
+
+def _of_type(fleet: Fleet, wanted: str | None) -> Bools:
+    return fleet.hosts.facet(type_of).where(lambda type: type == wanted if wanted else type != "baremetal")
 
 
 def zone(fleet: Fleet, shape: Shape) -> Iterator[Check]:

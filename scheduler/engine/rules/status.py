@@ -17,7 +17,7 @@ class _Status(NamedTuple):
 
 
 def status(fleet: Fleet, shape: Shape) -> Iterator[Check]:
-    yield Match("status", open_hosts(fleet), lambda row: _fault(fleet, _status_of(fleet.hosts[row])))
+    yield Match("status", fleet.derived(open_hosts), lambda row: _fault(fleet, _status_of(fleet.hosts[row])))
 
 
 def open_hosts(fleet: Fleet) -> Bools:
