@@ -6,14 +6,15 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 
-from scheduler.managers.candidates import CandidateManager
+from scheduler.engine.fleet import Fleet
+from scheduler.managers.books import Books
 from scheduler.model.books import Booking, Change
 from scheduler.model.errors import InvalidError
 from scheduler.model.inventory import Device, Host
 from scheduler.model.workload import Workload
 from scheduler.store.database import Database
 from scheduler.store.schema import prepare_schema
-from scheduler.store.transaction import read
+from scheduler.store.transaction import read, write
 
 HOST_CPUS = 32
 HOST_MEMORY_MIB = 128 * 1024
@@ -66,10 +67,11 @@ class GeneratedFleet:
             with read(database) as transaction:
                 if transaction.revision:
                     raise InvalidError({"--database": f"{database.name} holds a ledger that has been used"})
-            candidates, changes = CandidateManager(database), self._changes(rooms)
+            changes = self._changes(rooms)
             while some := list(islice(changes, _CHANGES_PER_COMMIT)):
-                with candidates.writing() as books:
-                    books.change(some)
+                with write(database) as transaction:
+                    # No snapshot has to follow: the service loads its own.
+                    Books(transaction, Fleet()).record(some)
         return rooms
 
     def _changes(self, rooms: list[Room]) -> Iterator[Change]:

@@ -5,7 +5,7 @@
         server.kill()
         server.start()
 
-They do not sync to disk. What they commit outlasts a kill, but would not outlast a power cut.
+But for `DurablePostgres`, they do not sync to disk: what they commit outlasts a kill, but not a power cut.
 """
 
 import contextlib
@@ -14,7 +14,6 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -28,6 +27,7 @@ import sqlalchemy as sa
 from scheduler.store import tables
 from scheduler.store.database import Database
 from scheduler.store.schema import prepare_schema
+from tests.support.service import find_program, free_port
 
 PASSWORD = "s3cret-of-the-ledger"
 
@@ -69,8 +69,7 @@ class _Server(_Directory):
             os.chown(self.directory, user.pw_uid, user.pw_gid)
             self._as_user = {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
         self.data = self.directory / "data"
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     def __enter__(self):
         try:
@@ -175,9 +174,7 @@ class _Server(_Directory):
             )
 
     def _find(self, program):
-        debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
-        found = shutil.which(program, path=os.pathsep.join([*debian, os.environ["PATH"], "/usr/sbin"]))
-        return found or pytest.skip(f"{program} is absent: install {self.package} to test on it")
+        return find_program(program) or pytest.skip(f"{program} is absent: install {self.package} to test on it")
 
 
 class Postgres(_Server):
@@ -185,6 +182,9 @@ class Postgres(_Server):
     package = "postgresql"
     programs = ("initdb", "postgres")
     stop_signal = signal.SIGINT
+    # With a collation that, like most, does not sort by code point.
+    _install_options = ("--wal-segsize=1", "--locale-provider=icu", "--icu-locale=en")
+    _serve_options = ("--fsync=off", "--shared_buffers=32MB")
 
     def connect(self, database=None):
         return psycopg.connect(self.url(database or "postgres"), autocommit=True, connect_timeout=30)
@@ -192,16 +192,22 @@ class Postgres(_Server):
     def _install_command(self):
         (self.directory / "password").write_text(PASSWORD)
         (self.directory / "password").chmod(0o644)
-        # A collation that, like most, does not sort by code point.
-        text = ["--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en"]
+        text = ["--encoding=UTF8", "--locale=C"]
         access = ["--username=scheduler", "--pwfile=password", "--auth=password"]
-        return ["initdb", "-D", self.data, "--no-sync", "--wal-segsize=1", *text, *access]
+        return ["initdb", "-D", self.data, "--no-sync", *text, *access, *self._install_options]
 
     def _serve_command(self):
         settings = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--max_connections=200"]
         # Shared memory in files, or each kill would leave some behind.
-        cheap = ["--fsync=off", "--shared_buffers=32MB", "--dynamic_shared_memory_type=mmap"]
-        return ["postgres", "-D", self.data, "-p", self.port, *settings, *cheap]
+        settings += ["--dynamic_shared_memory_type=mmap"]
+        return ["postgres", "-D", self.data, "-p", self.port, *settings, *self._serve_options]
+
+
+class DurablePostgres(Postgres):
+    """With the server's own defaults, for benchmarks: every commit is synced."""
+
+    _install_options = ()
+    _serve_options = ("--fsync=on", "--synchronous_commit=on")
 
 
 class MariaDb(_Server):

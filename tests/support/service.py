@@ -3,10 +3,13 @@
 import contextlib
 import os
 import re
+import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import urllib3
 
@@ -15,6 +18,17 @@ COMMAND = [sys.executable, "-m", "scheduler"]
 
 def clean_environment(**variables):
     return {name: value for name, value in os.environ.items() if not name.startswith("SCHEDULER_")} | variables
+
+
+def find_program(name):
+    """On the PATH, or where Debian keeps servers. None if it is absent."""
+    debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
+    return shutil.which(name, path=os.pathsep.join([*debian, os.environ["PATH"], "/usr/sbin"]))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 class Service:

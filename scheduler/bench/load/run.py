@@ -4,7 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from scheduler.bench.fleets import Room
@@ -31,8 +31,18 @@ class Target:
     worker_pids: list[int] = field(default_factory=list)
 
 
-def run_load(target: Target, plan: Plan, stopping: threading.Event | None = None, *, release: bool = True) -> Report:
-    """`stopping` ends it early, and in good order. Without `release`, what the last lap holds stays held."""
+def run_load(
+    target: Target,
+    plan: Plan,
+    stopping: threading.Event | None = None,
+    *,
+    release: bool = True,
+    during: AbstractContextManager[object] | None = None,
+) -> Report:
+    """`stopping` ends it early, and in good order. Without `release`, what the last lap holds stays held.
+
+    `during` is entered after the warm-up, and left before the final release.
+    """
     budget = Budget(plan, target.rooms)
     with ExitStack() as cleanup:
         endpoint = target.endpoint
@@ -50,7 +60,8 @@ def run_load(target: Target, plan: Plan, stopping: threading.Event | None = None
             cleanup.callback(driver.release_all)
         if plan.warm_up_seconds:
             driver.measure(plan.warm_up_seconds)
-        measured = driver.measure(plan.seconds)
+        with during or nullcontext():
+            measured = driver.measure(plan.seconds)
     tallies, seconds = measured.tallies, measured.seconds
     return Report(
         seconds=round(seconds, 3),

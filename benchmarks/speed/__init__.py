@@ -1,0 +1,1 @@
+"""The speed table: the service beside its peers, and beside itself under harder conditions."""
