@@ -15,7 +15,7 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 _DASHES = ("none", "7 3", "2 3")
 _INK, _FAINT_INK, _GRID = "#222222", "#666666", "#e4e4e4"
 # In pixels.
-_PANEL_WIDTH, _PANEL_HEIGHT, _LEFT, _RIGHT, _TOP, _BELOW = 410, 320, 72, 24, 92, 72
+_PANEL_WIDTH, _PANEL_HEIGHT, _LEFT, _RIGHT, _TOP, _BELOW = 400, 320, 72, 24, 92, 72
 _LEGEND_ROW, _SWATCH, _LETTER = 22, 26, 8
 _LONGEST_NAME = 60
 
@@ -46,14 +46,14 @@ class _Axis(NamedTuple):
 
 
 def draw(title: str, subtitle: str, names: Sequence[str], panels: Sequence[Panel]) -> str:
-    width = len(panels) * (_LEFT + _PANEL_WIDTH) + _RIGHT
+    width = len(panels) * (_LEFT + _PANEL_WIDTH + _RIGHT)
     svg = Element("svg", {"xmlns": "http://www.w3.org/2000/svg", "font-family": "sans-serif", "role": "img"})
     _add(svg, "title").text = _shown(title)
     background = _add(svg, "rect", fill="white")
     _text(svg, title, _LEFT, 30, font_size=17, font_weight="bold")
     _text(svg, subtitle, _LEFT, 50, fill=_FAINT_INK)
     for position, panel in enumerate(panels):
-        _draw_panel(svg, panel, _LEFT + position * (_LEFT + _PANEL_WIDTH))
+        _draw_panel(svg, panel, _LEFT + position * (_LEFT + _PANEL_WIDTH + _RIGHT))
     height = _draw_legend(svg, names, width) + _LEGEND_ROW
     for element in (svg, background):
         element.attrib |= {"width": str(width), "height": str(height)}
@@ -92,6 +92,9 @@ def _axis(low: float, high: float, start_px: float, length_px: float, *, to_tick
     first, last = round(low / step, 6), round(high / step, 6)
     if to_ticks:
         first, last = math.floor(first), math.ceil(last)
+    elif math.ceil(last) - last < 0.1:
+        # A demand of 130% is drawn up to a pod short of it, and should still get its tick.
+        last = math.ceil(last)
     ticks = np.arange(math.ceil(first), math.floor(last) + 1, dtype=np.float64) * step
     return _Axis(ticks, first * step, last * step, start_px, length_px)
 

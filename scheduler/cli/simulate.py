@@ -1,12 +1,10 @@
 """`scheduler simulate`."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO, cast
+from typing import TextIO, cast
 
 import click
 
@@ -16,21 +14,7 @@ from scheduler.cli.service import json_option
 from scheduler.model.errors import InvalidError
 from scheduler.model.units import plural
 
-if TYPE_CHECKING:
-    from scheduler.bench.figures import Summary
-
 _MOST_SEEDS = 1000
-_LABELS = {
-    "nodes": "Nodes",
-    "pods": "Pods offered",
-    "placed": "Placed",
-    "refused": "Refused",
-    "gpu_allocation_percent": "GPUs allocated",
-    "cpu_allocation_percent": "CPUs allocated",
-    "memory_allocation_percent": "Memory allocated",
-    "empty_hosts": "Hosts left empty",
-    "hosts_in_use": "Hosts in use",
-}
 
 
 @click.command()
@@ -83,7 +67,7 @@ def simulate(
 
     Pods are offered one at a time. Without --demand or --timed, each is offered once, in file order, and none leaves.
     """
-    from scheduler.bench import arrivals, figures, plots, simulator
+    from scheduler.bench import arrivals, comparison, figures, plots, simulator
     from scheduler.bench.placements_csv import write_placements
     from scheduler.bench.region import read_fleet
     from scheduler.files.text import read_text
@@ -131,9 +115,10 @@ def simulate(
     measure = figures.figures_over_time if timed else figures.figures_at_end
     summaries = {name: figures.over_seeds(list(map(measure, runs))) for name, runs in courses.items()}
     if as_json:
-        print_json(_document(summaries, each_seed))
+        print_json(comparison.as_document(summaries, each_seed))
     elif "-" not in (placements, plot):
-        _print_comparison(summaries)
+        headings = list(map(printable, names))
+        print_table(("POLICY", *headings), comparison.as_rows(summaries), right=headings)
 
 
 def _policy_names(stated: Sequence[str], known: Collection[str]) -> list[str]:
@@ -168,34 +153,3 @@ def _create(flag: str, path: str, inputs: Sequence[str | Path | None]) -> TextIO
 def _caption(pods: str, hosts: int, seeds: int) -> str:
     caption = f"{'Pods' if pods == '-' else Path(pods).name} on {plural(hosts, 'host')}"
     return caption + (f", mean of {seeds} seeds" if seeds > 1 else "")
-
-
-def _document(summaries: Mapping[str, Summary], seeds: Sequence[int]) -> dict[str, Any]:
-    policies = [
-        {"policy": name, **summary.mean, **({"seeds": list(seeds), "range": summary.range} if len(seeds) > 1 else {})}
-        for name, summary in summaries.items()
-    ]
-    return policies[0] if len(policies) == 1 else {"policies": policies}
-
-
-def _print_comparison(summaries: Mapping[str, Summary]) -> None:
-    keys = next(iter(summaries.values())).mean
-    rows = [(_label(key, keys), *(_cell(key, summary) for summary in summaries.values())) for key in keys]
-    headings = list(map(printable, summaries))
-    print_table(("POLICY", *headings), rows, right=headings)
-
-
-def _label(key: str, keys: Collection[str]) -> str:
-    if key.startswith("peak_"):
-        return f"{_LABELS[key.removeprefix('peak_')]}, peak"
-    return _LABELS[key] + (", mean" if f"peak_{key}" in keys else "")
-
-
-def _cell(key: str, summary: Summary) -> str:
-    mean, (least, most) = summary.mean[key], summary.range[key]
-    unit = "%" if key.endswith("_percent") else ""
-
-    def shown(value: float) -> str:
-        return f"{value:,.{2 if unit else int(isinstance(value, float))}f}"
-
-    return shown(mean) + unit + (f" ({shown(least)}-{shown(most)})" if least != most else "")

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.files.pods_csv import parse_pods
+from scheduler.files.pods_csv import parse_pods, parse_stays
 from scheduler.files.text import TextFile
 from scheduler.model.errors import InvalidError
 from scheduler.model.parts import DeviceRequest
@@ -28,3 +28,31 @@ def test_gpu_spec_gives_the_models():
 def test_gpu_milli_must_agree_with_num_gpu(cells):
     with pytest.raises(InvalidError, match="line 2: gpu_milli: "):
         pod(cells)
+
+
+def stay(time_cells):
+    text = f"name,cpu_milli,memory_mib,creation_time,deletion_time\np,1,1,{time_cells}"
+    return parse_stays(TextFile("pods.csv", text))[0]
+
+
+@pytest.mark.parametrize(("cells", "times"), [("0,7.5", (0, 7.5)), ("5,5", (5, 5)), ("5,", (5, None))])
+def test_times_are_seconds_and_an_empty_deletion_is_never(cells, times):
+    assert stay(cells)[1:] == times
+
+
+@pytest.mark.parametrize(
+    ("cells", "problem"),
+    [
+        (",5", "creation_time: is empty"),
+        ("5,4", "deletion_time: is before creation_time"),
+        ("2026-01-05,", "creation_time: '2026-01-05' is not a number"),
+        ("1767600000000,", "creation_time: "),
+    ],
+)
+def test_time_that_cannot_be_replayed_names_its_cell(cells, problem):
+    with pytest.raises(InvalidError, match=f"line 2: {problem}"):
+        stay(cells)
+
+
+def test_times_are_not_read_unless_they_are_needed():
+    assert parse_pods(TextFile("pods.csv", "name,cpu_milli,memory_mib,creation_time\np,1,1,yesterday"))
