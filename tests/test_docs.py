@@ -8,14 +8,23 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.service import COMMAND, Service, clean_environment
+from tests.support.service import COMMAND, Service, clean_environment, find_program
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def every_block(page):
+    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def programs_for(block):
+    """Those that it names in a line such as `# Needs wrk, etcd`."""
+    return [name for names in re.findall(r"^# Needs (.+)$", block[1], re.MULTILINE) for name in names.split(", ")]
+
+
 def blocks_of(page, *, needing_trace):
-    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    blocks = [block for block in every_block(page) if not programs_for(block)]
     return [block for block in blocks if ("OPENB_TRACE_DIR" in block[1]) == needing_trace]
 
 
@@ -55,6 +64,15 @@ def test_commands_on_the_page_work(page, tmp_path):
 @pages_with_blocks(needing_trace=True)
 def test_commands_on_the_page_that_need_the_trace_work(page, tmp_path, trace_dir):
     run_blocks(blocks_of(page, needing_trace=True), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "block", [pytest.param(block, id=page.name) for page in PAGES for block in every_block(page) if programs_for(block)]
+)
+def test_commands_that_need_other_programs_work(block, tmp_path):
+    if absent := [name for name in programs_for(block) if not find_program(name)]:
+        pytest.skip(f"absent from the PATH: {', '.join(absent)}")
+    run_blocks([block], tmp_path)
 
 
 def test_links_lead_somewhere_and_the_readme_has_one_to_every_page():

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 
 from scheduler.bench.fleets import Room
@@ -188,11 +188,19 @@ def _groups(client: Client, count: int, *, remove: bool) -> Iterator[list[str]]:
     ids = [new_id().decode() for _ in range(count)]
     if ids:
         client.apply({"groups": [{"id": id, "policy": "apart", "domain": "host"} for id in ids]})
-    try:
-        yield ids
-    finally:
+
+    def remove_all() -> None:
         for id in ids if remove else ():
             client.delete("groups", id)
+
+    try:
+        yield ids
+    except BaseException:
+        # What ended the run is the error to report.
+        with suppress(SchedulerError):
+            remove_all()
+        raise
+    remove_all()
 
 
 def _close(connections: Sequence[Connection]) -> None:

@@ -80,7 +80,7 @@ class Connection:
         self._received.clear()
         try:
             self.socket.sendall(data)
-        except ConnectionError:
+        except OSError:
             # The read that follows reports it.
             self.is_spent = True
 
