@@ -8,7 +8,7 @@ from typing import TextIO, cast
 
 import click
 
-from scheduler.cli.output import print_json, print_table, printable, progress
+from scheduler.cli.output import print_json, print_note, print_table, printable, progress
 from scheduler.cli.parsers import parse_amount
 from scheduler.cli.service import json_option
 from scheduler.model.errors import InvalidError
@@ -68,6 +68,7 @@ def simulate(
     Pods are offered one at a time. Without --demand or --timed, each is offered once, in file order, and none leaves.
     """
     from scheduler.bench import arrivals, comparison, figures, plots, simulator
+    from scheduler.bench.amounts import capacity_of
     from scheduler.bench.placements_csv import write_placements
     from scheduler.bench.region import read_fleet
     from scheduler.files.text import read_text
@@ -86,7 +87,9 @@ def simulate(
         raise click.UsageError("--placements needs one policy and one seed")
     fleet = read_fleet(read_text(nodes), empty=empty)
     events_of = arrivals.read_events(read_text(pods), fleet, demand=demand, timed=timed)
-    events_per_run = len(events_of(seed))
+    first_events = events_of(seed)
+    if not capacity_of(fleet).gpu_milli and any(event.pod.devices for event in first_events):
+        print_note("No host has a device of type gpu, so every pod that asks for a GPU is refused.")
 
     courses: dict[str, list[figures.Course]] = {name: [] for name in names}
     with ExitStack() as stack:
@@ -95,7 +98,7 @@ def simulate(
             None if path is None else stack.enter_context(_create(flag, path, inputs=(nodes, pods, config)))
             for flag, path in (("--placements", placements), ("--plot", plot))
         )
-        with progress("Placing pods", events_per_run * len(names) * seeds) as advance:
+        with progress("Placing pods", len(first_events) * len(names) * seeds) as advance:
             for run_seed in each_seed:
                 events = events_of(run_seed)
                 for name in names:

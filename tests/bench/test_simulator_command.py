@@ -142,6 +142,16 @@ def test_running_workloads_count_towards_demand(simulate):
     assert "must be above 0.5, the share" in simulate(SHARES, "--demand 0.4", workloads=running, status=2)
 
 
+def test_fleet_without_devices_of_type_gpu_is_pointed_out(simulate, monkeypatch):
+    notes = []
+    monkeypatch.setattr("scheduler.cli.simulate.print_note", notes.append)
+
+    simulate(SMALL, "", hosts=[host("h")])
+    simulate(SHARES, "", hosts=[host("h", devices=[{"id": "gpu0", "type": "graphics"}])])
+
+    assert notes == ["No host has a device of type gpu, so every pod that asks for a GPU is refused."]
+
+
 def test_gpu_that_is_not_named_by_its_index_is_written_by_its_id(simulate):
     devices = [{"id": "gpu-0000:3b", "type": "gpu"}, {"id": "vf", "type": "nic"}, {"id": "gpu7", "type": "gpu"}]
 
