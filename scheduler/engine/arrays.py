@@ -30,8 +30,8 @@ def carry_over(values: Ints, origins: Ints) -> Ints:
 
 def spans(starts: Ints, lengths: Ints) -> Ints:
     """The indexes of several ranges, one after another."""
-    offsets = np.cumsum(lengths) - lengths
-    return np.repeat(starts - offsets, lengths) + np.arange(lengths.sum())
+    shifts = (starts + lengths - lengths.cumsum()).repeat(lengths)
+    return shifts + np.arange(len(shifts))
 
 
 def sum_by(groups: Ints, values: Ints | Bools, size: int) -> Ints:

@@ -3,12 +3,20 @@
 from collections import Counter
 
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.rules.devices import merged
 from scheduler.model.books import Change
-from scheduler.model.demand import MIX_ID, Ask, Mix, Recent
-from scheduler.model.request import PlacementRequest
+from scheduler.model.demand import MIX_ID, Ask, Asks, Mix, Recent
+from scheduler.model.request import PlacementRequest, WorkloadRequest
+from scheduler.model.workload import Wants
 
-_LONGEST_EPOCH_REQUESTS = 256
-_MAX_ASKS = 256
+# Epochs double up to this. Each one empties the cache of rankings.
+LONGEST_EPOCH_REQUESTS = 1024
+MAX_RECENT_ASKS = 128
+MAX_ASKS = 256
+# Large enough that a size seen once fades over several epochs, though weights are whole numbers.
+_WORKLOAD_WEIGHT = 16
+# One huge request, perhaps a mistake, should not speak for all the others.
+_MAX_COUNTED_COPIES = 16
 
 
 def teaches(request: PlacementRequest) -> bool:
@@ -20,13 +28,31 @@ def learn(fleet: Fleet, recent: Recent, request: PlacementRequest) -> tuple[Rece
     """Call it after each request that is no dry run, and apply the changes."""
     if not teaches(request):
         return recent, []
-    counts = Counter(dict(recent.asks))
-    for entry in request.workloads:
-        if entry.devices:
-            counts[Ask(cpus=entry.cpus, memory_mib=entry.memory_mib, device=entry.devices[0])] += entry.count
-    requests, known = recent.requests + 1, fleet.mix or Mix()
-    if requests < min(known.requests, _LONGEST_EPOCH_REQUESTS):
-        return Recent(requests=requests, asks=tuple(counts.most_common(_MAX_ASKS))), []
-    counts.update(dict(known.asks))
-    mix = Mix(requests=known.requests + requests, asks=tuple(counts.most_common(_MAX_ASKS)))
+    requests, asks = recent.requests + 1, _with(recent.asks, request.workloads)
+    known = fleet.mix or Mix()
+    if requests < min(known.requests, LONGEST_EPOCH_REQUESTS):
+        return Recent(requests=requests, asks=asks), []
+    weights = Counter(dict(asks))
+    for ask, weight in known.asks:
+        weights[ask] += weight * 3 // 4
+    mix = Mix(requests=known.requests + requests, asks=tuple((+weights).most_common(MAX_ASKS)))
     return Recent(), [Change("mixes", MIX_ID, fleet.mix, mix)]
+
+
+def ask_of(workload: Wants | WorkloadRequest) -> Ask | None:
+    """Its first kind of device stands for all. One that names its device says nothing about the others."""
+    devices = merged(workload.devices)
+    if not devices or devices[0].ids or devices[0].path:
+        return None
+    return Ask(cpus=workload.cpus, memory_mib=workload.memory_mib, device=devices[0])
+
+
+def _with(asks: Asks, workloads: tuple[WorkloadRequest, ...]) -> Asks:
+    """A full sample takes no more, even of sizes that it has, or those would outweigh the ones left out."""
+    if len(asks) >= MAX_RECENT_ASKS:
+        return asks
+    weights = dict(asks)
+    for workload in workloads:
+        if len(weights) < MAX_RECENT_ASKS and (ask := ask_of(workload)):
+            weights[ask] = weights.get(ask, 0) + min(workload.count, _MAX_COUNTED_COPIES) * _WORKLOAD_WEIGHT
+    return tuple(weights.items())

@@ -2,13 +2,15 @@
 
 import copy
 from collections.abc import Iterable
+from functools import cache, partial
 from operator import attrgetter
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler.engine.arrays import Ints, Rows, carry_over
 from scheduler.engine.members import Members
-from scheduler.engine.table import Table
+from scheduler.engine.table import Facet, Table
 from scheduler.model.inventory import Device, Host
 from scheduler.model.parts import DeviceUse
 from scheduler.model.units import to_milli
@@ -27,29 +29,44 @@ class DeviceTable:
     def __init__(self, hosts: Table[Host]) -> None:
         self._hosts = hosts
         self.members: Members[Device] = Members(hosts, _devices_of)
+        # Worked out when first wanted, and once for all copies.
+        self._kinds = cache(partial(_kinds_of, self.members))
         self.grains_per_milli = self.members.column(lambda device: device.memory_mib or 1)
         self.capacity = self.grains_per_milli * self.members.column(attrgetter("slots")) * 1000
         # Kept in the units that were asked for, so that they outlast a change to a device's memory.
         self._taken = np.zeros((2, len(self.members)), np.int64)
         self.free: Ints = self.capacity.copy()
+        self.open_milli: Ints = self.capacity // self.grains_per_milli
+        """What a request could take: `free_milli`, but 0 where a device is overbooked."""
 
     def copy(self) -> "DeviceTable":
         twin = copy.copy(self)
-        twin._taken, twin.free = self._taken.copy(), self.free.copy()
+        twin._taken, twin.free, twin.open_milli = self._taken.copy(), self.free.copy(), self.open_milli.copy()
         return twin
+
+    @property
+    def kinds(self) -> Facet[Device]:
+        """The devices without what only names them, the smallest first."""
+        return self._kinds()
 
     def free_milli(self, indexes: Rows) -> Ints:
         return self.free[indexes] // self.grains_per_milli[indexes]
 
     def book(self, row: int, uses: Iterable[DeviceUse], sign: int) -> None:
+        start, ids = self.members.starts.item(row), [device.id for device in self._hosts[row].devices]
+        # One number at a time, NumPy's indexing costs several times a memoryview's.
+        taken, free, open_milli = self._taken.data, self.free.data, self.open_milli.data
         for use in uses:
-            index = self._index_of(row, use.id)
+            index = start + ids.index(use.id)
+            grains_per_milli = self.grains_per_milli.item(index)
             if use.memory_mib:
-                self._taken[_MIB, index] += sign * use.memory_mib
-                self.free[index] -= sign * use.memory_mib * 1000
+                taken[_MIB, index] += sign * use.memory_mib
+                free[index] -= sign * use.memory_mib * 1000
             else:
-                self._taken[_MILLI, index] += sign * to_milli(use.share)
-                self.free[index] -= sign * to_milli(use.share) * self.grains_per_milli[index]
+                milli = sign * to_milli(use.share)
+                taken[_MILLI, index] += milli
+                free[index] -= milli * grains_per_milli
+            open_milli[index] = max(free[index], 0) // grains_per_milli
 
     def revised(self, hosts: Table[Host], origins: Ints, changed_rows: Iterable[int]) -> "DeviceTable":
         """The table for new hosts, in which each device that remains keeps its use."""
@@ -62,12 +79,16 @@ class DeviceTable:
             device_origins[members.of_owner(row)] = [old_indexes.get(d.id, -1) for d in hosts[row].devices]
         table._taken = carry_over(self._taken, device_origins)
         table.free -= table._taken[_MILLI] * table.grains_per_milli + table._taken[_MIB] * 1000
+        table.open_milli = np.maximum(table.free, 0) // table.grains_per_milli
         return table
 
     def _indexes(self, row: int) -> dict[str, int]:
         devices = enumerate(self._hosts[row].devices, int(self.members.starts[row]))
         return {device.id: index for index, device in devices}
 
-    def _index_of(self, row: int, device_id: str) -> int:
-        devices = enumerate(self._hosts[row].devices, int(self.members.starts[row]))
-        return next(index for index, device in devices if device.id == device_id)
+
+def _kinds_of(members: Members[Device]) -> Facet[Device]:
+    unnamed = [replace(device, id="", path=None) for device in members.distinct]
+    kinds = sorted(dict.fromkeys(unnamed), key=lambda kind: kind.memory_mib or 1)
+    code_of = {kind: code for code, kind in enumerate(kinds)}
+    return Facet(kinds, np.array([code_of[kind] for kind in unnamed], np.int64)[members.codes])

@@ -48,7 +48,7 @@ class Ragged:
             return Selection(slice(start, start + count), np.zeros(count, np.int64), 1)
         if isinstance(rows, slice):
             return Selection(rows, self.owners, len(counts))
-        owners = np.repeat(np.arange(len(counts)), counts)
+        owners = np.arange(len(counts)).repeat(counts)
         return Selection(spans(self.starts[rows], counts), owners, len(counts))
 
 

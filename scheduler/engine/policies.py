@@ -11,14 +11,16 @@ from scheduler.model.hints import did_you_mean
 WISHES = {"preferred_tags": 400.0, "avoided_tags": 100.0, "preferred_groups": 100.0, "smallest_machine": 1.0}
 
 _DEVICES = {"spare_devices": 4.0, "device_fit": 1.0, "smallest_device": 2.0}
-_PACKING = {"tight_fit": 1.0, "in_use": 1.0, "spare_devices": 1.0, "device_fit": 2.0, "devices_usable": 8.0}
+_PACKING = {"devices_usable": 10.0, "smallest_device": 1.0, "spare_devices": 0.5, "few_hosts": 2.0, "usable_rest": 0.5}
+# Beside `devices_usable`, 0.01 is worth a thousandth of a device. More than this costs allocation.
+_PACKING_TIES = {"device_fit": 0.05, "in_use": 0.025, "tight_fit": 0.005}
 
 POLICIES: Mapping[str, Weights] = {
     "balanced": WISHES | _DEVICES | {"headroom": 2.0, "even_use": 1.0, "few_pending": 0.25, "project_spread": 0.25},
     "spread": WISHES
     | {"low_load": 4.0, "few_workloads": 1.0, "few_pending": 0.25, "project_spread": 1.0}
     | {"spare_devices": 1.0, "smallest_device": 1.0},
-    "pack": WISHES | _PACKING | {"smallest_device": 2.0},
+    "pack": WISHES | _PACKING | _PACKING_TIES,
 }
 
 

@@ -16,16 +16,20 @@ class Ask(Record, frozen=True, kw_only=True):
     device: DeviceRequest
 
 
+Asks = tuple[tuple[Ask, int], ...]
+"""Each with its weight."""
+
+
 class Recent(Record, frozen=True, kw_only=True):
     """The requests since the last epoch. No decision reads them, so they stay out of the change log."""
 
     requests: int = 0
-    asks: tuple[tuple[Ask, int], ...] = ()
+    asks: Asks = ()
 
 
 class Mix(Item, frozen=True, kw_only=True):
-    """What to keep room for: sizes, each with its weight. It changes at epochs, through the change log."""
+    """What to keep room for. It changes at epochs, through the change log."""
 
     id: str = MIX_ID
     requests: int = 0
-    asks: tuple[tuple[Ask, int], ...] = ()
+    asks: Asks = ()

@@ -29,7 +29,7 @@ def test_named_policy_decides_and_replays_after_it_is_gone(start_replica):
 def test_policy_starts_from_its_base_as_the_settings_changed_it():
     policies = with_configured({"mine": {"base": "pack", "in_use": 0}, "pack": {"tight_fit": 9}})
 
-    assert (policies["mine"]["tight_fit"], policies["mine"]["in_use"], policies["pack"]["in_use"]) == (9, 0, 1)
+    assert (policies["mine"]["tight_fit"], policies["mine"]["in_use"], policies["pack"]["in_use"]) == (9, 0, 0.025)
 
 
 @pytest.mark.parametrize(

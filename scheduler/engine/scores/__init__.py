@@ -1,10 +1,11 @@
 """What makes one host better than another. Each score maps hosts to 0..1, and more is better.
 
 A score is a function of a fleet and a shape. It returns the function that rates rows, or None where it has
-nothing to say about that shape. A host's rating may depend on inventory and on what that host holds.
+nothing to say about that shape. A host's rating may depend on inventory, the learned mix and what that
+host holds.
 """
 
-from scheduler.engine.scores import baremetal, devices, load, neighbours, tags
+from scheduler.engine.scores import baremetal, devices, emptiness, load, neighbours, room, tags
 from scheduler.engine.scores.rating import Score
 
 SCORES: dict[str, Score] = {
@@ -17,11 +18,13 @@ SCORES: dict[str, Score] = {
     "low_load": load.low_load,
     "tight_fit": load.tight_fit,
     "in_use": load.in_use,
+    "few_hosts": emptiness.few_hosts,
+    "usable_rest": emptiness.usable_rest,
     "few_workloads": neighbours.few_workloads,
     "few_pending": neighbours.few_pending,
     "project_spread": neighbours.project_spread,
     "spare_devices": devices.spare_devices,
     "device_fit": devices.device_fit,
     "smallest_device": devices.smallest_device,
-    "devices_usable": devices.devices_usable,
+    "devices_usable": room.devices_usable,
 }
