@@ -3,8 +3,10 @@
 import itertools
 import statistics
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
+
+import sqlalchemy as sa
 
 from benchmarks.speed.background import repeating
 from benchmarks.speed.bench import rate, serving_ledger
@@ -12,12 +14,16 @@ from benchmarks.speed.old_decisions import add_old_decisions
 from benchmarks.speed.table import Line, number
 from scheduler.bench.fleets import GeneratedFleet, host_id
 from scheduler.client import Client
+from scheduler.store import tables
+from scheduler.store.database import Database
+from scheduler.store.transaction import read
 
 _LIST_EVERY_SECONDS = 0.5
 _KEEPING_ALL = {"SCHEDULER_HISTORY_MAX_DECISIONS": str(10**9)}
 # All of history is then a backlog, which is pruned as fast as the service ever prunes.
 _KEEPING_NONE = {"SCHEDULER_HISTORY_MAX_DECISIONS": "1", "SCHEDULER_HISTORY_PRUNE_INTERVAL_SECONDS": "0.5"}
 _PRUNING_STARTS_WITHIN_SECONDS = 15
+_OLDEST = sa.select(sa.func.min(tables.decisions.c.number))
 
 
 def fill(bench, url):
@@ -71,29 +77,30 @@ class _Lister:
 
 
 def _pruned(bench, empty):
-    plan, old_left = bench.plan(), []
-    # Those that the run itself adds are newer.
-    until = datetime.now(UTC)
+    plan, old_left, (url, rooms) = bench.plan(), [], bench.ledgers["history"]
+
+    def count_old():
+        """From the number of the oldest. A real count would take long enough for many more to go meanwhile."""
+        with read(database) as transaction:
+            return max(0, _count(bench) + 1 - transaction.execute(_OLDEST).scalar_one())
+
+    @contextmanager
+    def counting():
+        before = count_old()
+        yield
+        old_left.append((before, count_old()))
 
     def while_pruning():
         """A service for each round, since one that went on pruning would slow the other side."""
-        with serving_ledger(*bench.ledgers["history"], **_KEEPING_NONE) as pruning, Client(pruning.url) as client:
-
-            def count_old():
-                return client.history(until=until, limit=0)["total"]
-
-            @contextmanager
-            def counting():
-                before = count_old()
-                yield
-                old_left.append((before, count_old()))
-
-            at_first, deadline = count_old(), time.monotonic() + _PRUNING_STARTS_WITHIN_SECONDS
+        at_first = count_old()
+        with serving_ledger(url, rooms, **_KEEPING_NONE) as pruning:
+            deadline = time.monotonic() + _PRUNING_STARTS_WITHIN_SECONDS
             while at_first and count_old() == at_first and time.monotonic() < deadline:
-                time.sleep(0.1)
+                time.sleep(0.05)
             return pruning.load(plan, during=counting())
 
-    results = bench.in_turns({"empty": empty.side(plan), "pruning": while_pruning})
+    with closing(Database(url)) as database:
+        results = bench.in_turns({"empty": empty.side(plan), "pruning": while_pruning})
     void = None
     if not all(after for _, after in old_left):
         void = "pruning was over before a round was"

@@ -1,6 +1,7 @@
 """Fills a ledger's history with copies of real decisions, each under an id, a host and a project of its own."""
 
 import random
+import sqlite3
 import time
 from contextlib import closing
 
@@ -27,11 +28,14 @@ _DECISIONS_PER_INSERT = 5000
 _CACHE_KIB = 1_000_000
 
 
-def add_old_decisions(url, count, hosts):
-    """Those that were placed have been released since."""
-    placed, refused = _real_decisions(url)
+def add_old_decisions(path, count, hosts):
+    """To an SQLite ledger. Those that were placed have been released since."""
+    placed, refused = _real_decisions(path)
+    # The write-ahead log would write every page twice. The service turns it on again as it starts.
+    with closing(sqlite3.connect(path)) as connection:
+        connection.execute("PRAGMA journal_mode = DELETE")
     chance, start_ms = random.Random(0), int(time.time() * 1000) - _SPAN_MS
-    with closing(Database(url)) as database:
+    with closing(Database(path)) as database:
         for first in range(0, count, _DECISIONS_PER_COMMIT):
             with write(database) as transaction:
                 # For this connection only. Random ids reach all over the indexes.

@@ -4,7 +4,6 @@ import os
 import random
 import socket
 import subprocess
-import tempfile
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -54,13 +53,13 @@ def measure(bench):
         postgres = running.enter_context(DurablePostgres())
         url = sa.make_url(postgres.create()).set(drivername="postgresql+psycopg2")
         limits = (_USUAL_LIMIT, _SMALL_LIMIT)
-        calls = {limit: running.enter_context(_serving(bench.directory, url, limit)) for limit in limits}
+        directories = {limit: _configure(bench.directory / f"placement-{limit}", url, limit) for limit in limits}
+        _create_tables(directories[_USUAL_LIMIT])
+        calls = {limit: running.enter_context(_serving(directories[limit])) for limit in limits}
         _add_host(calls[_USUAL_LIMIT])
         postgres.execute(*(each.format(copies=bench.hosts - 1) for each in _COPY_FIRST_HOST), database=url.database)
-        if (
-            len(calls[_USUAL_LIMIT]("GET", f"/resource_providers?resources={_RESOURCES}")["resource_providers"])
-            != bench.hosts
-        ):
+        with_room = calls[_USUAL_LIMIT]("GET", f"/resource_providers?resources={_RESOURCES}")["resource_providers"]
+        if len(with_room) != bench.hosts:
             raise UnsoundError("Placement does not see every host")
         ours = running.enter_context(bench.serving())
 
@@ -73,7 +72,7 @@ def measure(bench):
         for limit in limits:
             claims_per_second(limit, seconds=0)
         # One answer takes it a second or so, so its rounds are longer.
-        sides = {limit: partial(claims_per_second, limit, 1.5 * bench.seconds) for limit in limits}
+        sides = {limit: partial(claims_per_second, limit, 2 * bench.seconds) for limit in limits}
         results = bench.in_turns({"ours": ours.side(bench.plan()), **sides})
 
     single, usual, small = rate(results["ours"]), *(Figure(results[limit], "/s") for limit in limits)
@@ -106,34 +105,45 @@ def _add_host(call):
     call("DELETE", f"/allocations/{consumer}")
 
 
+def _configure(directory, database_url, limit):
+    directory.mkdir()
+    (directory / "placement.conf").write_text(
+        "[api]\nauth_strategy = noauth2\n"
+        # Or it would put every candidate together before it applied the limit.
+        f"[placement]\nmax_allocation_candidates = {limit}\n"
+        f"[placement_database]\nconnection = {database_url.render_as_string(hide_password=False)}\n"
+    )
+    return directory
+
+
+def _create_tables(directory):
+    command = [program("placement-manage"), "--config-file", directory / "placement.conf", "db", "sync"]
+    if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+        raise UnsoundError(f"placement-manage failed: {done.stderr[-1000:]}")
+
+
 @contextmanager
-def _serving(parent, database_url, limit):
+def _serving(directory):
     """Yields the function that calls it."""
-    with tempfile.TemporaryDirectory(dir=parent) as directory, socket.create_server(("127.0.0.1", 0)) as listener:
-        Path(directory, "placement.conf").write_text(
-            "[api]\nauth_strategy = noauth2\n"
-            # Or it would build every candidate before it applied the limit.
-            f"[placement]\nmax_allocation_candidates = {limit}\n"
-            f"[placement_database]\nconnection = {database_url.render_as_string(hide_password=False)}\n"
+    # Our copy of the socket is closed at once, so that a call fails, and does not wait, if gunicorn has ended.
+    with socket.create_server(("127.0.0.1", 0)) as listener, (directory / "log").open("ab") as log:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        flags = [f"--bind=fd://{listener.fileno()}", f"--workers={WORKERS}", "--timeout=300", "--no-control-socket"]
+        process = subprocess.Popen(
+            [program("gunicorn"), *flags, "placement.wsgi.api:application"],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd=directory,
+            env={**os.environ, "OS_PLACEMENT_CONFIG_DIR": str(directory)},
+            pass_fds=[listener.fileno()],
         )
-        log, url = Path(directory, "log"), f"http://127.0.0.1:{listener.getsockname()[1]}"
-        with log.open("ab") as output:
-            options = {"env": {**os.environ, "OS_PLACEMENT_CONFIG_DIR": directory}, "cwd": directory}
-            options |= {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-            sync = [program("placement-manage"), "--config-file", "placement.conf", "db", "sync"]
-            if subprocess.run(sync, **options).returncode:
-                raise UnsoundError(f"placement-manage failed: {log.read_text()[-1000:]}")
-            flags = [f"--bind=fd://{listener.fileno()}", f"--workers={WORKERS}", "--timeout=300", "--no-control-socket"]
-            command = [program("gunicorn"), *flags, "placement.wsgi.api:application"]
-            process = subprocess.Popen(command, pass_fds=[listener.fileno()], **options)
-        # So that a call fails, and does not wait, if gunicorn has ended.
-        listener.close()
-        try:
-            with urllib3.PoolManager(maxsize=_CLIENTS, headers=_HEADERS, retries=False, timeout=120) as http:
-                yield partial(_call, http, url)
-        finally:
-            process.terminate()
-            process.wait()
+    try:
+        with urllib3.PoolManager(maxsize=_CLIENTS, headers=_HEADERS, retries=False, timeout=120) as http:
+            yield partial(_call, http, url)
+    finally:
+        process.terminate()
+        process.wait()
 
 
 def _call(http, url, method, path, body=None):

@@ -5,14 +5,16 @@ import random
 import re
 import subprocess
 import time
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from benchmarks.speed.bench import CLIENTS, UnsoundError, p50, p99, rate
 from benchmarks.speed.table import Figure, Line
 from scheduler.bench.fleets import GeneratedFleet
-from scheduler.bench.load.workers import holders
+from scheduler.bench.load.kinds import Plan
+from scheduler.bench.load.messages import Messages
+from scheduler.bench.load.wire import exchange
+from scheduler.bench.load.workers import holders, open_in_burst
 from scheduler.client import Client
 from scheduler.model.limits import PAGE_SIZE
 from tests.support.service import find_program
@@ -60,7 +62,7 @@ def _run_wrk(ours, kind, seconds, spreads):
             if is_lopsided := tries_left and min(spread) < CLIENTS / len(pids) / 2:
                 wrk.kill()
             output = wrk.communicate()[0]
-        _release_pending(ours.url)
+        _release_pending(ours.service.endpoint)
         if not is_lopsided:
             break
     spreads.append(spread)
@@ -69,7 +71,15 @@ def _run_wrk(ours, kind, seconds, spreads):
     return float(re.search(r"Requests/sec: *([\d.]+)", output)[1])
 
 
-def _release_pending(url):
-    with Client(url) as client, ThreadPoolExecutor(CLIENTS) as pool:
+def _release_pending(endpoint):
+    def check(message, outcome, seconds):
+        if outcome != "204":
+            raise UnsoundError(f"a release was answered with {outcome}")
+
+    messages, connections = Messages(endpoint, Plan(), (), 0), open_in_burst(endpoint, CLIENTS)
+    with Client(endpoint.url) as client:
         while pending := client.workloads(state="pending", limit=PAGE_SIZE)["items"]:
-            list(pool.map(client.release_workload, [workload["id"] for workload in pending]))
+            releases = (messages.release(workload["placement"].encode()) for workload in pending)
+            exchange(connections, partial(next, releases, None), check)
+    for connection in connections:
+        connection.socket.close()
