@@ -129,10 +129,11 @@ def _own_target(
     if gpu_hosts is None:
         gpu_hosts = math.ceil(hosts * _GPU_HOST_SHARE) if any(kind.gpus for kind in plan.kinds.values()) else 0
     fleet = GeneratedFleet(hosts, workloads, gpu_hosts)
+    is_kept = database is not None
     if database is None:
         database = f"{cleanup.enter_context(tempfile.TemporaryDirectory(prefix='scheduler-bench-'))}/ledger.db"
     rooms = fleet.write(database)
-    service = cleanup.enter_context(OwnService(database, workers))
+    service = cleanup.enter_context(OwnService(database, workers, is_kept=is_kept))
     return Target(service.endpoint, rooms, service.worker_pids())
 
 

@@ -23,8 +23,11 @@ _POLL_SECONDS = 0.05
 class OwnService:
     """The `with` block begins when every worker has answered."""
 
-    def __init__(self, database_url: str, worker_count: int, variables: Mapping[str, str] | None = None) -> None:
-        self._worker_count = worker_count
+    def __init__(
+        self, database_url: str, worker_count: int, variables: Mapping[str, str] | None = None, *, is_kept: bool = False
+    ) -> None:
+        """`is_kept` is for a ledger that outlasts the run. No other is worth the wait for an orderly stop."""
+        self._worker_count, self._is_kept = worker_count, is_kept
         # The user's own settings could tie it to a real region, or ask for tokens. A URL may hold a password, so it
         # stays off the command line.
         self._environment = {name: value for name, value in os.environ.items() if not name.startswith("SCHEDULER_")}
@@ -60,9 +63,10 @@ class OwnService:
     def __exit__(self, *_: object) -> None:
         with self._process, self._log:
             try:
-                self._process.terminate()
-                with suppress(subprocess.TimeoutExpired):
-                    self._process.wait(_STOP_SECONDS)
+                if self._is_kept:
+                    self._process.terminate()
+                    with suppress(subprocess.TimeoutExpired):
+                        self._process.wait(_STOP_SECONDS)
             finally:
                 if self._process.poll() is None:
                     os.killpg(self._process.pid, signal.SIGKILL)
