@@ -7,9 +7,9 @@ import os
 import resource
 import socket
 import ssl
-import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 import flask
 from gunicorn.app.base import BaseApplication
@@ -18,10 +18,9 @@ from scheduler.app import create_app
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.errors import InvalidError, SchedulerError
 from scheduler.settings import Settings, TlsSettings
+from scheduler.tuning import core_for_worker, keep_to, tune_interpreter
 from scheduler.worker import PatientWorker
 
-# The writer gives the GIL up at every SQL call, and by default then waits 5 ms for a busy request thread.
-_SWITCH_INTERVAL_SECONDS = 0.001
 # The workers of a master that was killed keep its port until they notice.
 _PORT_WAIT_SECONDS = 4
 
@@ -101,6 +100,8 @@ class Server(BaseApplication):  # type: ignore[misc]
             "loglevel": "warning",
             "proc_name": "scheduler",
             "when_ready": lambda arbiter: on_ready(),
+            "pre_fork": lambda arbiter, worker: self._choose_core(arbiter, worker),
+            "post_fork": lambda arbiter, worker: keep_to(worker.core),
             "worker_exit": lambda arbiter, worker: self._stop_manager(),
         }
         if context := _tls_context(settings.tls):
@@ -117,11 +118,15 @@ class Server(BaseApplication):  # type: ignore[misc]
         logging.basicConfig(format="%(asctime)s [%(process)d] %(levelname)s %(name)s: %(message)s")
         # It warns each time that a job is still running when it is due again, which is no fault.
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
-        sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
         self._manager = SchedulerManager(self._settings)
         app = create_app(self._manager, self._settings)
+        tune_interpreter()
         self._manager.start()
         return app
+
+    def _choose_core(self, arbiter: Any, worker: Any) -> None:
+        # On SIGHUP the old workers are still there, and are as evenly spread as the new ones will be.
+        worker.core = core_for_worker(self._settings.workers, [each.core for each in arbiter.WORKERS.values()])
 
     def _stop_manager(self) -> None:
         if self._manager:

@@ -1,5 +1,6 @@
 """Gunicorn's threaded worker, made proof against slow and idle connections."""
 
+import select
 import socket
 import time
 from contextlib import suppress
@@ -9,6 +10,8 @@ from gunicorn import util
 from gunicorn.workers.gthread import ThreadWorker
 
 from scheduler.model import limits
+
+_LINGER_MS = 100
 
 
 class PatientWorker(ThreadWorker):  # type: ignore[misc]
@@ -28,17 +31,22 @@ class PatientWorker(ThreadWorker):  # type: ignore[misc]
         """Gunicorn would warn that as many threads as connections leave none for keeping alive."""
 
     def handle(self, conn: Any) -> Any:
-        self._read_by[conn] = time.monotonic() + limits.HEADER_SECONDS
-        try:
-            stays_open = super().handle(conn)
-        finally:
-            del self._read_by[conn]
+        # A busy connection keeps its thread. The way back through the main loop costs more than Flask does.
+        while (stays_open := self._handle_one(conn)) is True and self.alive and _sends_soon(conn):
+            pass
         if not stays_open:
             # Gunicorn waits for the peer to close, but on the one thread that serves all connections.
             with suppress(OSError):
                 util.close_graceful(socket.fromfd(conn.sock.fileno(), conn.sock.family, conn.sock.type))
             _shut(conn, socket.SHUT_RD)
         return stays_open
+
+    def _handle_one(self, conn: Any) -> Any:
+        self._read_by[conn] = time.monotonic() + limits.HEADER_SECONDS
+        try:
+            return super().handle(conn)
+        finally:
+            del self._read_by[conn]
 
     def handle_request(self, req: Any, conn: Any) -> Any:
         length = next((int(value) for name, value in req.headers if name == "CONTENT-LENGTH"), limits.REQUEST_BYTES)
@@ -55,6 +63,12 @@ class PatientWorker(ThreadWorker):  # type: ignore[misc]
             # A request that has been read is not harmed by the first, and may take its time to be answered.
             if now > deadline:
                 _shut(conn, socket.SHUT_RDWR if now > deadline + limits.REPLY_SECONDS else socket.SHUT_RD)
+
+
+def _sends_soon(conn: Any) -> bool:
+    poll = select.poll()
+    poll.register(conn.sock, select.POLLIN)
+    return bool(poll.poll(_LINGER_MS))
 
 
 def _shut(conn: Any, how: int) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import os
 import random
 import socket
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 import urllib3
 
 from scheduler.store.database import Database
+from scheduler.tuning import core_for_worker
 from tests.support.builders import GIB, gpu, gpus, host, vm
 from tests.support.databases import KINDS
 from tests.support.plain import PlainRegion
@@ -192,3 +194,17 @@ def test_busy_port_is_reported_in_one_line(tmp_path):
         status, message = serve("--bind", f"127.0.0.1:{taken.getsockname()[1]}", cwd=tmp_path)
 
     assert (status, "already in use" in message, list(tmp_path.iterdir())) == (1, True, [])
+
+
+@pytest.mark.parametrize(
+    ("cores", "workers", "expected"),
+    [({4, 5}, 2, [4, 5]), ({4, 5}, 4, [4, 5, 4, 5]), ({4, 5}, 3, [None] * 3), ({0, 1, 2}, 2, [None] * 2)],
+)
+def test_workers_keep_to_a_core_only_where_every_core_gets_its_share(monkeypatch, cores, workers, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: cores, raising=False)
+    taken = []
+
+    for _ in range(workers):
+        taken.append(core_for_worker(workers, taken))
+
+    assert taken == expected

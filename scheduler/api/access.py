@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import ipaddress
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any, Literal, TypeVar, cast
 from urllib.parse import urlsplit
 
@@ -95,6 +96,7 @@ def _refuse_foreign(request: flask.Request) -> None:
         raise ForbiddenError("Origin: must be the service's own while it has no tokens")
 
 
+@lru_cache(maxsize=16)
 def _is_loopback(host_and_port: str) -> bool:
     try:
         host = urlsplit(f"//{host_and_port}").hostname or ""

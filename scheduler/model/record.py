@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import compress
+from operator import ne
 from typing import Any
 
 import msgspec
@@ -31,8 +33,9 @@ def as_document(value: Any, *, compact: bool = False) -> Any:
 def essentials(value: Any) -> Any:
     """Plain data without the fields at their defaults. The JSON form may keep one that was spelt out."""
     if isinstance(value, Record):
-        fields = _fields_with_defaults(value)
-        return {name: essentials(field) for name, field, default in fields if field != default}
+        values = msgspec.structs.astuple(value)
+        stated = compress(zip(value.__struct_fields__, values, strict=True), map(ne, values, _defaults(type(value))))
+        return {name: essentials(field) for name, field in stated}
     if isinstance(value, tuple):
         return [essentials(item) for item in value]
     return value

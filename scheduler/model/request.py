@@ -38,9 +38,8 @@ class PlacementRequest(Record, frozen=True, kw_only=True):
         """Each entry with the ids of its workloads. One without an id is named after its position."""
         position = 0
         for entry in self.workloads:
-            positions = range(position, position + entry.count)
             id = entry.subject or entry.id
-            yield entry, [id] if id else [f"{self.id}-{index}" for index in positions]
+            yield entry, [id] if id else [f"{self.id}-{index}" for index in range(position, position + entry.count)]
             position += entry.count
 
     def workload_ids(self) -> list[str]:

@@ -73,6 +73,8 @@ def _insertion(table: sa.Table) -> tuple[str, Callable[[Row], tuple[Any, ...]]]:
 def _configure(connection: Any, _: object) -> None:
     # FULL syncs the log at every commit, so an answer outlasts a power cut as well as a crash.
     connection.execute("PRAGMA synchronous = FULL")
+    # A checkpoint holds the writer up, and copies a page once however often it changed. This is 32 MiB of log.
+    connection.execute("PRAGMA wal_autocheckpoint = 8000")
 
 
 def _path_of(url: sa.URL) -> Path:

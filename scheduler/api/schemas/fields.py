@@ -44,7 +44,7 @@ class Schema(marshmallow.Schema):
             if key in self._by_key:
                 name, field = self._by_key[key]
                 try:
-                    stated[name] = field.deserialize(data.get(key, marshmallow.missing))
+                    stated[name] = _load(field, data.get(key, marshmallow.missing))
                 except ValidationError as error:
                     errors[key] = error.messages
         if errors := errors or {field: [problem] for field, problem in self.check(stated).items()}:
@@ -59,6 +59,13 @@ class Schema(marshmallow.Schema):
     def _never_skipped(self) -> list[str]:
         members = self._by_key.items()
         return [key for key, (_, field) in members if field.required or field.load_default is not marshmallow.missing]
+
+
+def _load(field: fields.Field[Any], value: Any) -> Any:
+    """As `field.deserialize`, whose steps around the field's own work take longer than that work."""
+    if value is None or value is marshmallow.missing or field.validators:
+        return field.deserialize(value)
+    return field.schema.load(value) if type(field) is fields.Nested else field._deserialize(value, None, None)
 
 
 def errors_by_path(error: ValidationError) -> dict[str, str]:
@@ -196,7 +203,7 @@ class Many(fields.List[Any]):
         first_index: dict[Hashable, int] = {}
         for index, raw in enumerate(value):
             try:
-                items.append(self.inner.deserialize(raw))
+                items.append(_load(self.inner, raw))
             except ValidationError as error:
                 errors[index] = error.messages
             else:
