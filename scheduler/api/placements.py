@@ -8,6 +8,7 @@ from scheduler.api.routing import Routes, json_reply
 from scheduler.api.schemas.placements import PlacementRequestSchema
 from scheduler.api.schemas.replies import PlacementReply, RefusalReply
 from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.plan import Preemption
 from scheduler.model.request import PlacementRequest
 
 routes = Routes("Placements")
@@ -33,7 +34,9 @@ def place(manager: SchedulerManager, body: PlacementRequest) -> flask.Response:
         return json_reply(views.placement(status), 201 if decision else 200)
     assert decision
     if decision.refusal and not decision.workloads:
-        return json_reply(views.refusal(body, decision.refusal), 409)
+        # Only now, so that the search does not hold the write lock.
+        eviction = manager.planner.plan(Preemption(request=body)) if body.preempt else None
+        return json_reply(views.refusal(body, decision.refusal) | views.eviction(eviction), 409)
     return json_reply(views.dry_run(body, decision))
 
 

@@ -13,6 +13,7 @@ from scheduler.model.books import Booking, PlacementStatus
 from scheduler.model.decision import Decision, Refusal, Verdict
 from scheduler.model.history import HistoryEntry, Summary
 from scheduler.model.page import Page
+from scheduler.model.plan import Eviction, Plan
 from scheduler.model.record import as_document, essentials
 from scheduler.model.request import PlacementRequest
 
@@ -104,6 +105,12 @@ def dry_run(request: PlacementRequest, decision: Decision) -> Document:
 
 def refusal(request: PlacementRequest, why: Refusal) -> Document:
     return {"code": "no_capacity", "message": refusal_message(request, why), "id": request.id, **_why(why)}
+
+
+def eviction(found: Plan | None) -> Document:
+    if not isinstance(found, Eviction):
+        return {}
+    return {"victims": found.victims, "preemption": {"message": found.message, "stopped_early": found.stopped_early}}
 
 
 def summary(line: Summary) -> Document:

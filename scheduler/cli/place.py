@@ -19,7 +19,7 @@ from scheduler.model.units import plural
 if TYPE_CHECKING:
     from scheduler.client import Client, Placement, Refusal
 
-_REQUEST_FIELDS = ("id", "policy", "ttl_seconds", "dry_run", "confirm", "best_effort")
+_REQUEST_FIELDS = ("id", "policy", "ttl_seconds", "dry_run", "confirm", "best_effort", "preempt", "release")
 
 
 @click.command()
@@ -32,6 +32,8 @@ _REQUEST_FIELDS = ("id", "policy", "ttl_seconds", "dry_run", "confirm", "best_ef
 @click.option("--dry-run", is_flag=True, default=None, help="Decide, and hold nothing.")
 @click.option("--confirm", is_flag=True, default=None, help="Skip the pending state.")
 @click.option("--best-effort", is_flag=True, default=None, help="Place those that fit, rather than all or none.")
+@click.option("--preempt", is_flag=True, default=None, help="If it does not fit, name whose eviction would do.")
+@click.option("--release", multiple=True, metavar="ID", help="Release this workload, if that makes it fit. Repeatable.")
 @with_client
 def place(client: Client, path: str | None, file: str | None, as_json: bool, **flags: Any) -> None:
     """Reserve room for workloads, given by flags or in a file.
@@ -54,7 +56,7 @@ def place(client: Client, path: str | None, file: str | None, as_json: bool, **f
     except RefusedError as error:
         if as_json:
             raise
-        print_lines(*_why(client, error.refusal))
+        print_lines(*_why(client, error.refusal), *_victims(error.refusal))
         raise click.exceptions.Exit(1) from None
     except UnreachableError as error:
         if error.maybe_received:
@@ -105,3 +107,10 @@ def _why(client: Client, refusal: Refusal) -> list[str]:
     except SchedulerError:
         # The refusal stands, even if its longer telling cannot be had.
         return [refusal["message"]]
+
+
+def _victims(refusal: Refusal) -> list[str]:
+    if "preemption" not in refusal:
+        return []
+    flags = " ".join(f"--release {shlex.quote(id)}" for id in refusal["victims"])
+    return ["", refusal["preemption"]["message"], *([f"Evict them, and ask again with {flags}"] if flags else [])]

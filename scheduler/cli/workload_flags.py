@@ -1,4 +1,4 @@
-"""The flags of `place` that describe a workload. Each is named for its field, but for those of the GPU."""
+"""The flags that describe a workload. Each is named for its field, but for those of the GPU."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -25,10 +25,9 @@ def _repeatable(flag: str, field: str, metavar: str, help: str, **options: Any) 
     return click.option(flag, field, metavar=metavar, multiple=True, help=f"{help} Repeatable.", **options)
 
 
-_OPTIONS = (
+_SHAPE_OPTIONS = (
     click.option("--cpus", type=parse_amount, metavar="N", help="Cores for each workload; 0.25 is fine."),
     _size("--memory", "memory_mib", help="Such as 16GiB. A bare number is MiB."),
-    click.option("--count", type=int, metavar="N", help="How many workloads of this shape."),
     click.option("--gpus", type=parse_amount, metavar="N", help="Whole GPUs, or below 1 a share of one."),
     _size("--gpu-memory", "gpu_memory_mib", help="A part of one GPU, by memory."),
     _repeatable("--gpu-model", "gpu_models", "MODEL", "Only this model."),
@@ -75,16 +74,24 @@ _OPTIONS = (
     ),
     click.option("--boot-mode", metavar="MODE", help="bios or uefi."),
     _switch("--exact-size", help="Only on a machine with exactly these CPUs and memory."),
+)
+_REQUEST_OPTIONS = (
+    click.option("--count", type=int, metavar="N", help="How many workloads of this shape."),
+    click.option("--priority", type=int, metavar="N", help="With --preempt, only lower ones are victims. Default 0."),
     click.option("--move", metavar="ID", help="Reserve another host for this workload."),
     _switch("--live", help="With --move: a host that it can migrate to while running."),
     click.option("--resize", metavar="ID", help="Reserve this workload's growth to --cpus and --memory."),
 )
 
 
-def with_workload_flags(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
+def _with(options: Sequence[Any], command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(options):
         command = option(command)
     return command
+
+
+with_shape_flags = partial(_with, _SHAPE_OPTIONS)
+with_workload_flags = partial(_with, (*_SHAPE_OPTIONS, *_REQUEST_OPTIONS))
 
 
 def workload_of(stated: Mapping[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from urllib3.exceptions import HTTPError, LocationValueError, NewConnectionError
 
 from scheduler import __version__
 from scheduler.client.errors import RefusedError, ServiceError, UnreachableError
+from scheduler.client.plans import Plan, PlanKind
 from scheduler.client.replies import (
     Decision,
     HistoryItem,
@@ -180,6 +181,10 @@ class Client:
 
     def release_workload(self, id: str) -> None:
         self._call("DELETE", "workloads", id)
+
+    def plan(self, kind: PlanKind, **fields: Any) -> Plan:
+        """The fields are those of `POST /v1/plans`. It changes nothing."""
+        return cast(Plan, self._call("POST", "plans", body={"kind": kind, **fields}))
 
     def history(
         self,

@@ -294,6 +294,8 @@ class Refusal(TypedDict):
     fits: int
     reasons: list[Reason]
     near_misses: list[NearMiss]
+    victims: NotRequired[list[str]]
+    preemption: NotRequired[dict[str, Any]]
 
 
 class Placement(Why):

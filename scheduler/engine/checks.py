@@ -74,7 +74,7 @@ class Pick:
     shortfall: Shortfall
     """What to say of a host that has no way."""
     always: bool = False
-    """The other checks leave no doubt that there is a way."""
+    """The other checks leave no doubt that there is a way, for as many copies as they count."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +85,8 @@ class Watch:
     """
 
     value: Callable[[], object]
+    outlasts: Callable[[Floats], bool] | None = None
+    """Whether it surely stops no host from taking that many copies, each host its own number, and one more."""
 
 
 Check = Match | Supply | Pick | Watch

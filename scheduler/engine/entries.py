@@ -19,13 +19,14 @@ from scheduler.model.units import to_milli
 from scheduler.model.workload import Constraints, Requested, Workload, fields_of
 
 Booked = tuple[Assignment, Change]
+Book = Callable[[str, str, Picked], Booked]
+"""Takes a workload's id, its host and what was picked there. The booking is pending."""
 
 
 class Entry(NamedTuple):
     shape: Shape
     ids: list[str]
-    book: Callable[[str, str, Picked], Booked]
-    """Takes a workload's id, its host and what was picked there. The booking is pending."""
+    book: Book
 
 
 def entries_of(fleet: Fleet, request: PlacementRequest, subjects: Mapping[str, Booking], now_ms: int) -> list[Entry]:
@@ -37,7 +38,7 @@ def entries_of(fleet: Fleet, request: PlacementRequest, subjects: Mapping[str, B
         if wanted.move:
             shape = shape_of_move(fleet, subjects[wanted.move].workload, wanted)
             shape = replace(shape, moving_together={id: fellows[id] for id in shape.groups if id in fellows})
-            book = partial(_book_move, subjects[wanted.move], terms)
+            book = partial(book_move, subjects[wanted.move], terms)
         elif wanted.resize:
             size = new_size(subjects[wanted.resize].workload, wanted)
             shape = shape_of_growth(subjects[wanted.resize].workload, **size)
@@ -81,7 +82,7 @@ def _book_new(unplaced: Workload, terms: Mapping[str, Any], id: str, host: str, 
     return Assignment(id=id, host=host, **picked), Change("workloads", id, None, booking)
 
 
-def _book_move(subject: Booking, terms: Mapping[str, Any], id: str, host: str, picked: Picked) -> Booked:
+def book_move(subject: Booking, terms: Mapping[str, Any], id: str, host: str, picked: Picked) -> Booked:
     workload = subject.workload
     replaced = [
         (old, new) for old, new in zip(workload.disks, picked.get("disks", ()), strict=True) if not new.existing

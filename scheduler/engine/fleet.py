@@ -2,12 +2,12 @@
 
 import copy
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from scheduler.engine.arrays import Ints, Rows, carry_over
+from scheduler.engine.arrays import Bools, Ints, Rows, carry_over
 from scheduler.engine.claims import Claim, claims_of
 from scheduler.engine.devices import DeviceTable
 from scheduler.engine.links import Links
@@ -51,6 +51,9 @@ class Fleet:
         self._derived: dict[tuple[Any, ...], Any] = {}
         self.rankings: OrderedDict[Any, Any] = OrderedDict()
         """The cache of `scheduler.engine.ranking`. It holds only while inventory stands still."""
+        self.max_rankings = 256
+        self.closed: Bools | None = None
+        """On a plan's copy, the hosts that take nothing because they are to be emptied, or are taken for dead."""
 
     def copy(self) -> "Fleet":
         twin = copy.copy(self)
@@ -60,6 +63,7 @@ class Fleet:
         twin.group_moves, twin.quota_books = self.group_moves.copy(), self.quota_books.copy()
         twin._sums, twin._journal = self._sums.copy(), []
         twin.rankings = OrderedDict()
+        twin.closed = None if self.closed is None else self.closed.copy()
         return twin
 
     @property
@@ -118,6 +122,15 @@ class Fleet:
         """The rows that changed, or None if it may be any."""
         start = len(self._journal) - (self.version - version)
         return None if start < 0 else set(self._journal[start:])
+
+    def close(self, rows: Sequence[int], is_closed: bool = True) -> None:
+        """Unlike a change to inventory, this keeps the rankings. The list of hosts must not change afterwards."""
+        if self.closed is None:
+            self.closed = np.zeros(len(self.hosts), np.bool_)
+            self.rankings.clear()
+        self.closed[list(rows)] = is_closed
+        self.version += len(rows)
+        self._journal += rows
 
     def apply(self, changes: Iterable[Change]) -> None:
         """Take in changes to different objects as one step: the state between them need not make sense."""

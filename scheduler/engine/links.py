@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scheduler.engine.arrays import EVERY_HOST, Bools, Ints, Rows, max_by, sum_by
+from scheduler.engine.arrays import EVERY_HOST, Bools, Floats, Ints, Rows, max_by, sum_by
 from scheduler.engine.members import Ragged
 from scheduler.engine.table import Table
 from scheduler.model.inventory import Host
@@ -32,6 +32,11 @@ class Links:
     def reaching(self, targets: Bools) -> Bools:
         """The hosts that reach any of these."""
         return self._lists.any_per_owner(targets[self._targets])[self._list_of]
+
+    def per_target(self, amounts: Floats) -> Floats:
+        """For each storage or network, the sum of the amounts of the hosts that reach it."""
+        per_list = np.bincount(self._list_of, amounts, len(self._lists.counts))
+        return np.bincount(self._targets, per_list[self._lists.owners], len(self.host_counts)).astype(np.float64)
 
     def largest(self, reading: Reading, rows: Rows) -> Ints:
         return self._gather(reading, rows, max_by, lambda amounts: max(amounts, default=0))

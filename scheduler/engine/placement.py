@@ -18,7 +18,7 @@ from scheduler.model.request import PlacementRequest
 class Result(NamedTuple):
     decision: Decision
     changes: Sequence[Change]
-    """What is now on the fleet, in request order."""
+    """What is now on the fleet: the releases, and then the workloads in request order."""
     verdict: Verdict | None
 
 
@@ -33,17 +33,17 @@ def place(
 ) -> Result:
     """Decide, and leave what was placed booked on `fleet`. A refusal leaves the fleet as it was.
 
-    `subjects` has the workloads that the request moves or resizes.
+    `subjects` has the workloads that the request moves, resizes or releases.
     """
-    entries = entries_of(fleet, request, subjects or {}, now_ms)
-    if is_mixed := any(entry.shape != entries[0].shape for entry in entries):
-        shapes = {id(entry.shape): entry.shape for entry in entries}
-        ease = {key: _ease(fleet, shape) for key, shape in shapes.items()}
-        entries.sort(key=lambda entry: ease[id(entry.shape)])
-
-    attempt = _best_attempt(fleet, entries, weights, question, is_mixed=is_mixed)
+    subjects = subjects or {}
+    entries = entries_of(fleet, request, subjects, now_ms)
+    releases = [Change("workloads", id, subjects[id], None) for id in request.release if id in subjects]
+    fleet.apply(releases)
+    attempt = best_attempt(fleet, entries, weights, question)
     if attempt.refusal and not request.best_effort:
         attempt.give_up()
+        fleet.apply(change.reversed() for change in releases)
+        releases = []
     ids = request.workload_ids()
     placed = [attempt.placed[id] for id in ids if id in attempt.placed]
     changes = [change for _, change in placed]
@@ -59,19 +59,21 @@ def place(
         refusal=attempt.refusal,
         repacked=attempt.weights is not weights,
     )
-    return Result(decision, changes, attempt.verdict)
+    return Result(decision, [*releases, *changes], attempt.verdict)
 
 
-def _ease(fleet: Fleet, shape: Shape) -> tuple[int, float, float]:
+def ease_of(fleet: Fleet, shape: Shape) -> tuple[int, float, float]:
     """The fewer hosts can take a shape, and the fewer copies of it they hold, the harder it is."""
     ranking = ranking_of(fleet, shape, {})
     return ranking.candidate_count(), ranking.copies().sum(), -shape.memory_mib - shape.cpus
 
 
-def _best_attempt(
-    fleet: Fleet, entries: list[Entry], weights: Weights, question: Question | None, *, is_mixed: bool
-) -> Attempt:
+def best_attempt(fleet: Fleet, entries: list[Entry], weights: Weights, question: Question | None = None) -> Attempt:
     """The first attempt that places everything, or else the one that places most. It is left on the fleet."""
+    if is_mixed := any(entry.shape != entries[0].shape for entry in entries):
+        shapes = {id(entry.shape): entry.shape for entry in entries}
+        ease = {key: ease_of(fleet, shape) for key, shape in shapes.items()}
+        entries = sorted(entries, key=lambda entry: ease[id(entry.shape)])
     gathering = Gathering(fleet, entries)
     best = None
     while steered := gathering.next_entries():

@@ -18,7 +18,6 @@ from scheduler.model.parts import DiskUse
 from scheduler.model.shortfall import Shortfall
 
 _UNFIT = -1.0
-_MAX_CACHED_SHAPES = 256
 _MAX_CACHED_BYTES = 128 * 2**20
 
 
@@ -36,7 +35,7 @@ class Ranking:
         self.supplies = [check for check in checks if isinstance(check, Supply)]
         self._picks = [check for check in checks if isinstance(check, Pick)]
         self.picks_always_work = all(pick.always for pick in self._picks)
-        self._watches = [check for check in checks if isinstance(check, Watch)]
+        self.watches = [check for check in checks if isinstance(check, Watch)]
         self._live_matches = [match for match in self.matches if callable(match.suits)]
         self._suits: Bools = np.ones(len(fleet.hosts), np.bool_)
         for match in self.matches:
@@ -48,10 +47,10 @@ class Ranking:
             name: rating for name, score in scores.items() if policy.get(name) and (rating := score(fleet, shape))
         }
         self.weights = {name: policy[name] for name in ratings}
-        self._ratings = list(ratings.values())
+        self.ratings = ratings
         self._weight_sum = sum(self.weights.values()) or 1.0
 
-        self.watched = [watch.value() for watch in self._watches]
+        self.watched = [watch.value() for watch in self.watches]
         self.totals: Floats = np.empty(len(fleet.hosts))
         self._parts = [np.empty(len(fleet.hosts)) for _ in ratings]
         """Each rating, of the hosts that fit."""
@@ -68,7 +67,7 @@ class Ranking:
     def refresh(self) -> None:
         if self._version == self.fleet.version:
             return
-        changed, watched = self.fleet.changed_since(self._version), [watch.value() for watch in self._watches]
+        changed, watched = self.fleet.changed_since(self._version), [watch.value() for watch in self.watches]
         rows: Rows = EVERY_HOST
         # Picking rows out costs more for each than running through them all.
         if changed and watched == self.watched and len(changed) * 4 < len(self.totals):
@@ -98,7 +97,7 @@ class Ranking:
 
     def _rate(self, rows: Rows, count: int) -> Floats:
         total = np.zeros(count)
-        for rating, weight, kept in zip(self._ratings, self.weights.values(), self._parts, strict=True):
+        for rating, weight, kept in zip(self.ratings.values(), self.weights.values(), self._parts, strict=True):
             kept[rows] = values = rating(rows)
             total += values * weight
         # Rounded, so that scores which differ only by the order of their arithmetic still tie.
@@ -140,6 +139,10 @@ class Ranking:
         outranks = self.totals > self.totals[down_to]
         outranks[:down_to] |= self.totals[:down_to] == self.totals[down_to]
         return count - int(np.count_nonzero(outranks & self._has_failed))
+
+    def passes(self, rows: Rows) -> Bools:
+        """Every match and supply."""
+        return self.totals[rows] != _UNFIT
 
     def can_pick(self, row: int) -> bool:
         return self.picks_always_work or not isinstance(self.options(row), Shortfall)
@@ -195,6 +198,6 @@ def ranking_of(fleet: Fleet, shape: Shape, weights: Weights) -> Ranking:
         ranking.refresh()
         return ranking
     ranking = fleet.rankings[key] = Ranking(fleet, shape, weights)
-    while len(fleet.rankings) > min(_MAX_CACHED_SHAPES, 1 + _MAX_CACHED_BYTES // max(ranking.size_bytes, 1)):
+    while len(fleet.rankings) > min(fleet.max_rankings, 1 + _MAX_CACHED_BYTES // max(ranking.size_bytes, 1)):
         fleet.rankings.popitem(last=False)
     return ranking

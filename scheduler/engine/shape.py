@@ -23,6 +23,8 @@ class Shape(Wants, frozen=True, kw_only=True):
     present_cpus: Amount = 0
     """What a workload that grows has already."""
     charge: Charge | None = None
+    counted_quotas: tuple[str, ...] = ()
+    """Those that count a workload where it is, and so need not make room for it again."""
     group_domains: dict[str, tuple[str, ...]] = msgspec.field(default_factory=dict)
     """For a group that starts with this request, the domains that might hold all of it."""
     moving_together: dict[str, tuple[str, ...]] = msgspec.field(default_factory=dict)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from scheduler.engine.claims import Charge, charge_for, charge_of, has_devices
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.pools import STORAGES
+from scheduler.engine.rules.quota import quotas_counting
 from scheduler.engine.shape import Shape
 from scheduler.engine.tagging import reads_names
 from scheduler.model.inventory import Device, Host
@@ -56,6 +57,7 @@ def shape_of_move(fleet: Fleet, workload: Workload, request: WorkloadRequest) ->
         same_arch=request.live,
         with_devices=has_devices(workload),
         charge=charge_of(workload),
+        counted_quotas=quotas_counting(fleet, workload),
     )
 
 

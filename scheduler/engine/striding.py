@@ -12,7 +12,8 @@ from scheduler.model.shortfall import Shortfall
 Turn = tuple[str, Entry]
 """A workload's id, and the entry that asks for it."""
 
-_SHORTEST, _LONGEST = 4, 256
+LONGEST_STRIDE = 256
+_SHORTEST = 4
 _LONGEST_PAUSE = 64
 
 
@@ -50,7 +51,7 @@ class Strider:
         return booked[:held]
 
     def _adapt(self, held: int) -> None:
-        self._length = min(2 * held, _LONGEST) if held == self._length else max(held, _SHORTEST)
+        self._length = min(2 * held, LONGEST_STRIDE) if held == self._length else max(held, _SHORTEST)
         self._pause = self._turns_to_wait = min(2 * self._pause + 1, _LONGEST_PAUSE) if held < _SHORTEST else 0
 
 

@@ -49,8 +49,15 @@ def refusal_message(request: PlacementRequest, refusal: Refusal) -> str:
         opening = f"only {refusal.fits:,} of {requested:,} workloads fit; {opening}"
     if not refusal.near_misses:
         return f"{opening}: the inventory has no hosts"
-    reasons = ", ".join(_reason(reason) for reason in refusal.reasons)
-    return f"{opening}: {reasons}. {nearest_miss(refusal.near_misses[0])}"
+    return f"{opening}: {why_refused(refusal)}"
+
+
+def why_refused(refusal: Refusal) -> str:
+    return f"{tell_reasons(refusal.reasons)}. {nearest_miss(refusal.near_misses[0])}"
+
+
+def tell_reasons(reasons: Sequence[Reason]) -> str:
+    return ", ".join(map(_reason, reasons))
 
 
 def nearest_miss(miss: NearMiss, name: str | None = None) -> str:
@@ -60,6 +67,9 @@ def nearest_miss(miss: NearMiss, name: str | None = None) -> str:
 def tell_decision(request: PlacementRequest, decision: Decision) -> list[str]:
     shapes = {id: entry for entry, ids in request.entries() for id in ids}
     lines = [_headline(request, decision, len(shapes))]
+    if request.release and decision.workloads:
+        verb = "would release" if request.dry_run else "released"
+        lines.append(f"To make room it {verb} {', '.join(request.release)}.")
     if decision.repacked:
         lines.append(f"Under {request.policy} a workload was left without room, so the request was packed tightly.")
     assignments = {assignment.id: assignment for assignment in decision.workloads}

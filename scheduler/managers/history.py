@@ -5,8 +5,6 @@ import uuid
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from scheduler.engine.attempt import Question
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.placement import place
@@ -104,14 +102,15 @@ class HistoryManager:
             if not changelog.reaches(transaction, entry.position):
                 raise ConflictError("replay_unavailable", f"the change log no longer reaches back to {id!r}")
             undo = [change.reversed() for change in net_effect(changelog.since(transaction, entry.position))]
-            subject_ids = [each.subject for each in entry.request.workloads if each.subject]
+            subject_ids = entry.request.subject_ids()
             then = {booking.id: booking for booking in bookings.overdue(transaction, entry.at_ms)}
             then |= bookings.by_ids(transaction, subject_ids)
         fleet.apply(undo)
         then |= {change.id: change.after for change in undo if change.collection == "workloads"}
         # A dry run did not count the reservations that were overdue, though they were still in the ledger.
         fleet.apply(lapse_of(each) for each in then.values() if each and each.is_overdue(entry.at_ms))
-        return entry, fleet, {id: replace(then[id], change=None) for id in subject_ids}
+        subjects = {id: booking for id in subject_ids if then.get(id) and (booking := then[id].as_of(entry.at_ms))}
+        return entry, fleet, subjects
 
 
 def _latest(transaction: Transaction, id: str) -> HistoryEntry:

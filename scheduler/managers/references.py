@@ -11,6 +11,7 @@ from scheduler.model.errors import ConflictError, InvalidError
 from scheduler.model.governance import Quota
 from scheduler.model.inventory import Host
 from scheduler.model.parts import DeviceUse, DiskUse, NicUse
+from scheduler.model.plan import Capacity, Drain, PlanRequest, Preemption
 from scheduler.model.request import PlacementRequest
 from scheduler.model.workload import Wants
 from scheduler.store import bookings
@@ -113,10 +114,31 @@ def all_references_resolve(fleet: Fleet, booking: Booking) -> bool:
 
 
 def check_request_references(fleet: Fleet, request: PlacementRequest) -> None:
+    _check_named(fleet, ((f"workloads[{index}].", references_of(each)) for index, each in enumerate(request.workloads)))
+
+
+def check_plan_references(fleet: Fleet, request: PlanRequest) -> None:
+    named: list[tuple[str, Iterable[Reference]]] = []
+    if isinstance(request, Drain):
+        named = [("", _each("hosts", "hosts", request.hosts)), ("", _one("zone", "zones", request.zone))]
+    elif isinstance(request, Capacity):
+        named = [
+            ("workload.", references_of(request.workload)),
+            ("", _each("remove_hosts", "hosts", request.remove_hosts)),
+        ]
+        for index, purchase in enumerate(request.add_hosts):
+            stated = Host(**{"id": "", "cpus": 0, "memory_mib": 0, **purchase.changes})
+            named.append((f"add_hosts[{index}].", [*_one("like", "hosts", purchase.like), *references_of(stated)]))
+    elif isinstance(request, Preemption):
+        check_request_references(fleet, request.request)
+    _check_named(fleet, named)
+
+
+def _check_named(fleet: Fleet, named: Iterable[tuple[str, Iterable[Reference]]]) -> None:
     errors = {
-        f"workloads[{index}].{reference.field}": f"there is no {reference}"
-        for index, entry in enumerate(request.workloads)
-        for reference in references_of(entry)
+        path + reference.field: f"there is no {reference}"
+        for path, references in named
+        for reference in references
         if not reference.resolves(fleet.get)
     }
     if errors:

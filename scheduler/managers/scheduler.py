@@ -16,6 +16,7 @@ from scheduler.managers.data import DataManager
 from scheduler.managers.expire import ExpireManager
 from scheduler.managers.follower import HEARTBEAT_SECONDS, TICK_SECONDS, AfterReading, Follower
 from scheduler.managers.history import HistoryManager
+from scheduler.managers.planner import Planner
 from scheduler.managers.plugins import load_plugins
 from scheduler.managers.tasks import TaskManager
 from scheduler.managers.writer import Writer
@@ -41,6 +42,7 @@ class SchedulerManager:
         self.candidates = CandidateManager(self.database)
         self.writer = Writer(self.candidates.writing, max_waiting=settings.connections * 3 // 4)
         self.tasks = TaskManager(self.database, self.candidates, self.writer, self.policies)
+        self.planner = Planner(settings.database, self.candidates, self.policies)
         self.completed = CompletedManager(self.writer)
         self.expire = ExpireManager(self.database, self.writer)
         self.data = DataManager(self.database, self.candidates, self.completed, self.writer)

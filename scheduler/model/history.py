@@ -51,7 +51,7 @@ class HistoryEntry(Record, frozen=True, kw_only=True):
     note: dict[str, Any] = field(default_factory=dict)
     """The exchange in the terms of the adapter that it came through."""
     subject_projects: tuple[str, ...] = ()
-    """The projects of the workloads that it moved or resized, which the request does not name."""
+    """The projects of the workloads that it moved, resized or released, which the request does not name."""
 
     def projects(self) -> list[str]:
         named = (entry.project for entry in self.request.workloads)

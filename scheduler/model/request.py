@@ -33,6 +33,9 @@ class PlacementRequest(Record, frozen=True, kw_only=True):
     dry_run: bool = False
     confirm: bool = False
     ttl_seconds: Amount = 1800
+    preempt: bool = False
+    release: tuple[str, ...] = ()
+    """Workloads that are released if, and only if, the request is placed."""
 
     def entries(self) -> Iterator[tuple[WorkloadRequest, list[str]]]:
         """Each entry with the ids of its workloads. One without an id is named after its position."""
@@ -41,6 +44,10 @@ class PlacementRequest(Record, frozen=True, kw_only=True):
             id = entry.subject or entry.id
             yield entry, [id] if id else [f"{self.id}-{index}" for index in range(position, position + entry.count)]
             position += entry.count
+
+    def subject_ids(self) -> list[str]:
+        """The workloads in the books that it moves, resizes or releases."""
+        return [*(entry.subject for entry in self.workloads if entry.subject), *self.release]
 
     def workload_ids(self) -> list[str]:
         return [id for _, ids in self.entries() for id in ids]

@@ -44,7 +44,8 @@ def add(transaction: Transaction, entry: HistoryEntry) -> None:
 
 
 def keys_of(entry: HistoryEntry, number: int) -> list[Row]:
-    values = {"project": entry.projects(), "host": entry.hosts(), "workload": entry.request.workload_ids()}
+    workloads = [*entry.request.workload_ids(), *entry.request.release]
+    values = {"project": entry.projects(), "host": entry.hosts(), "workload": workloads}
     return [{"kind": kind, "value": value, "number": number} for kind in values for value in values[kind]]
 
 

@@ -15,11 +15,11 @@ from scheduler.model.decision import Outcome
 from scheduler.model.shortfall import Unit
 
 
-def _field(kind: type[fields.Field[Any]], description: str | None = None, **options: Any) -> fields.Field[Any]:
+def field_of(kind: type[fields.Field[Any]], description: str | None = None, **options: Any) -> fields.Field[Any]:
     return kind(**described(description, options))
 
 
-def _list(item: Any, description: str | None = None, **options: Any) -> fields.Field[Any]:
+def list_of(item: Any, description: str | None = None, **options: Any) -> fields.Field[Any]:
     return fields.List(fields.Nested(item) if issubclass(item, Schema) else item, **described(description, options))
 
 
@@ -29,8 +29,8 @@ def _numbers_by_name(description: str) -> fields.Field[Any]:
 
 def page_of(item: type[Schema]) -> type[Schema]:
     members = {
-        "items": _list(item, required=True),
-        "total": _field(fields.Integer, "Across all pages.", required=True),
+        "items": list_of(item, required=True),
+        "total": field_of(fields.Integer, "Across all pages.", required=True),
     }
     name = item.__name__.removesuffix("Schema").removesuffix("Reply")
     return type(f"{name}Page", (Schema,), members)
@@ -43,18 +43,18 @@ class ErrorReply(Schema):
 
 
 class Usage(Schema):
-    total = _field(fields.Float, "(physical - reserved) * ratio")
+    total = field_of(fields.Float, "(physical - reserved) * ratio")
     ratio = fields.Float()
     reserved = fields.Float()
     held = fields.Float()
     used = fields.Float()
     pending = fields.Float()
-    free = _field(fields.Float, "total - held - used - pending")
-    measured_free = _field(fields.Integer, "What a storage's measured use leaves, less pending disks.")
+    free = field_of(fields.Float, "total - held - used - pending")
+    measured_free = field_of(fields.Integer, "What a storage's measured use leaves, less pending disks.")
 
 
 class DeviceUsage(Schema):
-    free = _field(fields.Float, "1 is the whole device.")
+    free = field_of(fields.Float, "1 is the whole device.")
 
 
 class HostUsage(Schema):
@@ -73,7 +73,7 @@ class HostReply(HostSchema):
 
 class PoolReply(Schema):
     usage = fields.Nested(Usage, dump_only=True)
-    host_count = _field(fields.Integer, "The hosts that list it.", dump_only=True)
+    host_count = field_of(fields.Integer, "The hosts that list it.", dump_only=True)
     overcommitted = fields.Boolean(dump_only=True)
 
 
@@ -122,77 +122,84 @@ ApplyReply: type[Schema] = type("ApplyReply", (Schema,), {name: fields.Nested(Ta
 class Assignment(Schema):
     id = fields.String(required=True)
     host = fields.String(required=True)
-    devices = _list(DeviceUseSchema)
-    disks = _list(DiskUseSchema, "In request order.")
-    nics = _list(NicUseSchema, "In request order.")
-    volumes = _list(VolumeSchema)
+    devices = list_of(DeviceUseSchema)
+    disks = list_of(DiskUseSchema, "In request order.")
+    nics = list_of(NicUseSchema, "In request order.")
+    volumes = list_of(VolumeSchema)
     standby_host = fields.String()
-    standby_devices = _list(DeviceUseSchema)
-    standby_volumes = _list(VolumeSchema)
-    standby_disks = _list(DiskUseSchema)
+    standby_devices = list_of(DeviceUseSchema)
+    standby_volumes = list_of(VolumeSchema)
+    standby_disks = list_of(DiskUseSchema)
     state = OneOf(get_args(State), "Only where it differs from the placement's.")
 
 
 class Shortfall(Usage):
     rule = fields.String(required=True)
-    subject = _field(fields.String, "The tag, label, group, quota, storage or network concerned.")
-    detail = _field(fields.String, "Of a shortage, what is counted. Of a mismatch, what is wrong.")
+    subject = field_of(fields.String, "The tag, label, group, quota, storage or network concerned.")
+    detail = field_of(fields.String, "Of a shortage, what is counted. Of a mismatch, what is wrong.")
     unit = OneOf(get_args(Unit))
-    wanted = _field(fields.Float, "Absent for a mismatch.")
+    wanted = field_of(fields.Float, "Absent for a mismatch.")
 
 
 class Reason(Schema):
     rule = fields.String(required=True)
     hosts = fields.Integer(required=True)
-    short = _field(fields.Integer, "How many of them lack only quantity.")
+    short = field_of(fields.Integer, "How many of them lack only quantity.")
 
 
 class NearMiss(Schema):
     host = fields.String(required=True)
-    shortfalls = _list(Shortfall, required=True)
+    shortfalls = list_of(Shortfall, required=True)
 
 
 class Why(Schema):
-    workload = _field(fields.String, "The first workload that found no host.")
-    fits = _field(fields.Integer, "How many of the workloads could be placed.")
-    reasons = _list(Reason, "The rule that came nearest to a fit first.")
-    near_misses = _list(NearMiss)
+    workload = field_of(fields.String, "The first workload that found no host.")
+    fits = field_of(fields.Integer, "How many of the workloads could be placed.")
+    reasons = list_of(Reason, "The rule that came nearest to a fit first.")
+    near_misses = list_of(NearMiss)
+
+
+class Thought(Schema):
+    message = field_of(fields.String, "The answer in a sentence or two.", required=True)
+    stopped_early = field_of(fields.Boolean, "The time ran out, so the answer is not whole.", required=True)
 
 
 class RefusalReply(ErrorReply, Why):
     id = fields.String()
+    victims = list_of(fields.String, "With `preempt`: whose eviction would make it fit. Empty if nobody's.")
+    preemption = fields.Nested(Thought)
 
 
 class PlacementReply(Why):
     id = fields.String(required=True)
     state = OneOf((*get_args(State), "dry_run"), required=True)
-    expires_at = _field(fields.DateTime, "Null unless pending or expired.", allow_none=True)
-    workloads = _list(Assignment, required=True)
-    unplaced = _list(fields.String, "With `best_effort`, the ids of those that did not fit.")
+    expires_at = field_of(fields.DateTime, "Null unless pending or expired.", allow_none=True)
+    workloads = list_of(Assignment, required=True)
+    unplaced = list_of(fields.String, "With `best_effort`, the ids of those that did not fit.")
 
 
 class ScoredHost(Schema):
     host = fields.String()
-    score = _field(fields.Float, "The weighted mean of the parts.")
+    score = field_of(fields.Float, "The weighted mean of the parts.")
     parts = _numbers_by_name("Each score, from 0 to 1.")
 
 
 class Choice(Schema):
     workload = fields.String()
-    candidates = _field(fields.Integer, "The hosts that fitted.")
+    candidates = field_of(fields.Integer, "The hosts that fitted.")
     weights = _numbers_by_name("Of the scores that applied.")
     winner = fields.Nested(ScoredHost)
-    runners_up = _list(ScoredHost)
+    runners_up = list_of(ScoredHost)
 
 
 class Result(Why):
     outcome = OneOf(get_args(Outcome), required=True)
-    code = _field(fields.String, "`no_capacity`, if nothing was placed.")
+    code = field_of(fields.String, "`no_capacity`, if nothing was placed.")
     message = fields.String()
-    workloads = _list(Assignment, required=True)
-    unplaced = _list(fields.String)
-    choices = _list(Choice, "How the first few workloads' hosts won.")
-    repacked = _field(fields.Boolean, "The policy's order left a workload out, and packing tightly did not.")
+    workloads = list_of(Assignment, required=True)
+    unplaced = list_of(fields.String)
+    choices = list_of(Choice, "How the first few workloads' hosts won.")
+    repacked = field_of(fields.Boolean, "The policy's order left a workload out, and packing tightly did not.")
 
 
 class HistoryItem(Schema):
@@ -200,15 +207,15 @@ class HistoryItem(Schema):
     at = fields.DateTime(required=True)
     outcome = OneOf(get_args(Outcome), required=True)
     dry_run = fields.Boolean()
-    actor = _field(fields.String, "Who asked.", allow_none=True)
+    actor = field_of(fields.String, "Who asked.", allow_none=True)
     policy = fields.String()
-    requested = _field(fields.Integer, "Workloads.")
+    requested = field_of(fields.Integer, "Workloads.")
     placed = fields.Integer()
-    cpus = _field(fields.Float, "Of all the requested workloads.")
+    cpus = field_of(fields.Float, "Of all the requested workloads.")
     memory_mib = fields.Integer()
-    projects = _list(fields.String, "The first few.")
-    hosts = _list(fields.String, "The first few.")
-    rule = _field(fields.String, "The rule that came nearest to a fit.", allow_none=True)
+    projects = list_of(fields.String, "The first few.")
+    hosts = list_of(fields.String, "The first few.")
+    rule = field_of(fields.String, "The rule that came nearest to a fit.", allow_none=True)
 
 
 class Timings(Schema):
@@ -221,36 +228,36 @@ class HistoryReply(HistoryItem):
     result = fields.Nested(Result, required=True)
     weights = _numbers_by_name("The policy as it then was.")
     timings = fields.Nested(Timings)
-    explanation = _list(fields.String, "The decision in words, line by line.")
+    explanation = list_of(fields.String, "The decision in words, line by line.")
 
 
 class ReplayReply(Schema):
-    same = _field(fields.Boolean, "Whether every workload got what it got then.", required=True)
+    same = field_of(fields.Boolean, "Whether every workload got what it got then.", required=True)
     policy = fields.String()
     result = fields.Nested(Result, required=True)
     original = fields.Nested(Result)
-    explanation = _list(fields.String)
+    explanation = list_of(fields.String)
 
 
 class VerdictReply(Schema):
     workload = fields.String()
     host = fields.String()
-    shortfalls = _list(Shortfall)
+    shortfalls = list_of(Shortfall)
     scored = fields.Nested(ScoredHost, allow_none=True)
     choice = fields.Nested(Choice, allow_none=True)
-    explanation = _list(fields.String)
+    explanation = list_of(fields.String)
 
 
 class SourceHealth(Schema):
-    age_seconds = _field(fields.Float, "Since its last good reading; null before the first.", allow_none=True)
+    age_seconds = field_of(fields.Float, "Since its last good reading; null before the first.", allow_none=True)
     failing = fields.Boolean()
-    problem_count = _field(fields.Integer, "What the last reading could not read or map.")
+    problem_count = field_of(fields.Integer, "What the last reading could not read or map.")
 
 
 class SourceReply(SourceHealth):
     name = fields.String()
     error = fields.String(allow_none=True)
-    problems = _list(fields.String, "The first few.")
+    problems = list_of(fields.String, "The first few.")
 
 
 class HealthReply(Schema):

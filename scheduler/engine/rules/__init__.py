@@ -40,6 +40,14 @@ RULES: list[Rule] = [
 ]
 
 
+_OWN_RULES = len(RULES)
+
+
+def has_added_rules() -> bool:
+    """Nobody can say which fields of a shape those read."""
+    return len(RULES) > _OWN_RULES
+
+
 def rules_for(shape: Shape) -> list[Rule]:
     if shape.role != "growth":
         return RULES

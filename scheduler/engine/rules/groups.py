@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from scheduler.engine.arrays import Bools, Ints, Rows, sum_by
+from scheduler.engine.arrays import Bools, Floats, Ints, Rows, sum_by
 from scheduler.engine.checks import Check, Match, Supply, Watch
 from scheduler.engine.domains import domains
 from scheduler.engine.fleet import Fleet
@@ -51,6 +51,14 @@ class Membership:
     def in_a_domain(self) -> Bools:
         return self.domains.codes != self.domains.code_of.get(None, -1)
 
+    def keeping(self, rows: Rows) -> Floats:
+        """1 where the group's wish is met, and less the further from it a host would leave the group."""
+        in_a_domain = self.domains.codes[rows] != self.domains.code_of.get(None, -1)
+        if self.group.policy == "apart":
+            return in_a_domain / (1 + np.maximum(self.around(rows) + 1 - self.group.max_per_domain, 0))
+        most = self.per_domain().max(initial=0)
+        return in_a_domain * (self.around(rows) / most if most else 1.0)
+
     def homes(self) -> Ints:
         return self.per_domain().nonzero()[0]
 
@@ -61,8 +69,12 @@ def groups(fleet: Fleet, shape: Shape) -> Iterator[Check]:
         if members.group.strict or id in shape.group_domains:
             yield from _strict(members, shape)
         elif members.group.domain != "host" or members.group.policy == "together":
-            # For its score, which follows every member.
-            yield Watch(lambda members=members: members.per_domain().tobytes())  # type: ignore[misc]
+            yield _for_its_score(members)
+
+
+def _for_its_score(members: Membership) -> Watch:
+    """The score follows every member, and turns no host away."""
+    return Watch(lambda: members.per_domain().tobytes(), lambda copies: True)
 
 
 def _strict(members: Membership, shape: Shape) -> Iterator[Check]:

@@ -11,7 +11,7 @@ from scheduler.engine.fitting import fit_items
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.pools import NETWORKS
 from scheduler.engine.rules.devices import DeviceNeed, choose_devices
-from scheduler.engine.rules.pooled import PoolNeed, property_match, ways_to_fit
+from scheduler.engine.rules.pooled import PoolNeed, are_apart, property_match, ways_to_fit
 from scheduler.engine.shape import Shape
 from scheduler.model.inventory import Port
 from scheduler.model.parts import NicRequest, NicUse
@@ -36,7 +36,8 @@ def network(fleet: Fleet, shape: Shape) -> Iterator[Check]:
         yield need.watch(up_to=len(needs))
         yield Supply("network", "count", wanted, need.total_free, "addresses" if others else "address", need.arithmetic)
     if needs:
-        is_plain = len(rivals) < 2 and not any(nic.bond or nic.device for nic in shape.nics)
+        needs_hardware = any(nic.bond or nic.device for nic in shape.nics)
+        is_plain = not needs_hardware and are_apart([first for first, *_ in rivals.values()])
         detail = "set of addresses, ports and devices that serves all of its NICs at once"
         yield Pick(lambda row: _options(fleet, shape, needs, row), no_way("network", detail), always=is_plain)
 

@@ -8,7 +8,7 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 
-from scheduler.engine.arrays import EVERY_HOST, Bools, Ints, Rows
+from scheduler.engine.arrays import EVERY_HOST, Bools, Floats, Ints, Rows
 from scheduler.engine.checks import Match, Watch
 from scheduler.engine.fitting import fit_items
 from scheduler.engine.fleet import Fleet
@@ -81,7 +81,12 @@ class PoolNeed:
     def watch(self, up_to: int) -> Watch:
         """What others take of something shared matters here only once little of it is left."""
         shared = np.flatnonzero(self.links.is_shared & self.suitable)
-        return Watch(lambda: np.minimum(self.free(shared), up_to).tobytes())
+
+        def outlasts(copies: Floats) -> bool:
+            takers = self.links.per_target(copies)[shared]
+            return bool(((takers == 0) | ((takers + 1) * up_to <= self.free(shared))).all())
+
+        return Watch(lambda: np.minimum(self.free(shared), up_to).tobytes(), outlasts)
 
     def arithmetic(self, row: int) -> dict[str, Any]:
         """The books of the host's roomiest suitable storage or network."""
@@ -114,6 +119,11 @@ def property_match(fleet: Fleet, kind: PoolKind, read: Callable[[Any], Any], fau
     """The storages or networks in whose `read` properties `fault` finds nothing to say."""
     table = fleet.tables[kind.collection]
     return Match(kind.noun, table.facet(read).where(lambda value: not fault(value)), lambda at: fault(read(table[at])))
+
+
+def are_apart(needs: Sequence[PoolNeed]) -> bool:
+    """Whether no storage or network would do for two of them."""
+    return len(needs) < 2 or int(np.sum([need.suitable for need in needs], axis=0).max(initial=0)) < 2
 
 
 def ways_to_fit(candidates: Sequence[dict[int, int]], sizes: Sequence[int]) -> Iterator[Sequence[int]]:

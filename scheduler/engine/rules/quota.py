@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scheduler.engine.arrays import EVERY_HOST, UNLIMITED, Bools, Ints, Rows
+from scheduler.engine.arrays import EVERY_HOST, UNLIMITED, Bools, Floats, Ints, Rows
 from scheduler.engine.checks import Check, Supply, Watch
 from scheduler.engine.claims import Charge
 from scheduler.engine.fleet import Fleet
@@ -19,22 +19,32 @@ from scheduler.engine.tagging import zone_of
 from scheduler.model.governance import Quota
 from scheduler.model.shortfall import Unit, Usage
 from scheduler.model.units import to_milli
+from scheduler.model.workload import Constraints, Workload
 
 _UNITS: dict[str, Unit] = {"cpus": "cpus", "memory_mib": "mib", "disk_mib": "mib", "devices": "devices"}
 _NOUNS = {"workloads": "workload ", "memory_mib": "of memory ", "disk_mib": "of disk ", "devices": "of devices "}
 
 
 def quotas(fleet: Fleet, shape: Shape) -> Iterator[Check]:
-    if not shape.charge or not len(fleet.quotas):
+    if not shape.charge:
         return
+    for quota in _binding(fleet, shape):
+        for field, wanted in shape.charge._asdict().items():
+            if wanted and getattr(quota, field) is not None and quota.id not in shape.counted_quotas:
+                yield from _checks(fleet, shape, quota, field, wanted)
+
+
+def quotas_counting(fleet: Fleet, workload: Workload) -> tuple[str, ...]:
+    row = fleet.hosts.row_of[workload.host]
+    return tuple(quota.id for quota in _binding(fleet, workload) if fleet.derived(_covered, quota.id)[row])
+
+
+def _binding(fleet: Fleet, owner: Constraints) -> list[Quota]:
+    if not len(fleet.quotas):
+        return []
     by_project = fleet.derived(_by_project)
-    for quota in [each for project in dict.fromkeys([shape.project, None]) for each in by_project.get(project, ())]:
-        covered = fleet.derived(_covered, quota.id)
-        is_counted_already = shape.origin and covered[fleet.hosts.row_of[shape.origin]]
-        if binds(quota, shape.project, shape.domain) and not is_counted_already:
-            for field, wanted in shape.charge._asdict().items():
-                if wanted and getattr(quota, field) is not None:
-                    yield from _checks(fleet, shape, quota, field, wanted)
+    scoped = (quota for project in dict.fromkeys([owner.project, None]) for quota in by_project.get(project, ()))
+    return [quota for quota in scoped if binds(quota, owner.project, owner.domain)]
 
 
 def quota_usage(fleet: Fleet, quota: Quota, field: str) -> Usage:
@@ -60,7 +70,11 @@ def _checks(fleet: Fleet, shape: Shape, quota: Quota, field: str, wanted: int) -
         usage = quota_usage(fleet, quota, field)
         return {"subject": quota.id, "total": usage.total, "used": usage.used, "pending": usage.pending}
 
-    yield Watch(lambda: min(_free(fleet, quota, field), wanted))
+    def outlasts(copies: Floats) -> bool:
+        taken = copies[covered].sum()
+        return bool(not taken or (taken + 1) * wanted <= _free(fleet, quota, field))
+
+    yield Watch(lambda: min(_free(fleet, quota, field), wanted), outlasts)
     detail = f"{'NIC ' if field == 'nics' else _NOUNS.get(field, '')}under quota {quota.id}"
     yield Supply("quota", _UNITS.get(field, "count"), wanted, free, detail, arithmetic)
 

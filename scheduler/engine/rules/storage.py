@@ -7,7 +7,7 @@ from scheduler.engine.arrays import Ints, Rows
 from scheduler.engine.checks import Check, Match, Pick, Picked, Supply, no_way, only_where
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.pools import STORAGES
-from scheduler.engine.rules.pooled import PoolNeed, property_match, ways_to_fit
+from scheduler.engine.rules.pooled import PoolNeed, are_apart, property_match, ways_to_fit
 from scheduler.engine.rules.raid import has_physical_disks, is_for_volumes
 from scheduler.engine.shape import Shape
 from scheduler.model.parts import DiskRequest, DiskUse
@@ -81,7 +81,9 @@ def _checks(fleet: Fleet, shape: Shape, disks: dict[int, DiskRequest]) -> Iterat
 
     if disks:
         yield Pick(
-            options, no_way("storage", "set of storages that holds all of its disks at once"), always=len(new) < 2
+            options,
+            no_way("storage", "set of storages that holds all of its disks at once"),
+            always=are_apart([needs[position] for position in new]),
         )
 
 

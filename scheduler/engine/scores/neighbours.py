@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from scheduler.engine.arrays import Floats, Rows
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.rules.groups import Membership
 from scheduler.engine.scores.rating import Rating, for_shared_hosts
@@ -29,19 +28,5 @@ def project_spread(fleet: Fleet, shape: Shape) -> Rating | None:
 
 def preferred_groups(fleet: Fleet, shape: Shape) -> Rating | None:
     groups = (fleet.groups.need(id) for id in shape.groups if id not in shape.group_domains)
-    ratings = [_keeping(Membership(fleet, group, shape)) for group in groups if not group.strict]
+    ratings = [Membership(fleet, group, shape).keeping for group in groups if not group.strict]
     return (lambda rows: np.mean([rating(rows) for rating in ratings], axis=0)) if ratings else None
-
-
-def _keeping(members: Membership) -> Rating:
-    """1 where the group's wish is met, and less the further from it a host would leave the group."""
-    group, in_a_domain = members.group, members.in_a_domain()
-
-    def apart(rows: Rows) -> Floats:
-        return in_a_domain[rows] / (1 + np.maximum(members.around(rows) + 1 - group.max_per_domain, 0))
-
-    def together(rows: Rows) -> Floats:
-        most = members.per_domain().max(initial=0)
-        return in_a_domain[rows] * (members.around(rows) / most if most else 1.0)
-
-    return apart if group.policy == "apart" else together

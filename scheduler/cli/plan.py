@@ -1,0 +1,155 @@
+"""`scheduler plan`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from scheduler.cli.output import print_json, print_note, progress
+from scheduler.cli.parsers import parse_amount, parse_seconds
+from scheduler.cli.plan_display import print_plan
+from scheduler.cli.service import with_client
+from scheduler.cli.workload_flags import in_terms_of_flags, with_shape_flags, workload_of
+from scheduler.model.errors import InvalidError
+
+if TYPE_CHECKING:
+    from scheduler.client import Client, Plan, PlanKind
+
+Command = Callable[..., None]
+
+_budget = click.option("--budget", "budget_seconds", type=parse_seconds, metavar="TIME", help="Think this long (30s).")
+_max_moves = click.option("--max-moves", type=int, metavar="N", help="At most this many moves.")
+
+
+def _with_moves(command: Command) -> Command:
+    for option in (
+        _budget,
+        click.option("--ttl", type=parse_seconds, metavar="TIME", help="With --reserve: how long they are held (30m)."),
+        click.option("--reserve", is_flag=True, help="Hold the moves that can start now, each as a placement."),
+        click.option("--live", is_flag=True, default=None, help="Only moves that can be made while it runs."),
+    ):
+        command = option(command)
+    return command
+
+
+def _parse_purchase(text: str) -> dict[str, Any]:
+    match = re.fullmatch(r"(.+)=([0-9]{1,9})", text)
+    return {"like": match[1], "count": int(match[2])} if match else {"like": text}
+
+
+@click.group()
+def plan() -> None:
+    """Ask what to do about what is running. Without --reserve, nothing changes."""
+
+
+@plan.command()
+@click.argument("hosts", metavar="[HOST]...", nargs=-1)
+@click.option("--zone", metavar="ID", help="All the hosts of this zone.")
+@click.option("--policy", metavar="NAME", help="Chooses the targets; by default spread.")
+@_with_moves
+@with_client
+def drain(client: Client, **flags: Any) -> None:
+    """Empty hosts. Exits with 1 if any workload would be left."""
+    if not (flags["hosts"] or flags["zone"]):
+        raise click.UsageError("name the hosts to drain, or a --zone")
+    _run(client, "drain", **flags)
+
+
+@plan.command()
+@click.option("--tolerance", type=parse_amount, metavar="N", help="The gap in load that may remain, from 0 to 1 (0.1).")
+@_max_moves
+@_with_moves
+@with_client
+def rebalance(client: Client, **flags: Any) -> None:
+    """Mend broken groups and overfilled hosts, and even out load."""
+    _run(client, "rebalance", **flags)
+
+
+@plan.command()
+@click.option("--free", type=click.Choice(["hosts", "devices"]), help="Whole hosts (the default), or whole GPUs.")
+@_max_moves
+@_with_moves
+@with_client
+def consolidate(client: Client, **flags: Any) -> None:
+    """Free whole hosts, or whole GPUs."""
+    _run(client, "consolidate", **flags)
+
+
+@plan.command()
+@click.option("--domain", metavar="KEY", help="What dies: host (the default), zone, or a label such as rack.")
+@_budget
+@with_client
+def failover(client: Client, **flags: Any) -> None:
+    """Try the loss of each host, rack or zone. Exits with 1 unless all are safe."""
+    _run(client, "failover", **flags)
+
+
+@plan.command()
+@with_shape_flags
+@click.option("--policy", metavar="NAME", help="The policy that they would be placed under; by default balanced.")
+@click.option(
+    "--add",
+    "add_hosts",
+    type=_parse_purchase,
+    multiple=True,
+    metavar="HOST[=N]",
+    help="As if N more hosts like this one were bought. Repeatable.",
+)
+@click.option("--remove", "remove_hosts", multiple=True, metavar="HOST", help="As if this one were gone. Repeatable.")
+@_budget
+@with_client
+def capacity(client: Client, as_json: bool, **flags: Any) -> None:
+    """Count how many more of a workload fit."""
+    options = {name: flags.pop(name) for name in ("policy", "add_hosts", "remove_hosts", "budget_seconds")}
+    if not (shape := _stated(flags)):
+        raise click.UsageError("say what to count, with flags such as --cpus 4 --memory 16GiB")
+    _run(client, "capacity", as_json, workload=workload_of(shape), **options)
+
+
+def _stated(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value not in (None, ())}
+
+
+def _run(
+    client: Client, kind: PlanKind, as_json: bool, reserve: bool = False, ttl: float | None = None, **fields: Any
+) -> None:
+    context = click.get_current_context()
+    if ttl is not None and not reserve:
+        raise click.UsageError("--ttl needs --reserve")
+    try:
+        with progress("Planning"):
+            made = client.plan(kind, **_stated(fields))
+        held = _reserve(client, made, _stated({"ttl_seconds": ttl}), live=bool(fields.get("live"))) if reserve else {}
+    except InvalidError as error:
+        flags = {param.name or "": param.opts[0] for param in context.command.params} | {"ttl_seconds": "--ttl"}
+        errors = {path.removeprefix("workload."): problem for path, problem in error.errors.items()}
+        raise InvalidError(in_terms_of_flags(errors, flags, _stated(context.params))) from None
+    if as_json:
+        moves = [move | {"placement": held.get(at)} for at, move in enumerate(made.get("moves", ()))]
+        print_json(made | ({"moves": moves} if reserve else {}))
+    else:
+        print_plan(made, held)
+    if made.get("stranded") or made.get("safe", True) is not True or None in held.values():
+        context.exit(1)
+
+
+def _reserve(client: Client, made: Plan, terms: Mapping[str, Any], *, live: bool) -> dict[int, str | None]:
+    """For each move that is ready, by position, its placement; None if the books have changed and it is refused."""
+    from scheduler.client import ServiceError
+
+    held: dict[int, str | None] = {}
+    for position, move in enumerate(made["moves"]):
+        if move["ready"]:
+            workload = {"move": move["workload"], "hosts": [move["to"]], "live": live}
+            try:
+                held[position] = client.place({**terms, "workloads": [workload]})["id"]
+            except (ServiceError, InvalidError) as error:
+                # What is wrong with the call, and not with this move, would be wrong with them all.
+                if not any(held.values()) and (error.code == "forbidden" or "ttl_seconds" in error.message):
+                    raise
+                held[position] = None
+                print_note(f"{move['workload']} could not be reserved on {move['to']}: {error.message}")
+    return held

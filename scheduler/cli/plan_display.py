@@ -1,0 +1,71 @@
+"""A plan as tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+from scheduler.cli.output import print_lines, print_records
+from scheduler.model.units import format_mib
+
+if TYPE_CHECKING:
+    from scheduler.client import Plan, PlannedMove, Stranded
+
+_FIGURES = ("#", "CPUS", "MEMORY", "LOCAL DISKS", "BEFORE", "AFTER", "FITS")
+
+
+def print_plan(plan: Plan, held: Mapping[int, str | None]) -> None:
+    """`held` has the placements of the moves that were reserved, by position."""
+    for show in _sections(plan, held):
+        show()
+        print_lines("")
+    print_lines(plan["message"])
+    if any(held.values()):
+        print_lines("Once a reserved move is made, `scheduler confirm PLACEMENT`; then plan again for any that wait.")
+
+
+def _sections(plan: Plan, held: Mapping[int, str | None]) -> Iterator[Callable[[], None]]:
+    tables: list[list[Mapping[str, object]]] = [
+        [_move(position, move, held) for position, move in enumerate(plan.get("moves", ()))],
+        _loads(plan),
+        [_stranded(each) for each in plan.get("stranded", ())],
+        [{"DOMAIN": lost["domain"], **_stranded(each)} for lost in plan.get("unsafe", ()) for each in lost["stranded"]],
+        [{"UNRESOLVED": each["message"]} for each in plan.get("unresolved", ())],
+        [{"ZONE": zone or "(none)", "FITS": f"{count:,}"} for zone, count in plan.get("by_zone", {}).items()],
+    ]
+    yield from (partial(print_records, records, right=_FIGURES) for records in tables if records)
+    lists = {
+        "Leaving already": plan.get("leaving", ()),
+        "Freed hosts": plan.get("freed_hosts", ()),
+        "Freed devices": [f"{each['id']} of {each['host']}" for each in plan.get("freed_devices", ())],
+    }
+    yield from (partial(print_lines, f"{title}: {', '.join(names)}") for title, names in lists.items() if names)
+
+
+def _move(position: int, move: PlannedMove, held: Mapping[int, str | None]) -> Mapping[str, object]:
+    return {
+        "#": position + 1,
+        "WORKLOAD": move["workload"],
+        "FROM": move["from"],
+        "TO": move["to"],
+        "CPUS": move["cpus"],
+        "MEMORY": format_mib(move["memory_mib"]),
+        "LOCAL DISKS": format_mib(move["local_disk_mib"]) if move["local_disk_mib"] else None,
+        "FOR": None if move["purpose"] in ("drain", "consolidate") else move["purpose"].replace("_", " "),
+        "START": "now" if move["ready"] else "later",
+        "PLACEMENT": held.get(position, "") if held.get(position, "") is not None else "refused",
+    }
+
+
+def _loads(plan: Plan) -> list[Mapping[str, object]]:
+    if "before" not in plan:
+        return []
+    before, after = plan["before"], plan["after"]
+    loads = [(each["host"], each["before"], each["after"]) for each in plan["host_loads"]]
+    loads += [("(fullest)", before["highest"], after["highest"]), ("(emptiest)", before["lowest"], after["lowest"])]
+    return [{"LOAD OF": name, "BEFORE": f"{was:.0%}", "AFTER": f"{will_be:.0%}"} for name, was, will_be in loads]
+
+
+def _stranded(stranded: Stranded) -> Mapping[str, object]:
+    return {"STRANDED": stranded["workload"], "ON": stranded["host"], "WHY": stranded["message"]}

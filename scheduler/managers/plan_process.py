@@ -1,0 +1,60 @@
+"""Makes one long plan. It reads the ledger itself, so the worker that started it has only to wait."""
+
+import gc
+import os
+import pickle
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing, redirect_stdout
+
+from scheduler.managers.candidates import CandidateManager
+from scheduler.managers.planner import StoredTenants, plan_within
+from scheduler.managers.plugins import load_plugins
+from scheduler.managers.references import check_plan_references
+from scheduler.model.books import Booking
+from scheduler.model.decision import Weights
+from scheduler.model.errors import InvalidError, SchedulerError
+from scheduler.model.plan import Plan, PlanRequest
+from scheduler.store.database import Database
+
+_NICENESS = 10
+
+
+class _LoadedTenants:
+    """Read beforehand, so that no transaction stays open while the plan is made."""
+
+    def __init__(self, bookings: Iterable[Booking]) -> None:
+        self._bookings = list(bookings)
+        self._unread = iter(self._bookings)
+
+    def on_hosts(self, hosts: Sequence[str]) -> Iterable[Booking]:
+        """All at the first call, which leaves none for the others."""
+        return self._unread
+
+    def every(self) -> Iterable[Booking]:
+        return self._bookings
+
+
+def _plan(database_url: str, request: PlanRequest, policies: Mapping[str, Weights]) -> Plan:
+    load_plugins()
+    with closing(Database(database_url, must_exist=True)) as database, CandidateManager(database).view() as view:
+        tenants = _LoadedTenants(StoredTenants(view.transaction).every())
+    check_plan_references(view.fleet, request)
+    gc.freeze()
+    return plan_within(request.budget_seconds, view.fleet, tenants, request, policies)
+
+
+def main() -> None:
+    os.nice(_NICENESS)
+    outcome: object
+    try:
+        # An added rule that prints must not spoil the answer.
+        with redirect_stdout(sys.stderr):
+            outcome = _plan(*pickle.load(sys.stdin.buffer))
+    except SchedulerError as error:
+        outcome = dict(error.errors) if isinstance(error, InvalidError) else error.message
+    pickle.dump(outcome, sys.stdout.buffer)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+"""Runs plans on a copy of the fleet: short ones here, and long ones in a process of their own."""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from scheduler.engine.arrays import EVERY_HOST
+from scheduler.engine.fleet import Fleet
+from scheduler.managers.candidates import CandidateManager
+from scheduler.managers.references import check_plan_references
+from scheduler.model.books import Booking
+from scheduler.model.decision import Weights
+from scheduler.model.errors import InvalidError, UnavailableError
+from scheduler.model.plan import Capacity, Drain, Plan, PlanRequest
+from scheduler.plans.planning import make_plan
+from scheduler.plans.sandbox import Tenants
+from scheduler.store import bookings
+from scheduler.store.transaction import Transaction
+
+# A thread that thinks takes turns at the GIL with the one that holds the write lock.
+_SECONDS_IN_WORKER = 1
+_MAX_WORKLOADS_IN_WORKER = 5000
+_PROCESSES = 2
+_QUEUE_SECONDS = 15
+_LOADING_SECONDS = 120
+
+
+class StoredTenants:
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+
+    def on_hosts(self, hosts: Sequence[str]) -> Iterable[Booking]:
+        return self._present(bookings.on_hosts(self._transaction, hosts))
+
+    def every(self) -> Iterable[Booking]:
+        return self._present(bookings.every(self._transaction))
+
+    def _present(self, stored: Iterable[Booking]) -> Iterable[Booking]:
+        return filter(None, (booking.as_of(self._transaction.now_ms) for booking in stored))
+
+
+class Planner:
+    def __init__(self, database_url: str, candidates: CandidateManager, policies: Mapping[str, Weights]) -> None:
+        self._database_url = database_url
+        self._candidates = candidates
+        self._policies = policies
+        self._thinking = threading.Semaphore()
+        self._processes = threading.Semaphore(_PROCESSES)
+
+    def plan(self, request: PlanRequest) -> Plan:
+        """One that does not end soon starts afresh in a process. The same fleet gives the same plan in either."""
+        with _turn_at(self._thinking), self._candidates.view() as (transaction, fleet):
+            check_plan_references(fleet, request)
+            reads_few = isinstance(request, Drain | Capacity)
+            if reads_few or fleet.workload_count(EVERY_HOST).sum() <= _MAX_WORKLOADS_IN_WORKER:
+                seconds = min(request.budget_seconds, _SECONDS_IN_WORKER)
+                plan = plan_within(seconds, fleet, StoredTenants(transaction), request, self._policies)
+                if not plan.stopped_early or seconds == request.budget_seconds:
+                    return plan
+        with _turn_at(self._processes):
+            return self._plan_in_process(request)
+
+    def _plan_in_process(self, request: PlanRequest) -> Plan:
+        try:
+            done = subprocess.run(
+                [sys.executable, "-P", "-m", "scheduler.managers.plan_process"],
+                # Not as an argument, which would show the database's password to the whole machine.
+                input=pickle.dumps((self._database_url, request, self._policies)),
+                stdout=subprocess.PIPE,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                timeout=request.budget_seconds + _LOADING_SECONDS,
+                check=True,
+            )
+        except (OSError, subprocess.SubprocessError) as error:
+            raise UnavailableError(f"the process that makes the plan failed ({type(error).__name__})") from error
+        match pickle.loads(done.stdout):
+            case Plan() as plan:
+                return plan
+            case dict(errors):
+                raise InvalidError(errors)
+            case message:
+                raise UnavailableError(message)
+
+
+def plan_within(
+    seconds: float, fleet: Fleet, tenants: Tenants, request: PlanRequest, policies: Mapping[str, Weights]
+) -> Plan:
+    deadline = time.monotonic() + seconds
+    return make_plan(fleet, tenants, request, policies, lambda: time.monotonic() > deadline)
+
+
+@contextmanager
+def _turn_at(places: threading.Semaphore) -> Iterator[None]:
+    if not places.acquire(timeout=_QUEUE_SECONDS):
+        raise UnavailableError("too many plans are being made; ask again later", "overloaded")
+    try:
+        yield
+    finally:
+        places.release()

@@ -1,0 +1,1 @@
+"""Plans: what to do about what is running, worked out by the engine on a copy of the fleet."""

@@ -1,0 +1,112 @@
+"""Counts how many more of a workload fit: as many as placing them one at a time would place."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from scheduler.engine.arrays import EVERY_HOST, UNLIMITED, Bools, Floats
+from scheduler.engine.checks import Match
+from scheduler.engine.entries import Entry, entries_of
+from scheduler.engine.ranking import Ranking, ranking_of
+from scheduler.engine.reasons import reasons_of
+from scheduler.engine.selection import select
+from scheduler.engine.striding import LONGEST_STRIDE, Strider
+from scheduler.engine.tagging import zone_of
+from scheduler.engine.words import tell_reasons
+from scheduler.model.decision import Weights
+from scheduler.model.errors import InvalidError
+from scheduler.model.plan import Capacity, CapacityPlan
+from scheduler.model.request import PlacementRequest
+from scheduler.model.shortfall import Reason
+from scheduler.model.units import plural
+from scheduler.plans.drain import Drained, drain
+from scheduler.plans.report import with_lateness
+from scheduler.plans.sandbox import Sandbox
+
+
+class _Count(NamedTuple):
+    copies: Floats
+    """For each host."""
+    reasons: Sequence[Reason] | None
+    """Why the next would be refused; None if the time ran out first."""
+
+
+def plan_capacity(box: Sandbox, request: Capacity, weights: Weights) -> CapacityPlan:
+    fleet = box.fleet
+    # What runs on a host that is taken away needs room on the others first.
+    drained = drain(box, request.remove_hosts, weights) if request.remove_hosts else Drained((), (), False)
+    [entry] = entries_of(fleet, PlacementRequest(id="plan", workloads=(request.workload,)), {}, 0)
+    ranking = ranking_of(fleet, entry.shape, weights)
+    _check_bounded(ranking)
+    copies, reasons = _by_arithmetic(ranking) or _by_placing(box, ranking, entry)
+
+    zones, by_zone = fleet.hosts.facet(zone_of), Counter(dict.fromkeys(fleet.zones.ids, 0))
+    for zone, count in zip(zones.values, np.bincount(zones.codes, copies, len(zones.values)).tolist(), strict=True):
+        by_zone.update({zone or "": int(count)} if count else {})
+    # The rule that stops most of the hosts that are of the right kind.
+    ordered = sorted(reasons or (), key=lambda reason: -reason.short)
+    message = f"There is room for {'at least ' * (reasons is None)}{by_zone.total():,} more"
+    message += f"; then there are {tell_reasons(ordered)}." if ordered else "."
+    if drained.stranded:
+        message += (
+            f" That leaves out {plural(len(drained.stranded), 'workload')} of the removed hosts, with nowhere to go."
+        )
+    return CapacityPlan(
+        **with_lateness(message, reasons is None or drained.stopped_early),
+        fits=by_zone.total(),
+        by_zone=dict(sorted(by_zone.items())),
+        limited_by=ordered[0].rule if ordered else None,
+        reasons=tuple(ordered),
+        stranded=drained.stranded,
+    )
+
+
+def _changeable(ranking: Ranking) -> list[Match]:
+    """The matches that placing may change. Which hosts are closed, it does not."""
+    return [match for match in ranking.matches if callable(match.suits) and match.rule != "hosts"]
+
+
+def _check_bounded(ranking: Ranking) -> None:
+    endless = ranking.passes(EVERY_HOST)
+    for supply in ranking.supplies:
+        endless &= supply.free(EVERY_HOST) > UNLIMITED // 2
+    if endless.any() and all(match.rule == "group" for match in _changeable(ranking)):
+        raise InvalidError({"workload": "takes nothing that runs out, so any number would fit; give it cpus or memory"})
+
+
+def _by_arithmetic(ranking: Ranking) -> _Count | None:
+    """Where no host's count can depend on another's, or on the order, each takes what its scarcest supply allows."""
+    if ranking.shape.standby or not ranking.picks_always_work or _changeable(ranking):
+        return None
+    limits = [(supply.rule, supply.copies(EVERY_HOST)) for supply in ranking.supplies]
+    copies = np.minimum.reduce([ranking.passes(EVERY_HOST) * UNLIMITED, *(limit for _, limit in limits)])
+    if not all(watch.outlasts and watch.outlasts(copies.astype(np.float64)) for watch in ranking.watches):
+        return None
+    suits = np.logical_and.reduce([match.at(EVERY_HOST) for match in ranking.matches])
+    stopped: dict[str, Bools] = {}
+    for rule, limit in limits:
+        stopped[rule] = stopped.get(rule, False) | (suits & (limit <= copies))
+    reasons = {each.rule: replace(each, hosts=each.hosts - each.short, short=0) for each in reasons_of(ranking, {})[0]}
+    for rule, hosts in stopped.items():
+        short, mismatched = int(hosts.sum()), reasons[rule].hosts if rule in reasons else 0
+        reasons[rule] = Reason(rule=rule, hosts=mismatched + short, short=short)
+    return _Count(copies.astype(np.float64), [reason for reason in reasons.values() if reason.hosts])
+
+
+def _by_placing(box: Sandbox, ranking: Ranking, entry: Entry) -> _Count:
+    fleet, strider = ranking.fleet, Strider(ranking)
+    copies, turns = np.zeros(len(fleet.hosts)), [("", entry)] * LONGEST_STRIDE
+    while not box.is_late():
+        ranking.refresh()
+        if not (booked := strider.stride(turns, 0)):
+            row, picked, turned_down = select(ranking)
+            if row is None:
+                return _Count(copies, reasons_of(ranking, turned_down)[0])
+            booked = [entry.book("", fleet.hosts.ids[row], picked)]
+            fleet.apply([booked[0][1]])
+        for assignment, _ in booked:
+            copies[fleet.hosts.row_of[assignment.host]] += 1
+    return _Count(copies, None)

@@ -1,0 +1,118 @@
+"""Frees whole hosts, or whole devices. A workload moves only if all that it shares with go too."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from scheduler.engine.arrays import EVERY_HOST
+from scheduler.engine.checks import Picked
+from scheduler.engine.rules.baremetal import is_bare_metal
+from scheduler.model.books import Booking, Move
+from scheduler.model.decision import Weights
+from scheduler.model.plan import Consolidate, ConsolidatePlan, FreedDevice
+from scheduler.model.units import plural
+from scheduler.plans.costs import Gauge, largest_first
+from scheduler.plans.report import move_fields, with_lateness
+from scheduler.plans.sandbox import OutOfTimeError, Sandbox, can_move
+
+_Spot = tuple[str, str]
+"""A host, and one of its devices."""
+
+
+def plan_consolidate(box: Sandbox, request: Consolidate, weights: Weights) -> ConsolidatePlan:
+    box.read()
+    freeing = _Freeing(box, weights, math.inf if request.max_moves is None else request.max_moves)
+    stopped_early = False
+    try:
+        freeing.free_hosts() if request.free == "hosts" else freeing.free_devices()
+    except OutOfTimeError:
+        stopped_early = True
+    sources = sorted({step.before.workload.host for step in box.steps})
+    hosts = tuple(host for host in sources if not box.tenants_of(host))
+    spots = sorted({(step.before.workload.host, use.id) for step in box.steps for use in step.before.workload.devices})
+    devices = tuple(FreedDevice(host=host, id=id) for host, id in spots if freeing.is_idle((host, id)))
+    noun, count = ("host", len(hosts)) if request.free == "hosts" else ("device", len(devices))
+    message = f"It takes {plural(len(box.steps), 'move')} to free {plural(count, noun)}."
+    if not count:
+        message = f"No {noun} can be freed" + ("." if request.max_moves is None else " in so few moves.")
+    return ConsolidatePlan(
+        **with_lateness(message, stopped_early), **move_fields(box), freed_hosts=hosts, freed_devices=devices
+    )
+
+
+class _Freeing:
+    """Those that take the fewest moves go first. One that has taken work in stays, so nothing moves twice."""
+
+    def __init__(self, box: Sandbox, weights: Weights, max_moves: float) -> None:
+        self._box = box
+        self._weights = weights
+        self._max_moves = max_moves
+        self._moved: set[str] = set()
+
+    def free_hosts(self) -> None:
+        box, fleet = self._box, self._box.fleet
+        counts, loads = fleet.workload_count(EVERY_HOST).copy(), Gauge(fleet, ()).loads()
+        # Moving to an empty host would only swap one for another.
+        fleet.close(np.flatnonzero(counts == 0).tolist())
+        for row in np.lexsort((loads, counts)).tolist():
+            host = fleet.hosts[row]
+            if counts[row] and not is_bare_metal(host):
+                tenants = box.tenants_of(host.id)
+                fleet.close([row])
+                if any(each.workload.host != host.id for each in tenants) or not self._move_all(tenants):
+                    fleet.close([row], is_closed=False)
+
+    def free_devices(self) -> None:
+        box, users = self._box, defaultdict[_Spot, list[str]](list)
+        for booking in box.bookings.values():
+            for spot in _spots_of(booking):
+                users[spot].append(booking.id)
+        filled: set[_Spot] = set()
+        for spot in sorted(users, key=lambda spot: (len(users[spot]), -self._free_fraction(spot), spot)):
+            tenants = [box.bookings[id] for id in users[spot] if spot in _spots_of(box.bookings[id])]
+            is_free_to_go = spot not in filled and all(each.workload.host == spot[0] for each in tenants)
+            mark = len(box.steps)
+            if is_free_to_go and self._free_fraction(spot) > 0 and self._move_all(tenants, self._opens_no_device):
+                filled.update(taken for step in box.steps[mark:] for taken in _spots_of(step.after))
+
+    def is_idle(self, spot: _Spot) -> bool:
+        return self._free_fraction(spot) == 1
+
+    def _free_fraction(self, spot: _Spot) -> float:
+        fleet = self._box.fleet
+        row = fleet.hosts.row_of[spot[0]]
+        index = fleet.devices.members.starts[row] + [each.id for each in fleet.hosts[row].devices].index(spot[1])
+        return float(fleet.devices.free[index] / fleet.devices.capacity[index])
+
+    def _opens_no_device(self, row: int, picked: Picked) -> bool:
+        return not any(self.is_idle((self._box.fleet.hosts.ids[row], use.id)) for use in picked.get("devices", ()))
+
+    def _move_all(self, bookings: Sequence[Booking], accepts: Callable[[int, Picked], bool] | None = None) -> bool:
+        """All of them, or none."""
+        box, mark, ids = self._box, len(self._box.steps), {booking.id for booking in bookings}
+        if mark + len(ids) > self._max_moves or ids & self._moved or not all(map(can_move, bookings)):
+            return False
+        is_done = False
+        try:
+            is_done = all(
+                box.move(booking, box.ranking(booking, self._weights), "consolidate", accepts=accepts)
+                for booking in sorted(bookings, key=largest_first)
+            )
+        finally:
+            if not is_done:
+                box.back_to(mark)
+        self._moved |= ids if is_done else set()
+        return is_done
+
+
+def _spots_of(booking: Booking) -> set[_Spot]:
+    def spots() -> Iterator[_Spot]:
+        workload = booking.workload
+        yield from ((workload.host, use.id) for use in workload.devices)
+        yield from ((workload.standby_host or "", use.id) for use in workload.standby_devices)
+        if isinstance(booking.change, Move):
+            yield from ((booking.change.host, use.id) for use in booking.change.devices)
+
+    return set(spots())

@@ -1,0 +1,113 @@
+"""Finds the workloads whose eviction would make a request fit."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import chain, combinations
+
+from msgspec.structs import replace
+
+from scheduler.engine.entries import entries_of
+from scheduler.engine.placement import ease_of, place
+from scheduler.model.decision import Weights
+from scheduler.model.plan import Eviction
+from scheduler.model.request import PlacementRequest
+from scheduler.model.units import plural
+from scheduler.plans.clearing import Clearing
+from scheduler.plans.costs import largest_first
+from scheduler.plans.evictions import Evictions, shrink
+from scheduler.plans.report import with_lateness
+from scheduler.plans.sandbox import OutOfTimeError, Sandbox
+
+# Up to this many smaller sets are all tried, which makes the answer exact on a small fleet.
+_MAX_SETS = 300
+
+
+def plan_preemption(box: Sandbox, request: PlacementRequest, weights: Weights) -> Eviction:
+    box.read()
+    if any(each.subject and each.subject not in box.bookings for each in request.workloads):
+        return Eviction(**with_lateness("A workload that it changes has gone meanwhile.", False), victims=())
+    try:
+        victims = _Search(box, request, weights).victims()
+    except OutOfTimeError:
+        # A set that is not known to be needed must not be offered for eviction.
+        return Eviction(**with_lateness("No victims were found.", True), victims=())
+    if victims is None:
+        message = "Evicting workloads of lower priority would not make it fit."
+    elif victims:
+        message = f"It would fit without {plural(len(victims), 'workload')} of lower priority."
+    else:
+        message = "Room has come free meanwhile, so ask again."
+    return Eviction(**with_lateness(message, False), victims=tuple(sorted(victims or ())))
+
+
+class _Search:
+    """The lowest top priority that will do; then the fewest victims; and none that is not needed."""
+
+    def __init__(self, box: Sandbox, request: PlacementRequest, weights: Weights) -> None:
+        self._box = box
+        self._weights = weights
+        self._subjects = {id: box.bookings[id] for id in request.subject_ids() if id in box.bookings}
+        # What the request releases itself is gone in every trial.
+        for id in self._subjects.keys() & request.release:
+            box.start.add(self._subjects[id], sign=-1)
+        self._request = replace(request, release=(), confirm=False)
+        self._trial = Evictions(box.start.copy(), box.bookings, box.check_time)
+
+    def victims(self) -> list[str] | None:
+        if self._fits(()):
+            return []
+        if not (pool := self._pool()):
+            return None
+        self._trial.evict_only(pool)
+        entries = entries_of(self._trial.fleet, self._request, self._subjects, 0)
+        entries.sort(key=lambda entry: ease_of(self._trial.fleet, entry.shape))
+        cleared = Clearing(self._box, pool, self._trial, self._weights).victims_for(entries)
+        victims = self._pruned(cleared if cleared and self._fits(cleared) else shrink(pool, self._fits))
+        sizes = range(1, len(victims))
+        if len(pool) <= _MAX_SETS and sum(math.comb(len(pool), size) for size in sizes) <= _MAX_SETS:
+            smaller = chain.from_iterable(combinations(pool, size) for size in sizes)
+            victims = list(next(filter(self._fits, smaller), victims))
+        return victims
+
+    def _pool(self) -> list[str]:
+        """Those that may go, up to the lowest priority at which evicting them all is enough."""
+        asking = [self._subjects[each.subject].workload if each.subject else each for each in self._request.workloads]
+        below = min(each.priority for each in asking)
+        projects, groups = {each.project for each in asking}, {id for each in asking for id in each.groups}
+        bookings = [
+            booking
+            for booking in self._box.bookings.values()
+            if booking.workload.priority < below and booking.workload.movable and booking.id not in self._subjects
+        ]
+        # First those that may hold the seat or the quota that is short, and then those that free the most.
+        bookings.sort(
+            key=lambda each: (
+                groups.isdisjoint(each.workload.groups),
+                each.workload.project not in projects,
+                largest_first(each),
+            )
+        )
+
+        def up_to(priority: int) -> list[str]:
+            return [booking.id for booking in bookings if booking.workload.priority <= priority]
+
+        levels = sorted({booking.workload.priority for booking in bookings})
+        lowest = bisect_left(levels, True, key=lambda priority: self._fits(up_to(priority)))
+        return up_to(levels[lowest]) if lowest < len(levels) else []
+
+    def _pruned(self, victims: list[str]) -> list[str]:
+        """Those of the highest priority are spared first."""
+        while True:
+            before = victims
+            for spared in sorted(before, key=lambda id: (-self._box.bookings[id].workload.priority, id)):
+                if self._fits(others := [id for id in victims if id != spared]):
+                    victims = others
+            if victims is before:
+                return victims
+
+    def _fits(self, victims: Sequence[str]) -> bool:
+        self._trial.evict_only(victims)
+        result = place(self._trial.fleet, self._request, self._weights, subjects=self._subjects)
+        self._trial.fleet.apply(change.reversed() for change in result.changes)
+        return not result.decision.refusal

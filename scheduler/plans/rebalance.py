@@ -1,0 +1,119 @@
+"""Mends what is broken, and then evens out load, with few and cheap moves."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from scheduler.engine.arrays import EVERY_HOST, Bools, Floats
+from scheduler.engine.policies import WISHES
+from scheduler.model.books import Booking
+from scheduler.model.decision import Weights
+from scheduler.model.plan import Rebalance, RebalancePlan, Unresolved
+from scheduler.model.units import plural
+from scheduler.plans.costs import Gauge, shared_hosts, size_of, trouble_of
+from scheduler.plans.repairs import Repairs
+from scheduler.plans.report import move_fields, with_lateness
+from scheduler.plans.sandbox import OutOfTimeError, Sandbox
+
+# Even load is not worth a host that suits the workload less, nor GPUs left without their CPUs.
+_NOT_FOR_LOAD = dict.fromkeys([*WISHES, "spare_devices"], 1.0)
+
+
+def plan_rebalance(box: Sandbox, request: Rebalance, weights: Weights) -> RebalancePlan:
+    box.read()
+    repairs, levelling = Repairs(box, weights), Levelling(box, request.tolerance)
+    stopped_early = False
+    try:
+        for _ in islice(_moves(repairs, levelling), request.max_moves):
+            pass
+    except OutOfTimeError:
+        stopped_early = True
+    unresolved = (*repairs.unresolved(), *levelling.hot_spots())
+    moves = plural(len(box.steps), "move")
+    if not unresolved:
+        message = f"After {moves}, load is within tolerance." if box.steps else "Load is within tolerance."
+    elif stopped_early or len(box.steps) == request.max_moves:
+        message = f"It stopped after {moves}, and more might help."
+    else:
+        opening = f"After {moves}, no other" if box.steps else "No move"
+        message = f"{opening} would help with {plural(len(unresolved), 'problem')}."
+    return RebalancePlan(**with_lateness(message, stopped_early), **move_fields(box), unresolved=unresolved)
+
+
+def _moves(repairs: Repairs, levelling: "Levelling") -> Iterator[None]:
+    """Any move may open the way for another. It ends only when a whole round finds none, as a second run would."""
+    while True:
+        made = 0
+        for _ in repairs.moves():
+            made += 1
+            yield
+        # Repairs come first, so load waits until they are all done.
+        for _ in () if made else levelling.moves():
+            made += 1
+            yield
+        if not made:
+            return
+
+
+class Levelling:
+    """Moves work from the fullest host to one that is emptier by more than the tolerance.
+
+    Both must end up below where the fullest was. So the sorted loads only ever fall, and it comes to an end.
+    """
+
+    def __init__(self, box: Sandbox, tolerance: float) -> None:
+        self._box = box
+        self._tolerance = tolerance + 1e-9
+        self._gauge = Gauge(box.fleet, box.bookings.values())
+        self._among = shared_hosts(box.fleet)
+
+    def moves(self) -> Iterator[None]:
+        """Until every host is within tolerance or has been tried in vain. Yields after each move."""
+        untried = self._among.copy()
+        while (hot := untried & self._too_full(loads := self._gauge.loads())).any():
+            row = int(np.where(hot, loads, -1).argmax())
+            if self._relieve(row, loads):
+                yield
+            else:
+                untried[row] = False
+
+    def hot_spots(self) -> Iterator[Unresolved]:
+        """One empty host that nothing can use puts all others out of tolerance. Only those that stand out count."""
+        loads = self._gauge.loads()
+        if (too_full := self._too_full(loads)).any():
+            among = loads[self._among]
+            rows = np.flatnonzero(too_full & (loads > among.mean() + self._tolerance))
+            rows = rows[np.argsort(-loads[rows], kind="stable")]
+            for row in rows.tolist() or [int(np.where(too_full, loads, -1).argmax())]:
+                host = self._box.fleet.hosts.ids[row]
+                message = f"{host} is {loads[row]:.0%} full, and the emptiest host {among.min():.0%}."
+                yield Unresolved(problem="hot_spot", subject=host, message=message)
+
+    def _too_full(self, loads: Floats) -> Bools:
+        return self._among & (loads - loads[self._among].min(initial=np.inf) > self._tolerance)
+
+    def _relieve(self, row: int, loads: Floats) -> bool:
+        """Of the workloads that would close at least half as much of the gap as any, the cheapest goes."""
+        box, cooler = self._box, self._among & (loads[row] - loads > self._tolerance)
+        box.check_time()
+        options = []
+        for booking in box.movers_on(box.fleet.hosts.ids[row]):
+            size = size_of(booking.workload)
+            left, raised = self._gauge.loads(-size)[row], self._gauge.loads(size)
+            if left < loads[row] and (helps := cooler & (raised < loads[row])).any():
+                target = np.where(helps, raised, np.inf).argmin()
+                gain = loads[row] - loads[target] - max(abs(left - raised[target]), self._tolerance)
+                options.append((max(gain, 0), booking, helps, raised))
+        enough = max((gain for gain, *_ in options), default=0) / 2
+        options.sort(key=lambda option: (max(enough - option[0], 0), trouble_of(box.fleet, option[1])))
+        return any(self._move(booking, row, helps, raised) for _, booking, helps, raised in options)
+
+    def _move(self, booking: Booking, source: int, helps: Bools, raised: Floats) -> bool:
+        ranking = self._box.ranking(booking, _NOT_FOR_LOAD)
+        helps = helps & ranking.passes(EVERY_HOST)
+        for rating in ranking.ratings.values() if helps.any() else ():
+            values = rating(EVERY_HOST)
+            helps &= values >= values[source]
+        rows = np.flatnonzero(helps)
+        return self._box.move(booking, ranking, "load", rows[np.argsort(raised[rows], kind="stable")].tolist())

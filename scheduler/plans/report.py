@@ -1,0 +1,115 @@
+"""A sandbox's steps as the answer shows them, and why a workload is left behind."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from scheduler.engine.arrays import EVERY_HOST, Floats
+from scheduler.engine.explanation import explain_refusal
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.placement import place
+from scheduler.engine.ranking import Ranking
+from scheduler.engine.selection import select
+from scheduler.engine.words import why_refused
+from scheduler.model.books import Booking, Change
+from scheduler.model.plan import HostLoad, Load, PlannedMove, Stranded
+from scheduler.model.request import PlacementRequest
+from scheduler.model.shortfall import Reason
+from scheduler.plans.costs import Gauge, local_disk_mib, shared_hosts
+from scheduler.plans.sandbox import Sandbox, Step
+
+OUT_OF_TIME = "The time ran out, so this is not the whole answer."
+
+
+def move_fields(box: Sandbox) -> dict[str, Any]:
+    """What every `MovePlan` has."""
+    start, row_of = box.start, box.start.hosts.row_of
+    moves = tuple(
+        PlannedMove(
+            workload=step.before.id,
+            source=step.before.workload.host,
+            target=step.after.workload.host,
+            cpus=step.before.workload.cpus,
+            memory_mib=step.before.workload.memory_mib,
+            local_disk_mib=local_disk_mib(start, step.before.workload),
+            purpose=step.purpose,
+            ready=is_ready,
+        )
+        for step, is_ready in zip(box.steps, _readiness(box), strict=True)
+    )
+    before, after = (Gauge(fleet, box.bookings.values()).loads() for fleet in (start, box.fleet))
+    loads = tuple(
+        HostLoad(host=host, before=_shown(before[row_of[host]]), after=_shown(after[row_of[host]]))
+        for host in sorted({host for move in moves for host in (move.source, move.target)})
+    )
+    return {"moves": moves, "host_loads": loads, "before": _overall(start, before), "after": _overall(box.fleet, after)}
+
+
+def _overall(fleet: Fleet, loads: Floats) -> Load:
+    among = shared_hosts(fleet)
+    loads = loads[among] if among.any() else loads[:0]
+    highest, lowest, mean = map(_shown, (loads.max(), loads.min(), loads.mean()) if len(loads) else (0, 0, 0))
+    in_use = int((fleet.workload_count(EVERY_HOST)[among] > 0).sum())
+    return Load(highest=highest, lowest=lowest, mean=mean, hosts_in_use=in_use)
+
+
+def _shown(load: float) -> float:
+    return round(float(load), 4)
+
+
+def _readiness(box: Sandbox) -> Iterator[bool]:
+    """A move is ready if it needs nothing that an earlier one frees, and takes nothing that a waiting one needs."""
+    fleet = box.start.copy()
+    has_quotas_by_place = any(quota.zone or quota.region or quota.host_labels for quota in fleet.quotas)
+    moved: set[str] = set()
+    left: set[str] = set()
+    awaited: set[tuple[str, str]] = set()
+    for step in box.steps:
+        workload, target = step.before.workload, step.after.workload.host
+        groups = map(fleet.groups.need, workload.groups)
+        wide = [("group", each.id) for each in groups if each.domain != "host" or each.policy == "together"]
+        needs = [("host", target), *wide]
+        if workload.id in moved or not awaited.isdisjoint(needs):
+            is_ready = False
+        elif target in left or wide or has_quotas_by_place:
+            is_ready = _reserve(box, fleet, step)
+        else:
+            fleet.apply([Change("workloads", workload.id, step.before, step.reserved)])
+            is_ready = True
+        moved.add(workload.id)
+        left.add(workload.host)
+        awaited.update(() if is_ready else needs)
+        yield is_ready
+
+
+def _reserve(box: Sandbox, fleet: Fleet, step: Step) -> bool:
+    move = replace(box.move_request, move=step.before.id, hosts=(step.after.workload.host,))
+    request = PlacementRequest(id="plan", workloads=(move,))
+    return not place(fleet, request, {}, subjects={step.before.id: step.before}).decision.refusal
+
+
+def without_room(booking: Booking, ranking: Ranking) -> Stranded:
+    refusal = explain_refusal(ranking, booking.id, select(ranking).turned_down)
+    return Stranded(
+        workload=booking.id,
+        host=booking.workload.host,
+        reasons=refusal.reasons,
+        near_misses=refusal.near_misses,
+        message=f"No host can take it: {why_refused(refusal)}.",
+    )
+
+
+def held_back(booking: Booking, rule: str, message: str, host: str | None = None) -> Stranded:
+    """For a cause that lies with the workload, and not with any host."""
+    reasons = (Reason(rule=rule, hosts=0, short=0),)
+    return Stranded(workload=booking.id, host=host or booking.workload.host, reasons=reasons, message=message)
+
+
+def unmovable(booking: Booking) -> Stranded:
+    return held_back(booking, "movable", "It is not movable.")
+
+
+def with_lateness(message: str, stopped_early: bool) -> dict[str, Any]:
+    """What every `Plan` has."""
+    return {"message": f"{message} {OUT_OF_TIME}" if stopped_early else message, "stopped_early": stopped_early}

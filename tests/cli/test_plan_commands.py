@@ -1,0 +1,84 @@
+import json
+
+import pytest
+
+from tests.support.plans import hosts_of_gib, running
+
+
+@pytest.fixture
+def tight(run):
+    """h1 can be drained only after h2-0 has made room."""
+    inventory = {"hosts": hosts_of_gib(h1=16, h2=16, h3=8), "workloads": running("h1", 16) + running("h2", 8)}
+    assert run("apply", "-", stdin=json.dumps(inventory)).status == 0
+
+
+def test_plan_shows_moves_and_load_before_and_after(run, tight):
+    done = run("plan", "drain", "h1")
+
+    assert done.status == 0
+    assert ["2", "h1-0", "h1", "h2"] in [row[:4] for row in done.rows]
+    assert ["h1", "100%", "0%"] in done.rows
+
+
+def test_reserve_holds_only_what_can_start_now_and_the_next_plan_goes_on(run, tight):
+    first, waiting = run("plan", "drain", "h1", "--reserve", "--json").json["moves"]
+    assert (waiting["placement"], run("confirm", first["placement"]).status) == (None, 0)
+
+    [last] = run("plan", "drain", "h1", "--reserve", "--json").json["moves"]
+
+    assert (last["workload"], run("confirm", last["placement"]).status) == ("h1-0", 0)
+
+
+@pytest.mark.parametrize("question", [("drain", "h1", "h3"), ("failover",)])
+def test_stranded_workload_is_shown_and_fails_the_command(run, tight, question):
+    done = run("plan", *question)
+
+    assert (done.status, "h1-0" in done.out, "short of memory" in done.out) == (1, True, True)
+
+
+def test_capacity_counts_with_hosts_that_are_yet_to_be_bought(run, tight):
+    counts = [
+        run("plan", "capacity", "--memory", "4GiB", *more, "--json").json["fits"] for more in ((), ("--add", "h1=2"))
+    ]
+
+    assert counts == [4, 12]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (("drain",), "--zone"),
+        (("drain", "h9"), "h9"),
+        (("rebalance", "--tolerance", "10"), "--tolerance"),
+        (("rebalance", "--ttl", "5m"), "--reserve"),
+        (("failover", "--domain", "rakc"), "--domain"),
+        (("capacity",), "--cpus"),
+        (("capacity", "--cpus", "1", "--add", "h9=2"), "h9"),
+    ],
+)
+def test_mistake_is_named(run, tight, arguments, named):
+    done = run("plan", *arguments)
+
+    assert (done.status, named in done.err) == (2, True)
+
+
+def test_cordoned_host_takes_nothing_until_it_is_uncordoned(run, tight):
+    def fits():
+        return run("plan", "capacity", "--memory", "8GiB", "--json").json["fits"]
+
+    assert (run("cordon", "h2", "h3").status, fits()) == (0, 0)
+    assert (run("uncordon", "h3").status, fits()) == (0, 1)
+
+
+def test_misspelt_host_cordons_none_of_the_others(run, tight):
+    assert run("cordon", "h2", "h9").status == 1
+    assert run("hosts", "--unavailable", "--json").json["items"] == []
+
+
+def test_preemption_says_how_to_take_the_victims_room(run, tight):
+    asked = ("place", "--memory", "16GiB", "--priority", "1")
+
+    refused = run(*asked, "--preempt")
+
+    assert (refused.status, "--release h2-0" in refused.out) == (1, True)
+    assert run(*asked, "--release", "h2-0").status == 0

@@ -1,0 +1,38 @@
+from tests.support.builders import gpus, host
+from tests.support.plans import carry_out, hosts_of_gib, ids_on, moves_of, plan, running
+
+
+def test_hosts_that_take_the_fewest_moves_are_freed(api):
+    workloads = running("h1", 8, 8, 8) + running("h2", 8) + running("h3", 8, 8, 8, 8)
+    api.apply(*hosts_of_gib(h1=32, h2=32, h3=32, idle=512), workloads=workloads)
+
+    made = plan(api, "consolidate")
+    carry_out(api, made)
+
+    assert (moves_of(made), made["freed_hosts"], ids_on(api, "h2")) == ([("h2-0", "h1")], ["h2"], [])
+
+
+def test_nothing_moves_off_a_host_that_would_not_end_up_free(api):
+    pinned = {"id": "pinned", "host": "h1", "movable": False}
+    api.apply(*hosts_of_gib(h1=32, h2=32), workloads=[*running("h1", 20), pinned, *running("h2", 8, 8)])
+
+    made = plan(api, "consolidate")
+
+    assert (made["moves"], made["freed_hosts"]) == ([], [])
+
+
+def test_host_is_not_half_emptied_to_keep_within_max_moves(api):
+    api.apply(*hosts_of_gib(h1=64, h2=64), workloads=running("h1", 1, 1) + running("h2", 1, 1, 1))
+
+    assert [len(plan(api, "consolidate", max_moves=most)["moves"]) for most in (1, 2)] == [0, 2]
+
+
+def test_shares_are_gathered_to_free_a_whole_gpu(api):
+    shares = [{"id": f"job{n}", "host": f"h{n}", "devices": [{"id": "gpu1", "share": n / 4}]} for n in (1, 2)]
+    api.apply(*(host(id, devices=gpus(2, shared=True)) for id in ("h1", "h2")), workloads=shares)
+
+    made = plan(api, "consolidate", free="devices")
+    carry_out(api, made)
+
+    assert (moves_of(made), made["freed_devices"]) == ([("job1", "h2")], [{"host": "h1", "id": "gpu1"}])
+    assert api.get("/v1/workloads/job1").json["devices"][0]["id"] == "gpu1"

@@ -1,0 +1,58 @@
+import pytest
+
+from tests.support.builders import GIB, disk, host, storage, vm
+from tests.support.plans import ZONES, hosts_of_gib, plan, running, stranded_in
+
+
+def unsafe_in(made):
+    return {each["domain"]: stranded_in(each) for each in made["unsafe"]}
+
+
+def test_room_in_total_is_not_room(api):
+    workloads = running("h1", 16) + running("h2", 8) + running("h3", 8)
+    api.apply(*hosts_of_gib(h1=16, h2=20, h3=20), workloads=workloads)
+
+    made = plan(api, "failover")
+
+    assert (made["safe"], unsafe_in(made)) == (False, {"h1": {"h1-0": "memory"}})
+
+
+def test_each_loss_is_tried_on_the_whole_fleet_again(api):
+    api.apply(*hosts_of_gib(h1=16, h2=16, spare=16), workloads=running("h1", 16) + running("h2", 16))
+
+    made = plan(api, "failover")
+
+    assert (made["safe"], made["unsafe"], made["checked"]) == (True, [], 3)
+
+
+@pytest.mark.parametrize("domain", ["zone", "rack"])
+def test_workloads_cannot_restart_inside_the_domain_that_died(api, domain):
+    where = {"h1": ("a", 16), "h2": ("a", 16), "h3": ("b", 8)}
+    hosts = [host(id, memory_mib=gib * GIB, zone=name, labels={"rack": name}) for id, (name, gib) in where.items()]
+    api.apply(*hosts, zones=ZONES, workloads=running("h1", 16))
+
+    assert plan(api, "failover")["safe"]
+    assert unsafe_in(plan(api, "failover", domain=domain)) == {"a": {"h1-0": "memory"}}
+
+
+def test_local_disk_strands_a_workload_unless_it_has_a_standby(api):
+    hosts = (host(id, storages=[f"{id}-ssd", "san"]) for id in ("h1", "h2"))
+    api.apply(*hosts, storages=[storage("h1-ssd"), storage("h2-ssd"), storage("san", type="rbd")])
+    local, shared = ({"cpus": 1, "disks": [disk(1, type=type)]} for type in ("local", "rbd"))
+    api.place(vm(id="local", hosts=["h1"], **local), vm(id="shared", **shared), vm(standby=True, **local), confirm=True)
+
+    assert unsafe_in(plan(api, "failover")) == {"h1": {"local": "storage"}}
+
+
+def test_restarted_members_keep_their_group_apart(api):
+    workloads = running("h1", 1, groups=["db"]) + running("h2", 1, groups=["db"])
+    api.apply(host("h1"), host("h2"), groups=[{"id": "db"}], workloads=workloads)
+
+    assert unsafe_in(plan(api, "failover")) == {"h1": {"h1-0": "group"}, "h2": {"h2-0": "group"}}
+
+
+def test_group_that_keeps_together_restarts_where_all_of_it_fits(api):
+    groups, workloads = [{"id": "app", "policy": "together"}], running("h1", 8, 8, groups=["app"])
+    api.apply(*hosts_of_gib(h1=16, h2=8, h3=64), groups=groups, workloads=workloads)
+
+    assert plan(api, "failover")["safe"]

@@ -1,0 +1,103 @@
+import pytest
+
+from tests.support.api import at_once, failure, hosts_of
+from tests.support.builders import GIB, gpu, gpus, host, vm
+from tests.support.plans import hosts_of_gib, running
+
+
+def urgent(gib, **fields):
+    return vm(memory_mib=gib * GIB, priority=5) | fields
+
+
+def victims(api, *workloads):
+    reply = api.place(*workloads, preempt=True)
+    assert failure(reply) == (409, "no_capacity")
+    return reply.json["victims"]
+
+
+def test_request_that_fits_is_placed_and_names_nobody(api):
+    api.apply(*hosts_of_gib(h1=16), workloads=running("h1", 8))
+
+    reply = api.place(urgent(8), preempt=True)
+
+    assert (reply.status_code, "victims" in reply.json) == (201, False)
+
+
+@pytest.mark.parametrize("fields", [{"priority": 5}, {"priority": 6}, {"movable": False}])
+def test_equal_higher_and_unmovable_workloads_are_never_victims(api, fields):
+    api.apply(*hosts_of_gib(h1=16), workloads=running("h1", 16, **fields))
+
+    assert victims(api, urgent(8)) == []
+
+
+def test_many_of_a_low_priority_go_before_one_of_a_higher(api):
+    api.apply(*hosts_of_gib(h1=8, h2=8), workloads=running("h1", 8, priority=2) + running("h2", 4, 4, priority=1))
+
+    assert victims(api, urgent(8)) == ["h2-0", "h2-1"]
+
+
+def test_at_one_priority_the_fewest_go_and_nothing_is_evicted(api):
+    api.apply(*hosts_of_gib(h1=16, h2=16), workloads=running("h1", 4, 4, 4, 4) + running("h2", 2, 12, 2))
+
+    assert (victims(api, urgent(12)), len(api.ids("/v1/workloads"))) == (["h2-1"], 7)
+
+
+def test_gang_gets_victims_for_all_of_it_or_none(api):
+    api.apply(
+        *hosts_of_gib(h1=8, h2=8, h3=8), workloads=running("h1", 8) + running("h2", 8) + running("h3", 8, priority=9)
+    )
+
+    assert [victims(api, urgent(8, count=count)) for count in (2, 3)] == [["h1-0", "h2-0"], []]
+
+
+@pytest.mark.parametrize(
+    ("holds", "asked"),
+    [
+        ({"devices": [{"id": "gpu0"}]}, {"devices": [gpu()]}),
+        ({"groups": ["one"]}, {"groups": ["one"]}),
+        ({"project": "small"}, {"project": "small"}),
+    ],
+)
+def test_victim_is_the_one_that_holds_what_is_short(api, holds, asked):
+    api.apply(
+        host("h1", devices=gpus(1)),
+        groups=[{"id": "one"}],
+        quotas=[{"id": "small", "project": "small", "workloads": 1}],
+        workloads=[*running("h1", 32, 32), {"id": "holder", "host": "h1", "cpus": 1, **holds}],
+    )
+
+    assert victims(api, urgent(1, **asked)) == ["holder"]
+
+
+def test_release_and_placement_are_one_step_that_replays_and_can_be_retried(api):
+    api.apply(*hosts_of_gib(h1=16), workloads=running("h1", 8, 8))
+
+    replies = [api.place(urgent(16), id="swap", release=["h1-0", "h1-1"]) for _ in range(2)]
+
+    assert ([reply.status_code for reply in replies], api.ids("/v1/workloads")) == ([201, 200], ["swap-0"])
+    assert api.post("/v1/history/swap/replay").json["same"]
+    assert api.ids("/v1/history?workload=h1-0") == ["swap"]
+
+
+@pytest.mark.parametrize(("gib", "options", "status"), [(16, {}, 409), (8, {"dry_run": True}, 200)])
+def test_refusal_or_dry_run_releases_nobody(api, gib, options, status):
+    api.apply(*hosts_of_gib(h1=16), workloads=running("h1", 8, 8))
+
+    assert api.place(urgent(gib), release=["h1-0"], **options).status_code == status
+    assert (api.ids("/v1/workloads"), api.usage("h1")["free"]) == (["h1-0", "h1-1"], 0)
+
+
+def test_victim_that_has_gone_already_is_as_good_as_released(api):
+    api.apply(*hosts_of_gib(h1=16))
+
+    assert hosts_of(api.place(urgent(16), release=["gone"])) == ["h1"]
+
+
+def test_nobody_else_can_take_the_victims_room(start_replica):
+    first, second = start_replica(), start_replica()
+    first.apply(*hosts_of_gib(h1=16), workloads=running("h1", 16))
+
+    rivals = [lambda: second.place(vm(memory_mib=GIB))] * 6
+    replies = at_once([lambda: first.place(urgent(16), release=["h1-0"]), *rivals])
+
+    assert [reply.status_code for reply in replies] == [201, *[409] * 6]

@@ -1,0 +1,82 @@
+from tests.support.builders import GIB, disk, host, storage
+from tests.support.plans import carry_out, hosts_of_gib, ids_on, moves_of, plan, running
+
+
+def problems_of(made):
+    return [(each["problem"], each["subject"]) for each in made["unresolved"]]
+
+
+def test_new_host_gets_its_share_in_the_fewest_moves_and_a_second_run_has_none(api):
+    api.apply(*hosts_of_gib(h1=64, h2=64, h3=64), workloads=running("h1", *[8] * 6) + running("h2", *[8] * 6))
+
+    made = plan(api, "rebalance")
+    carry_out(api, made)
+
+    assert (len(made["moves"]), [len(ids_on(api, id)) for id in ("h1", "h2", "h3")]) == (4, [4, 4, 4])
+    assert [(made[when]["highest"], made[when]["lowest"]) for when in ("before", "after")] == [(0.75, 0), (0.5, 0.5)]
+    assert plan(api, "rebalance")["moves"] == []
+
+
+def test_target_takes_no_more_than_it_holds(api):
+    api.apply(*hosts_of_gib(h1=5, h2=58), workloads=running("h1", *[10] * 7))
+
+    made = plan(api, "rebalance", tolerance=0)
+
+    assert (len(made["moves"]), ("overfilled", "h1") in problems_of(made)) == (5, True)
+    carry_out(api, made)
+
+
+def test_hot_spot_that_a_move_would_only_shift_is_reported_and_left(api):
+    api.apply(*hosts_of_gib(h1=100, h2=100), workloads=running("h1", 80))
+
+    made = plan(api, "rebalance")
+
+    assert (made["moves"], problems_of(made)) == ([], [("hot_spot", "h1")])
+    assert made["message"].startswith("No move would help")
+
+
+def test_fleet_within_tolerance_gets_no_moves(api):
+    api.apply(*hosts_of_gib(h1=100, h2=100), workloads=running("h1", 10, 10, 10) + running("h2", 10))
+
+    assert [len(plan(api, "rebalance", tolerance=tolerance)["moves"]) for tolerance in (0.2, 0.19)] == [0, 1]
+
+
+def test_repairs_come_before_load(api):
+    workloads = running("full", 6, 6) + running("pair", 1, 1, groups=["db"]) + running("hot", 40, 40)
+    api.apply(*hosts_of_gib(full=10, pair=100, hot=100, idle=100), groups=[{"id": "db"}], workloads=workloads)
+
+    purposes = [move["purpose"] for move in plan(api, "rebalance")["moves"]]
+
+    assert purposes[:3] == ["broken_group", "overfilled", "load"]
+    assert len(plan(api, "rebalance", max_moves=1)["moves"]) == 1
+
+
+def test_split_group_joins_the_member_that_cannot_move(api):
+    workloads = running("h1", 1, 1, groups=["app"]) + running("h2", 1, groups=["app"], movable=False)
+    api.apply(
+        host("h1"), host("h2"), groups=[{"id": "app", "policy": "together", "strict": False}], workloads=workloads
+    )
+
+    assert moves_of(plan(api, "rebalance")) == [("h1-0", "h2"), ("h1-1", "h2")]
+
+
+def test_group_that_cannot_be_mended_is_reported(api):
+    api.apply(host("h1"), groups=[{"id": "db"}], workloads=running("h1", 1, 1, groups=["db"]))
+
+    assert problems_of(plan(api, "rebalance")) == [("broken_group", "db")]
+
+
+def test_of_equally_useful_moves_the_one_that_copies_least_is_made(api):
+    heavy = {"with-disk": {"disks": [disk(1, storage="s1")]}, "large": {"memory_mib": 8 * GIB}, "with-little": {}}
+    workloads = [{"id": id, "host": "h1", "cpus": 16, "memory_mib": GIB} | more for id, more in heavy.items()]
+    hosts = host("h1", storages=["s1"]), host("h2", storages=["s2"])
+    api.apply(*hosts, storages=[storage("s1"), storage("s2")], workloads=workloads)
+
+    assert moves_of(plan(api, "rebalance")) == [("with-little", "h2")]
+
+
+def test_moves_that_are_reserved_already_are_not_planned_again(api):
+    api.apply(*hosts_of_gib(h1=64, h2=64, h3=64), workloads=running("h1", 16, 16, 16))
+    api.place({"move": "h1-0", "hosts": ["h2"]}, {"move": "h1-1", "hosts": ["h3"]})
+
+    assert plan(api, "rebalance")["moves"] == []
