@@ -44,6 +44,18 @@ class CloudpodsSettings(msgspec.Struct, frozen=True):
         return f"CloudpodsSettings(auth_url={self.auth_url!r})"
 
 
+class KubernetesSettings(msgspec.Struct, frozen=True):
+    kubeconfig: str = ""
+    context: str = ""
+    in_cluster: bool = False
+    timeout_seconds: Annotated[float, Meta(gt=0, le=600)] = 30
+    policy: str = "balanced"
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.kubeconfig or self.in_cluster)
+
+
 class Certificate(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*\Z")]
     role: Role
@@ -80,6 +92,7 @@ class Settings(msgspec.Struct, frozen=True):
     auth: AuthSettings = AuthSettings()
     tls: TlsSettings = TlsSettings()
     cloudpods: CloudpodsSettings = CloudpodsSettings()
+    kubernetes: KubernetesSettings = KubernetesSettings()
     policies: dict[str, dict[str, float | str]] = msgspec.field(default_factory=dict)
 
     @property

@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.api import Api, Clock
 from tests.support.databases import KINDS
+from tests.support.kubernetes import ControlPlane
 from tests.support.service import Service
 
 settings.register_profile(
@@ -98,3 +99,16 @@ def service(database):
     """Real gunicorn on an empty ledger."""
     with Service("--database", database) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def shared_control_plane():
+    with ControlPlane() as running:
+        yield running
+
+
+@pytest.fixture
+def cluster(shared_control_plane):
+    """A real API server, with no nodes, and no pods in `default`."""
+    shared_control_plane.clear()
+    return shared_control_plane

@@ -68,8 +68,9 @@ class ControlPlane:
             self.url = f"https://127.0.0.1:{port}"
             self._write_credentials()
             cleanup.enter_context(self._running("etcd", *_etcd_flags(etcd_url, peer_url)))
-            flags = [*_api_server_flags(etcd_url, port), *self._api_server_flags]
-            cleanup.enter_context(self._running("kube-apiserver", *flags))
+            self._flags = [*_api_server_flags(etcd_url, port), *self._api_server_flags]
+            self._api_server = cleanup.enter_context(contextlib.ExitStack())
+            self._api_server.enter_context(self._running("kube-apiserver", *self._flags))
             self._http = cleanup.enter_context(
                 urllib3.PoolManager(
                     maxsize=_CONNECTIONS,
@@ -87,14 +88,29 @@ class ControlPlane:
     def __exit__(self, *_):
         self._cleanup.close()
 
+    @contextlib.contextmanager
+    def api_server_down(self):
+        """Kills it. After the block, another is ready on the same port and the same etcd."""
+        self._api_server.close()
+        try:
+            yield
+        finally:
+            self._api_server.enter_context(self._running("kube-apiserver", *self._flags))
+            self._wait_for("/readyz")
+
     def call(self, method, path, body=None, **query):
-        reply = self._http.request(method, f"{self.url}{path}?{urlencode(query)}", json=body)
+        headers = self._http.headers | ({"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {})
+        reply = self._http.request(method, f"{self.url}{path}?{urlencode(query)}", json=body, headers=headers)
         assert reply.status < 300, f"{method} {path}: {reply.status} {reply.data[:500]!r}"
         return reply.json()
 
     def create(self, path, objects):
         with ThreadPoolExecutor(_CONNECTIONS) as pool:
             return list(pool.map(lambda body: self.call("POST", path, body), objects))
+
+    def clear(self):
+        self.delete_pods()
+        self.call("DELETE", NODES)
 
     def delete_pods(self):
         # With no kubelet to end them, bound pods would otherwise stay.
@@ -138,15 +154,18 @@ class ControlPlane:
         serving.cert_chain_pems[0].write_to_path(self.directory / "serving.pem")
         serving.private_key_pem.write_to_path(self.directory / "serving.key")
         (self.directory / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        self.write_kubeconfig(self.kubeconfig, self.token)
+
+    def write_kubeconfig(self, path, token):
         kubeconfig = {
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": [{"name": "test", "cluster": {"server": self.url, "certificate-authority": str(self.ca_file)}}],
-            "users": [{"name": "admin", "user": {"token": self.token}}],
+            "users": [{"name": "admin", "user": {"token": token}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "admin"}}],
             "current-context": "test",
         }
-        self.kubeconfig.write_text(json.dumps(kubeconfig))
+        path.write_text(json.dumps(kubeconfig))
 
     @contextlib.contextmanager
     def _running(self, program, *flags):

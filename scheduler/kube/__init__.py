@@ -1,0 +1,1 @@
+"""The Kubernetes adapter: a cluster as inventory, and our engine behind kube-scheduler."""

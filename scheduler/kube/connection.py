@@ -1,0 +1,121 @@
+"""The API server, through the official client's credentials and connections, but as plain JSON.
+
+The client's model objects take many times longer to build than the JSON takes to parse.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+import urllib3
+from kubernetes import client, config
+
+from scheduler.model.errors import InvalidError, UnavailableError
+
+Document = dict[str, Any]
+
+_CONNECT_SECONDS = 5
+
+
+class ClusterError(UnavailableError):
+    """`status` is None where no answer came, so the call may have taken effect."""
+
+    def __init__(self, message: str, status: int | None = None, retry_after_seconds: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after_seconds = retry_after_seconds
+
+
+def load_configuration(kubeconfig: str, context: str = "", *, setting: str) -> client.Configuration:
+    """Without a file, that of the pod which we run in. `setting` is what an error calls the file."""
+    configuration = client.Configuration()
+    try:
+        if kubeconfig:
+            config.load_kube_config(kubeconfig, context or None, configuration, persist_config=False)
+        else:
+            config.load_incluster_config(configuration)
+    except config.ConfigException as error:
+        raise InvalidError({setting: f"cannot be used: {str(error).partition(chr(10))[0]}"}) from None
+    except Exception as error:
+        # A parser's own words may quote the file, and with it a key.
+        raise InvalidError({setting: f"cannot be read as a kubeconfig ({type(error).__name__})"}) from None
+    return configuration
+
+
+class Connection:
+    """Threads may share one. It never retries."""
+
+    def __init__(self, configuration: client.Configuration, *, timeout_seconds: float, pool_size: int = 32) -> None:
+        configuration.connection_pool_maxsize = pool_size
+        self.api_client = client.ApiClient(configuration)
+        self._configuration = configuration
+        self._timeout_seconds = timeout_seconds
+
+    def call(self, method: str, path: str, body: Document | None = None, **query: object) -> Document:
+        with self._reply(method, path, body, query, self._timeout_seconds) as reply:
+            return _document(reply.read())
+
+    def watch(self, path: str, seconds: int, **query: object) -> Iterator[Document]:
+        """Events, `ERROR` too, until the server ends the watch. It may do that long before `seconds`."""
+        query |= {"watch": "true", "timeoutSeconds": seconds}
+        with self._reply("GET", path, None, query, seconds + self._timeout_seconds) as reply:
+            rest = b""
+            for chunk in reply.stream():
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from map(_document, lines)
+
+    def close(self) -> None:
+        self.api_client.close()
+
+    @contextmanager
+    def _reply(
+        self, method: str, path: str, body: Document | None, query: Document, read_seconds: float
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Accept": "application/json", "Content-Type": content_type, "User-Agent": "region-scheduler"}
+        # Asked for each time, because tokens are renewed.
+        if token := self._configuration.auth_settings().get("BearerToken"):
+            headers["Authorization"] = token["value"] or ""
+        reply = None
+        try:
+            reply = self.api_client.rest_client.pool_manager.request(
+                method,
+                f"{self._configuration.host}{path}?{urlencode(query)}",
+                body=None if body is None else msgspec.json.encode(body),
+                headers=headers,
+                timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=read_seconds),
+                retries=False,
+                preload_content=False,
+            )
+            if reply.status >= 300:
+                raise _refusal(f"{method} {path}", reply)
+            yield reply
+        except urllib3.exceptions.HTTPError as error:
+            raise ClusterError(f"{method} {path}: the API server did not answer ({_cause(error)})") from None
+        finally:
+            if reply is not None:
+                # One that was read to its end is back in the pool already.
+                reply.close()
+                reply.release_conn()
+
+
+def _document(raw: bytes) -> Document:
+    try:
+        return msgspec.json.decode(raw, type=Document)
+    except msgspec.DecodeError:
+        raise ClusterError("the API server's answer is not a JSON object") from None
+
+
+def _refusal(call: str, reply: urllib3.BaseHTTPResponse) -> ClusterError:
+    try:
+        reason = _document(reply.read()).get("message") or reply.reason
+    except ClusterError:
+        reason = reply.reason
+    wait = reply.headers.get("Retry-After", "")
+    return ClusterError(f"{call}: {reply.status} {reason}"[:500], reply.status, int(wait) if wait.isdecimal() else 0)
+
+
+def _cause(error: urllib3.exceptions.HTTPError) -> str:
+    return f"TLS: {error}" if isinstance(error, urllib3.exceptions.SSLError) else type(error).__name__
