@@ -50,6 +50,7 @@ def _print_facts(host: Host) -> None:
         "at most": ", ".join(f"{most} {what}" for what, most in limits.items() if most is not None),
         "tags": ", ".join(host["tags"]),
         "labels": labels_text(host["labels"]),
+        "taints": ", ".join(f"{each['key']}={each['value']}".removesuffix("=") for each in host["taints"]),
         "source": host["source"],
     }
     print_lines(*(f"{name:8}{value}" for name, value in facts.items() if value), "")

@@ -144,6 +144,12 @@ class PhysicalDisk(TypedDict):
     max_strip_kib: int | None
 
 
+class Taint(TypedDict):
+    key: str
+    value: str
+    effect: str
+
+
 class DeviceUsage(TypedDict):
     free: float
 
@@ -179,6 +185,7 @@ class Host(Owned):
     boot_mode: str | None
     physical_disks: list[PhysicalDisk]
     ports: list[Port]
+    taints: list[Taint]
     usage: HostUsage
     available: bool
     overcommitted: bool

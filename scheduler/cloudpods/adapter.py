@@ -9,6 +9,7 @@ from scheduler.cloudpods.region import RegionSource
 from scheduler.cloudpods.routes import cloudpods_blueprint
 from scheduler.cloudpods.upkeep import Upkeep, after_reading
 from scheduler.managers.follower import Follower
+from scheduler.managers.poller import Poller
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.caller import Caller
 from scheduler.settings import CloudpodsSettings
@@ -39,4 +40,7 @@ class CloudpodsAdapter:
         keystone = Keystone(settings)
         self.verifiers.append(verify)
         manager.every(_REVOCATION_SECONDS, "cloudpods-revocations", keystone.evict_revoked)
-        return manager.follow(RegionSource(settings, keystone), after_reading) if settings.sync else None
+        if not settings.sync:
+            return None
+        region = RegionSource(settings, keystone)
+        return manager.follow(Poller(region, manager.database, manager.writer, manager.data, after_reading))

@@ -17,6 +17,9 @@ _MISMATCHES = {
     "ownership": "private to others",
     "tags": "ruled out by tags",
     "labels": "ruled out by labels",
+    "any_of": "meeting none of the alternatives",
+    "taints": "with a taint that is not tolerated",
+    "unmodelled": "not known to meet a constraint that is not modelled",
     "live_migration": "unlike the source, for a live move",
     "standby": "too near, for a standby",
     "boot_mode": "with another boot mode",
@@ -159,12 +162,16 @@ def _tell_shortfalls(shortfalls: Sequence[Shortfall], indent: str) -> Iterator[s
             yield f"{indent}  {_arithmetic(shortfall)}"
 
 
+def tell_failure(rule: str, is_shortage: bool) -> str:
+    """It completes "3 hosts ..."."""
+    return _SHORTAGES.get(rule, f"short of {rule}") if is_shortage else _MISMATCHES.get(rule, f"ruled out by {rule}")
+
+
 def _reason(reason: Reason) -> str:
-    kinds = (
-        (reason.short, _SHORTAGES.get(reason.rule, f"short of {reason.rule}")),
-        (reason.hosts - reason.short, _MISMATCHES.get(reason.rule, f"ruled out by {reason.rule}")),
+    kinds = ((reason.short, True), (reason.hosts - reason.short, False))
+    return " and ".join(
+        f"{plural(hosts, 'host')} {tell_failure(reason.rule, short)}" for hosts, short in kinds if hosts
     )
-    return " and ".join(f"{plural(hosts, 'host')} {phrase}" for hosts, phrase in kinds if hosts)
 
 
 def tell_shortfall(shortfall: Shortfall) -> str:

@@ -3,16 +3,22 @@
 The client's model objects take many times longer to build than the JSON takes to parse.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
-from urllib.parse import urlencode
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, urlencode
 
 import msgspec
 import urllib3
-from kubernetes import client, config
 
 from scheduler.model.errors import InvalidError, UnavailableError
+
+# The client is slow to import and large, so only a process that has a cluster does.
+if TYPE_CHECKING:
+    from kubernetes import client
 
 Document = dict[str, Any]
 
@@ -30,6 +36,8 @@ class ClusterError(UnavailableError):
 
 def load_configuration(kubeconfig: str, context: str = "", *, setting: str) -> client.Configuration:
     """Without a file, that of the pod which we run in. `setting` is what an error calls the file."""
+    from kubernetes import client, config
+
     configuration = client.Configuration()
     try:
         if kubeconfig:
@@ -48,6 +56,8 @@ class Connection:
     """Threads may share one. It never retries."""
 
     def __init__(self, configuration: client.Configuration, *, timeout_seconds: float, pool_size: int = 32) -> None:
+        from kubernetes import client
+
         configuration.connection_pool_maxsize = pool_size
         self.api_client = client.ApiClient(configuration)
         self._configuration = configuration
@@ -57,10 +67,17 @@ class Connection:
         with self._reply(method, path, body, query, self._timeout_seconds) as reply:
             return _document(reply.read())
 
-    def watch(self, path: str, seconds: int, **query: object) -> Iterator[Document]:
-        """Events, `ERROR` too, until the server ends the watch. It may do that long before `seconds`."""
+    def watch(
+        self, path: str, seconds: int, opened: Callable[[Callable[[], None]], None] | None = None, **query: object
+    ) -> Generator[Document]:
+        """Events, `ERROR` too, until the server ends the watch. It may do that long before `seconds`.
+
+        Once the server has accepted, `opened` is given a function with which any thread can hang up.
+        """
         query |= {"watch": "true", "timeoutSeconds": seconds}
         with self._reply("GET", path, None, query, seconds + self._timeout_seconds) as reply:
+            if opened:
+                opened(partial(_hang_up, reply))
             rest = b""
             for chunk in reply.stream():
                 *lines, rest = (rest + chunk).split(b"\n")
@@ -99,6 +116,16 @@ class Connection:
                 # One that was read to its end is back in the pool already.
                 reply.close()
                 reply.release_conn()
+
+
+def pod_path(namespace: str, name: str) -> str:
+    return f"/api/v1/namespaces/{quote(namespace, safe='')}/pods/{quote(name, safe='')}"
+
+
+def _hang_up(reply: urllib3.BaseHTTPResponse) -> None:
+    # Each of these says that it has ended already.
+    with suppress(OSError, RuntimeError, ValueError):
+        reply.shutdown()
 
 
 def _document(raw: bytes) -> Document:

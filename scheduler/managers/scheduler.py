@@ -14,14 +14,14 @@ from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.completed import CompletedManager
 from scheduler.managers.data import DataManager
 from scheduler.managers.expire import ExpireManager
-from scheduler.managers.follower import HEARTBEAT_SECONDS, TICK_SECONDS, AfterReading, Follower
+from scheduler.managers.follower import HEARTBEAT_SECONDS, TICK_SECONDS, Follower
 from scheduler.managers.history import HistoryManager
 from scheduler.managers.planner import Planner
 from scheduler.managers.plugins import load_plugins
 from scheduler.managers.tasks import TaskManager
 from scheduler.managers.writer import Writer
 from scheduler.model.errors import UnavailableError
-from scheduler.model.source import Source, SourceStatus
+from scheduler.model.source import SourceStatus
 from scheduler.settings import Settings
 from scheduler.store.database import Database
 from scheduler.store.transaction import read
@@ -60,11 +60,11 @@ class SchedulerManager:
     def every(self, seconds: float, name: str, job: Callable[[], None]) -> None:
         self._jobs.add_job(self._run_job, "interval", seconds=seconds, id=name, name=name, args=(name, job))
 
-    def follow(self, source: Source, after_reading: AfterReading) -> Follower:
-        follower = self.followers[source.name] = Follower(source, self.database, self.writer, self.data, after_reading)
-        self.every(HEARTBEAT_SECONDS, f"{source.name}-lease", follower.heartbeat)
-        self.every(TICK_SECONDS, f"{source.name}-sync", follower.tick)
-        self._jobs.modify_job(f"{source.name}-lease", next_run_time=datetime.now(UTC))
+    def follow(self, follower: Follower) -> Follower:
+        self.followers[follower.name] = follower
+        self.every(HEARTBEAT_SECONDS, f"{follower.name}-lease", follower.heartbeat)
+        self.every(TICK_SECONDS, f"{follower.name}-sync", follower.tick)
+        self._jobs.modify_job(f"{follower.name}-lease", next_run_time=datetime.now(UTC))
         return follower
 
     def source_statuses(self) -> dict[str, tuple[SourceStatus, float | None]]:

@@ -11,6 +11,7 @@ API_SOURCE = "api"
 
 HostType = Literal["hypervisor", "baremetal", "container"]
 BootMode = Literal["bios", "uefi"]
+TaintEffect = Literal["bar", "evict"]
 
 
 class Item(Record, frozen=True, kw_only=True):
@@ -92,6 +93,13 @@ class PhysicalDisk(Record, frozen=True, kw_only=True):
     max_strip_kib: int | None = None
 
 
+class Taint(Record, frozen=True, kw_only=True):
+    key: str
+    value: str = ""
+    effect: TaintEffect = "bar"
+    """Both keep new work out. With `evict`, whoever runs the host also ends what is there."""
+
+
 class Host(Owned, frozen=True, kw_only=True):
     zone: str | None = None
     type: HostType = "hypervisor"
@@ -115,6 +123,7 @@ class Host(Owned, frozen=True, kw_only=True):
     boot_mode: BootMode | None = None
     physical_disks: tuple[PhysicalDisk, ...] = ()
     ports: tuple[Port, ...] = ()
+    taints: tuple[Taint, ...] = ()
     overridden: dict[str, Any] = msgspec.field(default_factory=dict)
     """On a source's host, the fields that an operator has set, each with what the source says."""
 

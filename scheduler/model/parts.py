@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from scheduler.model.governance import LabelMatch
+from scheduler.model.inventory import TaintEffect
 from scheduler.model.record import Record
 from scheduler.model.units import Amount
 
@@ -22,6 +23,25 @@ class Selector(Record, frozen=True, kw_only=True):
     """Named only to lift their default strategy."""
     require_labels: LabelMatch = msgspec.field(default_factory=dict)
     exclude_labels: LabelMatch = msgspec.field(default_factory=dict)
+
+
+class Alternative(Record, frozen=True, kw_only=True):
+    """Terms that a host must meet all together."""
+
+    hosts: tuple[str, ...] | None = None
+    exclude_hosts: tuple[str, ...] = ()
+    require_labels: LabelMatch = msgspec.field(default_factory=dict)
+    exclude_labels: LabelMatch = msgspec.field(default_factory=dict)
+    labels_above: dict[str, int] = msgspec.field(default_factory=dict)
+    labels_below: dict[str, int] = msgspec.field(default_factory=dict)
+
+
+class Toleration(Record, frozen=True, kw_only=True):
+    """What it leaves unset matches anything."""
+
+    key: str | None = None
+    value: str | None = None
+    effect: TaintEffect | None = None
 
 
 class DeviceRequest(Record, frozen=True, kw_only=True):

@@ -1,4 +1,4 @@
-"""What a system that owns inventory, such as a region, must offer to be followed."""
+"""What a system that owns inventory, such as a region, must offer to be polled; and how following any stands."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol

@@ -6,6 +6,7 @@ import msgspec
 
 from scheduler.model.inventory import API_SOURCE, BootMode, HostType
 from scheduler.model.parts import (
+    Alternative,
     DeviceRequest,
     DeviceUse,
     DiskRequest,
@@ -14,6 +15,7 @@ from scheduler.model.parts import (
     NicUse,
     RaidEntry,
     Selector,
+    Toleration,
     Volume,
 )
 from scheduler.model.record import Record
@@ -46,6 +48,10 @@ class Constraints(Selector, frozen=True, kw_only=True):
     boot_mode: BootMode | None = None
     exact_size: bool = False
     raid: tuple[RaidEntry, ...] = ()
+    any_of: tuple[Alternative, ...] | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    unmodelled: tuple[str, ...] = ()
+    """Constraints that someone else enforces and that no rule can check. They bar a move, not a first placement."""
 
 
 class Wants(Constraints, frozen=True, kw_only=True):

@@ -14,7 +14,7 @@ from scheduler.model.decision import Weights
 from scheduler.model.plan import Consolidate, ConsolidatePlan, FreedDevice
 from scheduler.model.units import plural
 from scheduler.plans.costs import Gauge, largest_first
-from scheduler.plans.report import move_fields, with_lateness
+from scheduler.plans.report import move_fields, with_lateness, with_unmodelled
 from scheduler.plans.sandbox import OutOfTimeError, Sandbox, can_move
 
 _Spot = tuple[str, str]
@@ -37,6 +37,7 @@ def plan_consolidate(box: Sandbox, request: Consolidate, weights: Weights) -> Co
     message = f"It takes {plural(len(box.steps), 'move')} to free {plural(count, noun)}."
     if not count:
         message = f"No {noun} can be freed" + ("." if request.max_moves is None else " in so few moves.")
+    message = with_unmodelled(message, box)
     return ConsolidatePlan(
         **with_lateness(message, stopped_early), **move_fields(box), freed_hosts=hosts, freed_devices=devices
     )

@@ -105,7 +105,8 @@ class _Loss:
             if not disk.storage or not self._survives(disk.storage):
                 where = disk.storage or "the machine's own disks"
                 return held_back(booking, "storage", f"It has a disk on {where}, which no other host would reach.")
-        return None if booking.workload.movable or not is_guest(booking.workload) else unmovable(booking)
+        is_free_to_go = booking.workload.movable and not booking.workload.unmodelled
+        return None if is_free_to_go or not is_guest(booking.workload) else unmovable(booking)
 
     def _survives(self, storage: str) -> bool:
         if self._is_reachable is None:

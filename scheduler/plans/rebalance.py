@@ -13,7 +13,7 @@ from scheduler.model.plan import Rebalance, RebalancePlan, Unresolved
 from scheduler.model.units import plural
 from scheduler.plans.costs import Gauge, shared_hosts, size_of, trouble_of
 from scheduler.plans.repairs import Repairs
-from scheduler.plans.report import move_fields, with_lateness
+from scheduler.plans.report import move_fields, with_lateness, with_unmodelled
 from scheduler.plans.sandbox import OutOfTimeError, Sandbox
 
 # Even load is not worth a host that suits the workload less, nor GPUs left without their CPUs.
@@ -38,6 +38,7 @@ def plan_rebalance(box: Sandbox, request: Rebalance, weights: Weights) -> Rebala
     else:
         opening = f"After {moves}, no other" if box.steps else "No move"
         message = f"{opening} would help with {plural(len(unresolved), 'problem')}."
+    message = with_unmodelled(message, box)
     return RebalancePlan(**with_lateness(message, stopped_early), **move_fields(box), unresolved=unresolved)
 
 
@@ -94,7 +95,7 @@ class Levelling:
         return self._among & (loads - loads[self._among].min(initial=np.inf) > self._tolerance)
 
     def _relieve(self, row: int, loads: Floats) -> bool:
-        """Of the workloads that would close at least half as much of the gap as any, the cheapest goes."""
+        """Those without local disks first. Of those that close half as much of the gap as any, the cheapest."""
         box, cooler = self._box, self._among & (loads[row] - loads > self._tolerance)
         box.check_time()
         options = []
@@ -106,7 +107,12 @@ class Levelling:
                 gain = loads[row] - loads[target] - max(abs(left - raised[target]), self._tolerance)
                 options.append((max(gain, 0), booking, helps, raised))
         enough = max((gain for gain, *_ in options), default=0) / 2
-        options.sort(key=lambda option: (max(enough - option[0], 0), trouble_of(box.fleet, option[1])))
+
+        def order(gain: float, booking: Booking) -> tuple[bool, float, int, str]:
+            has_local_disks, copied_mib, id = trouble_of(box.fleet, booking)
+            return has_local_disks, max(enough - gain, 0), copied_mib, id
+
+        options.sort(key=lambda option: order(*option[:2]))
         return any(self._move(booking, row, helps, raised) for _, booking, helps, raised in options)
 
     def _move(self, booking: Booking, source: int, helps: Bools, raised: Floats) -> bool:

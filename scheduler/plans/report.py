@@ -1,5 +1,6 @@
 """A sandbox's steps as the answer shows them, and why a workload is left behind."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,10 +17,12 @@ from scheduler.model.books import Booking, Change
 from scheduler.model.plan import HostLoad, Load, PlannedMove, Stranded
 from scheduler.model.request import PlacementRequest
 from scheduler.model.shortfall import Reason
+from scheduler.model.units import plural
 from scheduler.plans.costs import Gauge, local_disk_mib, shared_hosts
 from scheduler.plans.sandbox import Sandbox, Step
 
 OUT_OF_TIME = "The time ran out, so this is not the whole answer."
+_MOST_CONSTRAINTS_TOLD = 5
 
 
 def move_fields(box: Sandbox) -> dict[str, Any]:
@@ -107,7 +110,21 @@ def held_back(booking: Booking, rule: str, message: str, host: str | None = None
 
 
 def unmovable(booking: Booking) -> Stranded:
-    return held_back(booking, "movable", "It is not movable.")
+    if not booking.workload.movable:
+        return held_back(booking, "movable", "It is not movable.")
+    constraints = ", ".join(booking.workload.unmodelled)
+    return held_back(booking, "unmodelled", f"It has constraints that are not modelled: {constraints}.")
+
+
+def with_unmodelled(message: str, box: Sandbox) -> str:
+    """For a plan that chooses what to move, and so strands nothing."""
+    left = [each.workload for each in box.bookings.values() if each.workload.movable and each.workload.unmodelled]
+    if not left:
+        return message
+    counts = Counter(name for workload in left for name in workload.unmodelled)
+    commonest = sorted(counts, key=lambda name: (-counts[name], name))[:_MOST_CONSTRAINTS_TOLD]
+    told = ", ".join(commonest) + (" and others" if len(counts) > len(commonest) else "")
+    return f"{message} Left in place for constraints that are not modelled: {plural(len(left), 'workload')} ({told})."
 
 
 def with_lateness(message: str, stopped_early: bool) -> dict[str, Any]:

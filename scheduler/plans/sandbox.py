@@ -84,8 +84,8 @@ class Sandbox:
     def movers_on(self, host: str) -> list[Booking]:
         return [each for each in self.tenants_of(host) if each.workload.host == host and can_move(each)]
 
-    def shape_of(self, workload: Workload) -> Shape:
-        """Of its move, less what no rule will read, so that workloads share rankings.
+    def shape_of(self, workload: Workload, weights: Weights | None = None) -> Shape:
+        """Of its move, less what no rule or weighted score will read, so that workloads share rankings.
 
         It may not say where the workload is. `move` keeps it off that host.
         """
@@ -95,11 +95,14 @@ class Sandbox:
         unread: dict[str, Any] = (
             {} if self._has_conditions else {"name": None, "as_asked": None, "labels": {}, "priority": 0}
         )
+        is_scored = weights and weights.get("project_spread")
+        if not (self._has_conditions or is_scored or shape.project in self.fleet.derived(_projects_named)):
+            unread["project"] = None
         return replace(shape, origin=shape.origin if shape.groups or shape.same_arch else None, **unread)
 
     def ranking(self, booking: Booking, weights: Weights) -> Ranking:
         self.check_time()
-        return ranking_of(self.fleet, self.shape_of(booking.workload), weights)
+        return ranking_of(self.fleet, self.shape_of(booking.workload, weights), weights)
 
     def move(
         self,
@@ -142,6 +145,11 @@ class Sandbox:
             self._ever_on[host].add(booking.id)
 
 
+def _projects_named(fleet: Fleet) -> set[str | None]:
+    owned = (item for collection in ("hosts", "storages", "networks") for item in fleet.tables[collection])
+    return {quota.project for quota in fleet.quotas}.union(*(item.allowed_projects for item in owned))
+
+
 def entry_of(booking: Booking, shape: Shape) -> Entry:
     return Entry(shape, [booking.id], partial(book_move, booking, _TERMS))
 
@@ -155,4 +163,4 @@ def target_of(booking: Booking) -> str | None:
 
 
 def can_move(booking: Booking) -> bool:
-    return booking.workload.movable and not booking.pending_placement
+    return booking.workload.movable and not (booking.workload.unmodelled or booking.pending_placement)

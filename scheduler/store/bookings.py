@@ -61,6 +61,12 @@ def of_source(transaction: Transaction, source: str) -> Iterator[Booking]:
     return (_decode(body) for _, body in transaction.scan(workloads, _WITH_IDS.where(workloads.c.source == source)))
 
 
+def places_of_source(transaction: Transaction, source: str) -> Iterator[tuple[str, str]]:
+    """The id and the host of each of its workloads."""
+    query = sa.select(workloads.c.id, workloads.c.host).where(workloads.c.source == source)
+    return ((id, host) for id, host in transaction.scan(workloads, query))
+
+
 def on_hosts(transaction: Transaction, host_ids: Sequence[str]) -> list[Booking]:
     """Those that run on these hosts, are moving to them, or have a standby there."""
     found: dict[str, Booking] = {}

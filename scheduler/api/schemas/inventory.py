@@ -14,6 +14,7 @@ from scheduler.api.schemas.fields import (
     Name,
     OneOf,
     Schema,
+    Text,
     Whole,
     cores,
     disk_size,
@@ -23,7 +24,7 @@ from scheduler.api.schemas.fields import (
 from scheduler.api.schemas.governance import GroupSchema, ItemSchema, QuotaSchema, TagSchema
 from scheduler.api.schemas.workloads import WorkloadSchema
 from scheduler.model import limits
-from scheduler.model.inventory import BootMode, Device, HostType, PhysicalDisk, Port
+from scheduler.model.inventory import BootMode, Device, HostType, PhysicalDisk, Port, Taint, TaintEffect
 
 _id_of = attrgetter("id")
 
@@ -111,6 +112,13 @@ class PhysicalDiskSchema(Schema):
     max_strip_kib = Whole(most=2**20, allow_none=True)
 
 
+class TaintSchema(Schema):
+    record = Taint
+    key = Name(longest=limits.TEXT_LENGTH, required=True)
+    value = Text(longest=limits.TEXT_LENGTH)
+    effect = OneOf(get_args(TaintEffect), "Default `bar`. Both keep new work out; a toleration may name one.")
+
+
 class HostSchema(OwnedSchema):
     zone = Id(allow_none=True)
     type = OneOf(get_args(HostType), "Default `hypervisor`.")
@@ -135,6 +143,7 @@ class HostSchema(OwnedSchema):
     physical_disks = Many(PhysicalDiskSchema, most=limits.PHYSICAL_DISKS_PER_HOST, unique_by=_id_of)
     overridden = fields.Dict(metadata={"description": "What the source says of the fields that PATCH has set."})
     ports = Many(PortSchema, most=limits.PARTS_PER_WORKLOAD, unique_by=_id_of)
+    taints = Many(TaintSchema, "It takes only workloads that tolerate each of these.")
 
     def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
         reported = stated.get("overridden", {})

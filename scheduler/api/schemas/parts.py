@@ -9,17 +9,21 @@ from scheduler.api.schemas.fields import (
     Flag,
     Id,
     LabelMatch,
+    Labels,
     Many,
     Name,
     OneOf,
     Schema,
+    Text,
     Whole,
     disk_size,
     fraction,
     mebibytes,
 )
 from scheduler.model import limits
+from scheduler.model.inventory import TaintEffect
 from scheduler.model.parts import (
+    Alternative,
     DeviceRequest,
     DeviceUse,
     DiskRequest,
@@ -28,6 +32,7 @@ from scheduler.model.parts import (
     NicUse,
     RaidEntry,
     RaidLevel,
+    Toleration,
     Volume,
 )
 from scheduler.model.units import split_sizes
@@ -41,6 +46,23 @@ class SelectorSchema(Schema):
     allow_tags = Many(Name(), "Named only to lift their default strategy.")
     require_labels = LabelMatch("Each key must have one of its values; with an empty list, any value.")
     exclude_labels = LabelMatch("No key may have one of its values; with an empty list, any value.")
+
+
+class AlternativeSchema(Schema):
+    record = Alternative
+    hosts = Many(Id(), "Only these hosts.", least=1, most=limits.HOSTS_PER_LIST, allow_none=True)
+    exclude_hosts = Many(Id(), most=limits.HOSTS_PER_LIST)
+    require_labels = LabelMatch("As for a workload.")
+    exclude_labels = LabelMatch("As for a workload.")
+    labels_above = Labels("Each key must have a whole number above this.", Whole(least=-(2**63), most=2**63 - 1))
+    labels_below = Labels("Each key must have a whole number below this.", Whole(least=-(2**63), most=2**63 - 1))
+
+
+class TolerationSchema(Schema):
+    record = Toleration
+    key = Name("Default: any.", longest=limits.TEXT_LENGTH, allow_none=True)
+    value = Text("Default: any.", longest=limits.TEXT_LENGTH, allow_none=True)
+    effect = OneOf(get_args(TaintEffect), "Default: any.", allow_none=True)
 
 
 class DeviceRequestSchema(Schema):

@@ -53,6 +53,11 @@ class ConstraintsSchema(parts.SelectorSchema):
     boot_mode = OneOf(get_args(BootMode), allow_none=True)
     exact_size = Flag("The host must have exactly the CPUs and memory asked for.")
     raid = Many(parts.RaidEntrySchema, "For bare metal.", most=limits.PARTS_PER_WORKLOAD)
+    any_of = Many(parts.AlternativeSchema, "The host must meet all the terms of one of these.", allow_none=True)
+    tolerations = Many(parts.TolerationSchema, "The taints that it accepts.")
+    unmodelled = Many(
+        Name(longest=limits.TEXT_LENGTH), "Its constraints that no rule checks. With any, it is not moved."
+    )
 
 
 class WorkloadRequestSchema(ConstraintsSchema, RequestedSchema):

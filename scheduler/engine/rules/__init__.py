@@ -2,6 +2,7 @@
 
 from scheduler.engine.checks import Rule
 from scheduler.engine.rules import (
+    alternatives,
     baremetal,
     capacity,
     devices,
@@ -14,6 +15,7 @@ from scheduler.engine.rules import (
     relocation,
     status,
     storage,
+    taints,
 )
 from scheduler.engine.shape import Shape
 
@@ -26,6 +28,9 @@ RULES: list[Rule] = [
     marks.ownership,
     marks.tags,
     marks.labels,
+    alternatives.any_of,
+    taints.taints,
+    relocation.unmodelled,
     relocation.live_migration,
     relocation.standby_distance,
     baremetal.machine,

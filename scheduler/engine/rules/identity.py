@@ -60,23 +60,19 @@ def named_hosts(fleet: Fleet, shape: Shape) -> Iterator[Check]:
         wording = "is not where it runs" if shape.role == "growth" else "is not among the hosts that the workload names"
         yield Match(
             "hosts",
-            _among(fleet, shape.hosts),
+            among(fleet, shape.hosts),
             lambda row: wording,
             distance=_NOT_NAMED,
         )
     if shape.exclude_hosts:
-        yield Match(
-            "hosts", ~_among(fleet, shape.exclude_hosts), lambda row: "is excluded by name", distance=_NOT_NAMED
-        )
+        yield Match("hosts", ~among(fleet, shape.exclude_hosts), lambda row: "is excluded by name", distance=_NOT_NAMED)
     if (closed := fleet.closed) is not None:
         yield Match("hosts", lambda rows: ~closed[rows], lambda row: "is being left", distance=_NOT_NAMED)
     if shape.origin:
-        yield Match(
-            "hosts", ~_among(fleet, [shape.origin]), lambda row: "is where the workload is", distance=_NOT_NAMED
-        )
+        yield Match("hosts", ~among(fleet, [shape.origin]), lambda row: "is where the workload is", distance=_NOT_NAMED)
 
 
-def _among(fleet: Fleet, ids: Iterable[str]) -> Bools:
+def among(fleet: Fleet, ids: Iterable[str]) -> Bools:
     row_of = fleet.hosts.row_of
     named = np.zeros(len(fleet.hosts), np.bool_)
     named[[row_of[id] for id in ids if id in row_of]] = True

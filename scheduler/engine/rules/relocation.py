@@ -1,6 +1,8 @@
-"""What binds a host to the one that a workload is on: for a live move, and for a standby."""
+"""What binds a host to the one that a workload is on: for a move, and for a standby."""
 
 from collections.abc import Iterator
+
+import numpy as np
 
 from scheduler.engine.checks import Check, Match
 from scheduler.engine.domains import domains, label_values
@@ -8,6 +10,12 @@ from scheduler.engine.fleet import Fleet
 from scheduler.engine.rules.identity import arch_of
 from scheduler.engine.shape import Shape
 from scheduler.engine.table import Facet
+
+
+def unmodelled(fleet: Fleet, shape: Shape) -> Iterator[Check]:
+    if shape.unmodelled and shape.role == "move":
+        wording = f"is not known to meet the workload's {', '.join(shape.unmodelled)}"
+        yield Match("unmodelled", np.zeros(len(fleet.hosts), np.bool_), lambda row: wording)
 
 
 def live_migration(fleet: Fleet, shape: Shape) -> Iterator[Check]:

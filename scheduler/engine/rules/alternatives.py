@@ -1,0 +1,55 @@
+"""`any_of`: a host must meet one of several sets of terms."""
+
+import operator
+import re
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from scheduler.engine.arrays import EVERY_HOST
+from scheduler.engine.checks import Check, Match
+from scheduler.engine.domains import label_values
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.rules.identity import among
+from scheduler.engine.rules.marks import label_matches
+from scheduler.engine.shape import Shape
+from scheduler.model.parts import Alternative
+
+_WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,64}")
+_MOST_TOLD = 3
+
+
+def any_of(fleet: Fleet, shape: Shape) -> Iterator[Check]:
+    def describe(row: int) -> str:
+        faults = [next(term for term in terms if not term.at(EVERY_HOST)[row]).describe(row) for terms in alternatives]
+        return (
+            "; or else ".join(list(dict.fromkeys(faults))[:_MOST_TOLD]) or "cannot meet an empty list of alternatives"
+        )
+
+    if shape.any_of is None:
+        return
+    alternatives = [list(_terms(fleet, each)) for each in shape.any_of]
+    suits = np.zeros(len(fleet.hosts), np.bool_)
+    for terms in alternatives:
+        suits |= np.logical_and.reduce([term.at(EVERY_HOST) for term in terms])
+    yield Match("any_of", suits, describe)
+
+
+def _terms(fleet: Fleet, alternative: Alternative) -> Iterator[Match]:
+    if alternative.hosts is not None:
+        yield Match("hosts", among(fleet, alternative.hosts), lambda row: "is not among the hosts named")
+    if alternative.exclude_hosts:
+        yield Match("hosts", ~among(fleet, alternative.exclude_hosts), lambda row: "is excluded by name")
+    yield from label_matches(fleet, "host", alternative.require_labels, alternative.exclude_labels)
+    yield from (_compared(fleet, key, operator.gt, "above", bound) for key, bound in alternative.labels_above.items())
+    yield from (_compared(fleet, key, operator.lt, "below", bound) for key, bound in alternative.labels_below.items())
+
+
+def _compared(fleet: Fleet, key: str, holds: Callable[[int, int], bool], side: str, bound: int) -> Match:
+    def describe(row: int) -> str:
+        actual = facet.of(row)
+        return f"has no label {key}" if actual is None else f"has {key}={actual}, not a number {side} {bound}"
+
+    facet = fleet.derived(label_values, "hosts", key)
+    suits = facet.where(lambda value: bool(value and _WHOLE_NUMBER.fullmatch(value) and holds(int(value), bound)))
+    return Match("labels", suits, describe, key)

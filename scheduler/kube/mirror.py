@@ -1,0 +1,150 @@
+"""The cluster as it was last heard of, and the parts of it in which the books may differ."""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from scheduler.kube.names import SOURCE
+from scheduler.kube.nodes import ListedNode
+from scheduler.kube.pods import BoundPod
+from scheduler.kube.watcher import News
+from scheduler.model.books import Change
+
+T = TypeVar("T")
+
+NOWHERE = ""
+"""In place of the node of a pod that we never saw there."""
+
+
+class Portion(NamedTuple):
+    """A node goes into the books together with its pods, so that it never looks emptier than it is."""
+
+    name: str
+    node: ListedNode | None
+    pods: Sequence[BoundPod]
+    absent: Mapping[str, bool]
+    """Workloads that are not in the cluster, each with whether it is known to have ended, and so is not on its way."""
+
+
+class Problem(NamedTuple):
+    node: str
+    pod: str | None
+    words: str
+
+
+class Mirror:
+    """For one thread."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, ListedNode] = {}
+        self._pods: dict[str, BoundPod] = {}
+        self._ended: set[str] = set()
+        self._due: OrderedDict[str, set[str]] = OrderedDict()
+        """The nodes to write, each with those of its pods that are to be."""
+        self._problems: dict[str, list[Problem]] = {}
+        self._has_nodes = self._has_pods = False
+
+    @property
+    def is_listed(self) -> bool:
+        return self._has_nodes and self._has_pods
+
+    @property
+    def is_written(self) -> bool:
+        return self.is_listed and not self._due
+
+    def has_pod(self, uid: str) -> bool:
+        return uid in self._pods
+
+    def problems(self) -> list[str]:
+        return [problem.words for node in sorted(self._problems) for problem in self._problems[node]]
+
+    def hear_of_nodes(self, news: News[ListedNode]) -> None:
+        self._has_nodes |= news.is_whole
+        for name in _gone(self._nodes, news):
+            self._nodes.pop(name, None)
+            self._make_due(name)
+        for name, node in news.present.items():
+            if self._nodes.get(name) != node:
+                self._nodes[name] = node
+                self._make_due(name, first=not news.is_whole)
+
+    def hear_of_pods(self, news: News[BoundPod]) -> None:
+        self._has_pods |= news.is_whole
+        self.note_ended(_gone(self._pods, news))
+        for uid, pod in news.present.items():
+            if self._pods.get(uid) != pod:
+                self._pods[uid] = pod
+                self._make_due(pod.workload.host, uid, first=not news.is_whole)
+
+    def note_ended(self, uids: Iterable[str]) -> None:
+        for uid in uids:
+            pod = self._pods.pop(uid, None)
+            self._ended.add(uid)
+            self._make_due(pod.workload.host if pod else NOWHERE, uid, first=True)
+
+    def hear_of_books(self, changes: Iterable[Change]) -> None:
+        """What others wrote may have undone a fact, as the release of a running pod does, or cured a problem."""
+        for collection, id, before, after in changes:
+            if collection == "workloads":
+                if pod := self._pods.get(id):
+                    self._make_due(pod.workload.host, id)
+                elif after and after.workload.source == SOURCE:
+                    self._make_due(after.workload.host, id)
+                if before:
+                    self._try_again([before.workload.host, before.change and getattr(before.change, "host", None)])
+            elif collection == "hosts" and (id in self._nodes or id in self._problems or _is_ours(after)):
+                self._make_due(id)
+            elif collection == "groups" and not before:
+                self._try_again(self._problems)
+
+    def doubt_everything(self, hosts: Iterable[str], workloads: Iterable[tuple[str, str]]) -> None:
+        """Given the hosts that the books have from the cluster, and its workloads there with their hosts."""
+        for name in (*self._nodes, *hosts):
+            self._make_due(name)
+        for uid, pod in self._pods.items():
+            self._make_due(pod.workload.host, uid)
+        for uid, host in workloads:
+            if uid not in self._pods:
+                self._make_due(host, uid)
+
+    def next_batch(self, size: int) -> list[Portion]:
+        """About `size` nodes and pods. They stay due until they are settled."""
+        batch: list[Portion] = []
+        for name, due in self._due.items():
+            if size <= 0:
+                break
+            uids = sorted(due.union(each.pod for each in self._problems.get(name, ()) if each.pod))
+            pods = [self._pods[uid] for uid in uids if uid in self._pods and self._pods[uid].workload.host == name]
+            absent = {uid: uid in self._ended for uid in uids if uid not in self._pods}
+            batch.append(Portion(name, self._nodes.get(name), pods, absent))
+            size -= 1 + len(uids)
+        return batch
+
+    def settle(self, batch: Sequence[Portion], problems: Iterable[Problem], vacated: Iterable[str] = ()) -> None:
+        """`vacated` are other hosts, on which the batch freed something."""
+        for portion in batch:
+            del self._due[portion.name]
+            self._problems.pop(portion.name, None)
+            self._ended.difference_update(portion.absent)
+        for problem in problems:
+            self._problems.setdefault(problem.node, []).append(problem)
+        self._try_again(vacated)
+
+    def _try_again(self, names: Iterable[str | None]) -> None:
+        for name in names:
+            if name in self._problems:
+                self._make_due(name)
+
+    def _make_due(self, name: str, *uids: str, first: bool = False) -> None:
+        """With `first`, ahead of what a long list has left to write."""
+        self._due.setdefault(name, set()).update(uids)
+        if first:
+            self._due.move_to_end(name, last=False)
+
+
+def _gone(known: Mapping[str, T], news: News[T]) -> set[str]:
+    return news.ended | (known.keys() - news.present.keys()) if news.is_whole else news.ended
+
+
+def _is_ours(host: object) -> bool:
+    return getattr(host, "source", None) == SOURCE

@@ -1,0 +1,59 @@
+"""A node as a host."""
+
+from typing import NamedTuple
+
+from scheduler.kube import names
+from scheduler.kube.connection import Document
+from scheduler.kube.constraints import EFFECTS
+from scheduler.kube.extended import devices_of
+from scheduler.kube.objects import Node, decode, is_id
+from scheduler.kube.quantities import count_of, cpus_of, memory_mib_of, millis_of
+from scheduler.model import limits
+from scheduler.model.errors import InvalidError
+from scheduler.model.inventory import Host, Taint, Zone
+
+_ZONE = "topology.kubernetes.io/zone"
+_REGION = "topology.kubernetes.io/region"
+
+
+class ListedNode(NamedTuple):
+    host: Host
+    problems: tuple[str, ...] = ()
+
+
+def listed_node(document: Document) -> ListedNode:
+    """For one that the API server lists. One that cannot be read is closed, and its pods are still counted on it."""
+    try:
+        node = decode(document, Node)
+        allocatable = millis_of(node.status.allocatable, "status.allocatable")
+    except InvalidError as error:
+        name = document["metadata"]["name"]
+        closed = Host(id=name, source=names.SOURCE, type="container", cpus=0, memory_mib=0, enabled=False)
+        return ListedNode(closed, (f"{error.message}; it takes no pods",))
+    labels = node.metadata.labels
+    zone = labels.get(_ZONE) or None
+    is_zone_odd = bool(zone and not is_id(zone))
+    host = Host(
+        id=node.metadata.name,
+        source=names.SOURCE,
+        type="container",
+        zone=None if is_zone_odd else zone,
+        arch=node.status.node_info.architecture or labels.get("kubernetes.io/arch") or None,
+        labels=labels,
+        enabled=not node.spec.unschedulable,
+        online=any((each.type, each.status) == ("Ready", "True") for each in node.status.conditions),
+        cpus=cpus_of(allocatable),
+        memory_mib=memory_mib_of(allocatable),
+        max_workloads=min(count_of(allocatable.get("pods", 0)), limits.OBJECTS_PER_COLLECTION),
+        devices=devices_of(allocatable, labels),
+        taints=tuple(
+            Taint(key=each.key, value=each.value, effect=EFFECTS[each.effect])
+            for each in node.spec.taints
+            if each.effect in EFFECTS
+        ),
+    )
+    return ListedNode(host, (f"{zone!r} cannot be the id of a zone, so it is in none",) if is_zone_odd else ())
+
+
+def zone_for(host: Host) -> Zone | None:
+    return Zone(id=host.zone, source=names.SOURCE, region=host.labels.get(_REGION) or None) if host.zone else None

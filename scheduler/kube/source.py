@@ -1,0 +1,185 @@
+"""A cluster as a source of inventory."""
+
+import logging
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from scheduler.kube.batch import Batch
+from scheduler.kube.connection import Connection
+from scheduler.kube.mirror import Mirror, Portion, Problem
+from scheduler.kube.names import SOURCE
+from scheduler.kube.nodes import listed_node
+from scheduler.kube.pods import bound_pod
+from scheduler.kube.unseen import FINISHED_PHASES, ended_among, is_for_a_pod
+from scheduler.kube.watcher import Watcher
+from scheduler.managers.books import Books
+from scheduler.managers.follower import HEARTBEAT_SECONDS, Follower, LeaseLostError
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.books import Change, LogPosition
+from scheduler.model.errors import UnavailableError
+from scheduler.store import bookings, changelog, stale
+from scheduler.store.leases import Lease
+from scheduler.store.transaction import Transaction, read
+
+log = logging.getLogger(__name__)
+
+# A pod that finishes stops matching, which the watch tells as it does a deletion.
+_BOUND_AND_UNFINISHED = ",".join(["spec.nodeName!=", *(f"status.phase!={phase}" for phase in FINISHED_PHASES)])
+# Placements wait behind one batch at most.
+_BATCH_SIZE = 400
+# Shutting down waits for one tick at most.
+_LONGEST_TICK_SECONDS = 3
+
+
+def follow_cluster(manager: SchedulerManager, connection: Connection) -> None:
+    manager.follow(ClusterFollower(manager, connection))
+
+
+class _Bookmark(NamedTuple):
+    """How far the change log has been read."""
+
+    position: LogPosition
+    restored_at_ms: int | None
+
+
+class _Term:
+    """All that is known under one lease. The next starts from nothing, as another process would."""
+
+    def __init__(self, lease: Lease, connection: Connection) -> None:
+        self.lease = lease
+        self.nodes = Watcher(connection, "/api/v1/nodes", "name", listed_node)
+        self.pods = Watcher(connection, "/api/v1/pods", "uid", bound_pod, _BOUND_AND_UNFINISHED)
+        self.mirror = Mirror()
+        self.bookmark: _Bookmark | None = None
+        self.may_have_missed_pods = False
+        self.told: tuple[str | None, list[str]] | None = None
+        """The error and the problems in the status."""
+        self.tell_again_at = 0.0
+
+    def hear_of_cluster(self) -> None:
+        self.mirror.hear_of_nodes(self.nodes.take())
+        self.mirror.hear_of_pods(news := self.pods.take())
+        self.may_have_missed_pods |= news.is_whole
+
+    def unread_changes(self, transaction: Transaction) -> list[Change] | None:
+        """None if the log cannot tell."""
+        if not self.bookmark or self.bookmark.restored_at_ms != transaction.restored_at_ms:
+            return None
+        position = self.bookmark.position
+        if position.revision > transaction.revision + 1 or not changelog.reaches(transaction, position):
+            return None
+        return list(changelog.since(transaction, position)) if position.revision <= transaction.revision else []
+
+
+class ClusterFollower(Follower):
+    """Keeps the books equal to a mirror of the cluster, by hearing of the changes to both."""
+
+    def __init__(self, manager: SchedulerManager, connection: Connection) -> None:
+        super().__init__(SOURCE, manager.database, manager.writer)
+        self._manager = manager
+        self._connection = connection
+        self._term: _Term | None = None
+
+    def tick(self) -> None:
+        lease = self._lease
+        if self._term and self._term.lease != lease:
+            self._stop_watching()
+        if lease:
+            self._term = self._term or _Term(lease, self._connection)
+            try:
+                self._catch_up(self._term)
+            except LeaseLostError:
+                self._lease = None
+                self._stop_watching()
+
+    def resign(self) -> None:
+        self._stop_watching()
+        super().resign()
+
+    def _stop_watching(self) -> None:
+        if term := self._term:
+            self._term = None
+            term.nodes.stop()
+            term.pods.stop()
+
+    def _catch_up(self, term: _Term) -> None:
+        deadline = time.monotonic() + _LONGEST_TICK_SECONDS
+        with read(self._database) as transaction:
+            marks = stale.waiting(transaction, SOURCE)
+        is_watching = term.nodes.is_watching and term.pods.is_watching
+        term.hear_of_cluster()
+        if term.mirror.is_listed:
+            self._hear_of_books(term)
+            if term.may_have_missed_pods:
+                self._look_for_unseen_pods(term)
+            while time.monotonic() < deadline and (portions := term.mirror.next_batch(_BATCH_SIZE)):
+                self._write(term, portions)
+                if not term.mirror.is_written:
+                    term.hear_of_cluster()
+        self._tell(term, marks, is_current=is_watching and term.mirror.is_written)
+
+    def _hear_of_books(self, term: _Term) -> None:
+        with read(self._database) as transaction:
+            changes = term.unread_changes(transaction)
+        if changes is not None:
+            term.mirror.hear_of_books(changes)
+        else:
+            with self._manager.candidates.view() as (transaction, fleet):
+                hosts = [host.id for host in fleet.hosts if host.source == SOURCE]
+                term.mirror.doubt_everything(hosts, bookings.places_of_source(transaction, SOURCE))
+        term.bookmark = _Bookmark(LogPosition(transaction.revision + 1, 0), transaction.restored_at_ms)
+
+    def _look_for_unseen_pods(self, term: _Term) -> None:
+        with self._manager.candidates.view() as (transaction, fleet):
+            pending = [booking.workload for booking in bookings.pending(transaction)]
+        ours = (each for each in pending if getattr(fleet.hosts.get(each.host), "source", None) == SOURCE)
+        unseen = (each for each in ours if is_for_a_pod(each) and not term.mirror.has_pod(each.id))
+        term.mirror.note_ended(ended_among(self._connection, unseen))
+        term.may_have_missed_pods = False
+
+    def _write(self, term: _Term, portions: Sequence[Portion]) -> None:
+        def work(books: Books) -> tuple[Batch, list[Change] | None, _Bookmark]:
+            # Read up to here, so that the bookmark can pass over what we write ourselves.
+            changes = term.unread_changes(books.transaction)
+            batch = Batch(books, self._manager.data, portions)
+            batch.write()
+            return batch, changes, _Bookmark(books.transaction.position, books.transaction.restored_at_ms)
+
+        try:
+            batch, changes, bookmark = self._run_under(term.lease, work)
+        except (LeaseLostError, UnavailableError):
+            raise
+        except Exception as error:
+            self._isolate(term, portions, error)
+            return
+        term.mirror.settle(portions, batch.problems, batch.vacated)
+        term.mirror.hear_of_books(changes or ())
+        term.bookmark = None if changes is None else bookmark
+
+    def _isolate(self, term: _Term, portions: Sequence[Portion], error: Exception) -> None:
+        """A fault of ours that one node brings out must not keep all the others from the books."""
+        if half := len(portions) // 2:
+            self._write(term, portions[:half])
+            self._write(term, portions[half:])
+            return
+        [(name, _, pods, absent)] = portions
+        log.error("node %s cannot be written", name, exc_info=error)
+        words = f"an internal fault ({type(error).__name__}) keeps it from the books; see the log"
+        named = {**{uid: uid for uid in absent}, **{pod.workload.id: pod.workload.name for pod in pods}}
+        problems = [Problem(name, uid, f"pod {pod}: {words}") for uid, pod in named.items()]
+        term.mirror.settle(portions, [Problem(name, None, f"node {name}: {words}"), *problems])
+
+    def _tell(self, term: _Term, marks: Sequence[stale.Mark], *, is_current: bool) -> None:
+        """The status is no part of the change log. It is written when it changes, and now and then for its age."""
+        error = term.nodes.error or term.pods.error
+        if not (error or is_current):
+            return
+        problems = term.mirror.problems()
+        if (error, problems) == term.told and time.monotonic() < term.tell_again_at and (error or not marks):
+            return
+        if error:
+            self._fail(term.lease, error)
+        else:
+            self._run_under(term.lease, lambda books: self._note_reading(books, marks, problems))
+        term.told, term.tell_again_at = (error, problems), time.monotonic() + HEARTBEAT_SECONDS
