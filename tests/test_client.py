@@ -214,6 +214,11 @@ def test_replies_have_the_keys_that_their_types_promise(client):
         (replies.Result, client.explain(id)["result"]),
         (replies.Verdict, client.explain_host(id, assignment["host"])),
         (replies.Replay, client.replay(id)),
+        (replies.Plan, drain := client.plan("drain", hosts=["north-highmem-1"])),
+        (replies.PlannedMove, drain["moves"][0]),
+        (replies.Stranded, drain["stranded"][0]),
+        (replies.Load, drain["before"]),
+        (replies.HostLoad, drain["host_loads"][0]),
     ]:
         assert type.__required_keys__ <= reply.keys(), type
 

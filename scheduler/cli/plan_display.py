@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from scheduler.client import Plan, PlannedMove, Stranded
 
 _FIGURES = ("#", "CPUS", "MEMORY", "LOCAL DISKS", "BEFORE", "AFTER", "FITS")
+_UNRESOLVED_SHOWN = 8
 
 
 def print_plan(plan: Plan, held: Mapping[int, str | None]) -> None:
@@ -31,7 +32,7 @@ def _sections(plan: Plan, held: Mapping[int, str | None]) -> Iterator[Callable[[
         _loads(plan),
         [_stranded(each) for each in plan.get("stranded", ())],
         [{"DOMAIN": lost["domain"], **_stranded(each)} for lost in plan.get("unsafe", ()) for each in lost["stranded"]],
-        [{"UNRESOLVED": each["message"]} for each in plan.get("unresolved", ())],
+        [{"UNRESOLVED": message} for message in _unresolved(plan)],
         [{"ZONE": zone or "(none)", "FITS": f"{count:,}"} for zone, count in plan.get("by_zone", {}).items()],
     ]
     yield from (partial(print_records, records, right=_FIGURES) for records in tables if records)
@@ -65,6 +66,12 @@ def _loads(plan: Plan) -> list[Mapping[str, object]]:
     loads = [(each["host"], each["before"], each["after"]) for each in plan["host_loads"]]
     loads += [("(fullest)", before["highest"], after["highest"]), ("(emptiest)", before["lowest"], after["lowest"])]
     return [{"LOAD OF": name, "BEFORE": f"{was:.0%}", "AFTER": f"{will_be:.0%}"} for name, was, will_be in loads]
+
+
+def _unresolved(plan: Plan) -> list[str]:
+    messages = [each["message"] for each in plan.get("unresolved", ())]
+    more = len(messages) - _UNRESOLVED_SHOWN
+    return [*messages[:_UNRESOLVED_SHOWN], f"And {more:,} more, which --json lists."] if more > 1 else messages
 
 
 def _stranded(stranded: Stranded) -> Mapping[str, object]:

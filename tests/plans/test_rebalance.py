@@ -75,6 +75,14 @@ def test_of_equally_useful_moves_the_one_that_copies_least_is_made(api):
     assert moves_of(plan(api, "rebalance")) == [("with-little", "h2")]
 
 
+def test_several_small_moves_go_before_one_that_copies_a_disk(api):
+    heavy = {"id": "heavy", "host": "h1", "cpus": 16, "disks": [disk(50, storage="s1")]}
+    hosts = host("h1", storages=["s1"]), host("h2", storages=["s2"])
+    api.apply(*hosts, storages=[storage("s1"), storage("s2")], workloads=[heavy, *running("h1", 1, 1, 1, 1, cpus=4)])
+
+    assert [id for id, _ in moves_of(plan(api, "rebalance"))] == ["h1-0", "h1-1", "h1-2", "h1-3"]
+
+
 def test_moves_that_are_reserved_already_are_not_planned_again(api):
     api.apply(*hosts_of_gib(h1=64, h2=64, h3=64), workloads=running("h1", 16, 16, 16))
     api.place({"move": "h1-0", "hosts": ["h2"]}, {"move": "h1-1", "hosts": ["h3"]})
