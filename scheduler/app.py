@@ -6,6 +6,7 @@ from scheduler.api.access import Gate
 from scheduler.api.blueprint import api_blueprint
 from scheduler.api.errors import handle_errors
 from scheduler.cloudpods.adapter import CloudpodsAdapter
+from scheduler.kube.adapter import KubernetesAdapter
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model import limits
 from scheduler.settings import Settings
@@ -21,5 +22,6 @@ def create_app(manager: SchedulerManager, settings: Settings) -> flask.Flask:
     app.before_request(Gate(settings.auth, cloudpods.verifiers).admit)
     app.register_blueprint(api_blueprint(manager))
     app.register_blueprint(cloudpods.blueprint)
+    app.register_blueprint(KubernetesAdapter(manager, settings.kubernetes).blueprint)
     handle_errors(app)
     return app

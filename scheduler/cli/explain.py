@@ -19,8 +19,10 @@ if TYPE_CHECKING:
 @click.option("--workload", metavar="ID", help="Say it of this workload; by default the refused one, or the first.")
 @with_client
 def explain(client: Client, id: str, host: str | None, workload: str | None, as_json: bool) -> None:
-    """Say why a request was placed where it was, or refused."""
+    """Say why a request was placed where it was, or refused. For a pod, ID may be NAMESPACE/NAME."""
     answer: Decision | Verdict
+    if "/" in id and (host, workload) != (None, None):
+        id = client.explain(id)["id"]
     if host is not None:
         answer = client.explain_host(id, host, workload=workload)
     elif workload is not None:

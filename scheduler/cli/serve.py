@@ -24,6 +24,7 @@ def serve(demo: bool, config: Path | None, **flags: Any) -> None:
     import msgspec
 
     from scheduler.demo import load_demo
+    from scheduler.kube.adapter import check_settings
     from scheduler.managers.scheduler import SchedulerManager
     from scheduler.model.errors import InvalidError
     from scheduler.server import Server, listen, url_of
@@ -41,6 +42,7 @@ def serve(demo: bool, config: Path | None, **flags: Any) -> None:
             settings = msgspec.structs.replace(settings, database=str(directory / "demo.db"))
         manager = SchedulerManager(settings)
         try:
+            check_settings(manager, settings.kubernetes)
             prepare_schema(manager.database)
             if demo:
                 manager.start()

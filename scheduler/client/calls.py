@@ -205,7 +205,8 @@ class Client:
         return cast(Page[HistoryItem], self._call("GET", "history", body=None, limit=limit, offset=offset, **filters))
 
     def explain(self, id: str) -> Decision:
-        return cast(Decision, self._call("GET", "history", id))
+        """A pod may be given as `namespace/name`."""
+        return cast(Decision, self._call("GET", "history", *id.split("/", 1)))
 
     def explain_host(self, id: str, host: str, *, workload: str | None = None) -> Verdict:
         return cast(Verdict, self._call("GET", "history", id, "hosts", host, workload=workload))

@@ -1,6 +1,6 @@
 """Which rules turned hosts away, and how far each host was from a fit."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -46,3 +46,17 @@ def reasons_of(ranking: Ranking, turned_down: Mapping[int, Shortfall]) -> tuple[
         for _, negated_count, _, rule in ordered
     )
     return reasons, distance
+
+
+def first_failures(ranking: Ranking, rows: Sequence[int]) -> dict[int, tuple[str, bool]]:
+    """For each of these rows that cannot take the shape, the first rule against it, and whether that is a shortage."""
+    among = np.array(rows, np.int64)
+    verdicts = [((match.rule, False), match.at(among)) for match in ranking.matches]
+    verdicts += [((supply.rule, True), supply.free(among) >= supply.wanted) for supply in ranking.supplies]
+    failures: dict[int, tuple[str, bool]] = {}
+    for failure, passes in reversed(verdicts):
+        failures |= dict.fromkeys(among[~passes].tolist(), failure)
+    for row in () if ranking.picks_always_work else rows:
+        if row not in failures and isinstance(shortfall := ranking.options(row), Shortfall):
+            failures[row] = shortfall.rule, True
+    return failures

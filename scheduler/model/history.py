@@ -88,3 +88,5 @@ class HistoryFilter(Record, frozen=True, kw_only=True):
     project: str | None = None
     host: str | None = None
     workload: str | None = None
+    name: str | None = None
+    """Of the workload, in a request for only one."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 import sqlalchemy as sa
 
+from scheduler.model import limits
 from scheduler.model.history import HistoryEntry, HistoryFilter, Summary
 from scheduler.model.page import Page, Window
 from scheduler.store import facts
@@ -46,7 +47,14 @@ def add(transaction: Transaction, entry: HistoryEntry) -> None:
 def keys_of(entry: HistoryEntry, number: int) -> list[Row]:
     workloads = [*entry.request.workload_ids(), *entry.request.release]
     values = {"project": entry.projects(), "host": entry.hosts(), "workload": workloads}
+    if len(entry.request.workloads) == 1 and (name := entry.request.workloads[0].name):
+        values["name"] = [_as_key(name)]
     return [{"kind": kind, "value": value, "number": number} for kind in values for value in values[kind]]
+
+
+def _as_key(value: str) -> str:
+    """A name may be longer than the column. Those that are generated differ at their ends."""
+    return value[-limits.ID_LENGTH :]
 
 
 def latest(transaction: Transaction, id: str) -> HistoryEntry | None:
@@ -86,10 +94,10 @@ def _numbers(wanted: HistoryFilter) -> sa.Select[int]:
         if (value := getattr(wanted, field)) is not None:
             conditions.append(decisions.c[field] == value)
     numbers = [decisions.c.number] if conditions else []
-    for kind in ("workload", "host", "project"):
+    for kind in ("name", "workload", "host", "project"):
         if (value := getattr(wanted, kind)) is not None:
             keys = decision_keys.alias()
-            conditions += [keys.c.kind == kind, keys.c.value == value, *(keys.c.number == n for n in numbers[:1])]
+            conditions += [keys.c.kind == kind, keys.c.value == _as_key(value), *(keys.c.number == n for n in numbers[:1])]
             numbers.insert(0, keys.c.number)
     return sa.select(numbers[0] if numbers else decisions.c.number).where(*conditions)
 

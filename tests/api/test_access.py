@@ -14,7 +14,7 @@ TOKENS = [{"name": f"the-{role}", "token": f"secret-{role}", "role": role, "host
 # Every route that changes something, with the least role that may call it. Readers may call all others.
 WRITES = {
     "placer": r"POST /scheduler(/(clean-cache|completed|sync-sku).*)?"
-    r"|POST .*/confirm|DELETE /v1/(placements|workloads)/x",
+    r"|POST /extender/bind|POST .*/confirm|DELETE /v1/(placements|workloads)/x",
     "agent": r"(PUT|PATCH) /v1/hosts/x",
     "admin": r"(PUT|PATCH|DELETE) .*|POST /scheduler/cleanup|GET /switch",
 }

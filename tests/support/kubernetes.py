@@ -133,8 +133,8 @@ class ControlPlane:
                     if event["type"] != "DELETED":
                         yield event["object"]
 
-    def scheduler(self, **configuration):
-        """Runs kube-scheduler for a `with` block. The arguments are fields of its KubeSchedulerConfiguration."""
+    def scheduler(self, *flags, **configuration):
+        """Runs kube-scheduler for a `with` block. The keywords are fields of its KubeSchedulerConfiguration."""
         document = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
@@ -142,7 +142,7 @@ class ControlPlane:
             "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 5000, "burst": 5000},
         }
         (self.directory / "scheduler.json").write_text(json.dumps(document | configuration))
-        return self._running("kube-scheduler", "--config=scheduler.json", "--secure-port=0")
+        return self._running("kube-scheduler", "--config=scheduler.json", "--secure-port=0", *flags)
 
     def log(self, program):
         return (self.directory / f"{program}.log").read_text(errors="replace")[-4000:]

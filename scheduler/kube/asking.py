@@ -1,0 +1,66 @@
+"""A pod as a request to the engine."""
+
+from collections.abc import Mapping
+from itertools import count
+
+from msgspec.structs import replace
+
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.policies import weights_of
+from scheduler.engine.ranking import Ranking, ranking_of
+from scheduler.engine.shaping import shape_of_new
+from scheduler.kube import names
+from scheduler.kube.connection import Document
+from scheduler.kube.pods import request_of
+from scheduler.managers.books import removal_of
+from scheduler.model.books import Booking
+from scheduler.model.decision import Weights
+from scheduler.model.errors import InvalidError
+from scheduler.model.request import PlacementRequest
+from scheduler.store import bookings, placements
+from scheduler.store.transaction import Transaction
+
+# Long enough for the watch to show a bound pod, across a restart of either side.
+_TTL_SECONDS = 300
+
+
+class Ask:
+    def __init__(self, pod: Document, policies: Mapping[str, Weights], default_policy: str) -> None:
+        self.workload = request_of(pod)
+        self.uid = self.workload.id or ""
+        self.policy = (pod["metadata"].get("annotations") or {}).get(names.POLICY, default_policy)
+        try:
+            self.weights = weights_of(self.policy, policies)
+        except InvalidError as error:
+            raise InvalidError({names.POLICY: error.errors["policy"]}) from None
+
+    def booking(self, transaction: Transaction) -> Booking | None:
+        """A pod that is still to be bound has one if an earlier bind was cut short."""
+        stored = bookings.by_ids(transaction, [self.uid]).get(self.uid)
+        return stored and stored.as_of(transaction.now_ms)
+
+    def leave_out(self, transaction: Transaction, copy: Fleet) -> None:
+        """So that it does not stand in its own way."""
+        if booking := self.booking(transaction):
+            copy.apply([removal_of(booking)])
+
+    def ranking(self, fleet: Fleet) -> Ranking:
+        self._check_groups(fleet)
+        return ranking_of(fleet, shape_of_new(fleet, self.workload), self.weights)
+
+    def request(self, transaction: Transaction, fleet: Fleet, nodes: tuple[str, ...] | None) -> PlacementRequest:
+        """Its id is the pod's UID, or after an earlier reservation that with a number. None is for all nodes."""
+        self._check_groups(fleet)
+        ids = (f"{self.uid}-{number}" if number > 1 else self.uid for number in count(1))
+        return PlacementRequest(
+            id=next(id for id in ids if not placements.by_ids(transaction, [id])),
+            workloads=(replace(self.workload, hosts=nodes) if nodes else self.workload,),
+            policy=self.policy,
+            ttl_seconds=_TTL_SECONDS,
+            release=(self.uid,) if self.booking(transaction) else (),
+        )
+
+    def _check_groups(self, fleet: Fleet) -> None:
+        for id in self.workload.groups:
+            if not fleet.groups.get(id):
+                raise InvalidError({names.GROUP: f"there is no group {id!r}"})

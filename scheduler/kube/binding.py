@@ -1,0 +1,68 @@
+"""Binds a pod: reserves in the ledger, binds through the API server, and releases if that refuses."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from scheduler.engine.selection import select
+from scheduler.engine.words import nearest_miss
+from scheduler.kube import intents, names
+from scheduler.kube.asking import Ask
+from scheduler.kube.connection import ClusterError, Connection, Document, pod_path
+from scheduler.managers.books import Books, removal_of
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.errors import ConflictError
+from scheduler.model.history import HistoryEntry
+
+
+class Binder:
+    def __init__(self, manager: SchedulerManager, cluster: Connection, ask_of: Callable[[Document], Ask]) -> None:
+        self._manager = manager
+        self._cluster = cluster
+        self._ask_of = ask_of
+
+    def bind(self, namespace: str, name: str, uid: str, node: str) -> None:
+        """Repeating it changes nothing."""
+        arrived, path = time.perf_counter(), pod_path(namespace, name)
+        # The call does not carry the pod, and may come before our watch has seen it.
+        pod = self._cluster.call("GET", path)
+        if pod["metadata"]["uid"] != uid:
+            raise ConflictError("id_conflict", f"{namespace}/{name} has been replaced by another pod of that name")
+        if bound_to := pod["spec"].get("nodeName"):
+            if bound_to != node:
+                raise ConflictError("id_conflict", f"{namespace}/{name} is bound to {bound_to} already")
+            return
+        ask = self._ask_of(pod)
+        entry = self._manager.writer.run(partial(self._reserve, ask, node, arrived))
+        if refusal := entry.decision.refusal:
+            raise ConflictError("no_capacity", f"the node cannot take the pod. {nearest_miss(refusal.near_misses[0])}")
+        devices = ",".join(use.id for use in entry.decision.workloads[0].devices)
+        # The API server copies a binding's annotations to the pod.
+        metadata = {"name": name, "uid": uid, "annotations": {names.DEVICES: devices} if devices else {}}
+        try:
+            self._cluster.call("POST", f"{path}/binding", {"metadata": metadata, "target": {"name": node}})
+        except ClusterError as error:
+            # Otherwise the pod may be bound all the same. The watch, the next try or the time-out will settle that.
+            if error.status and error.status < 500:
+                self._manager.writer.run(partial(_release, ask, entry.request.id))
+            raise
+
+    def _reserve(self, ask: Ask, node: str, arrived: float, books: Books) -> HistoryEntry:
+        transaction, fleet = books.transaction, books.fleet
+        if (row := fleet.hosts.find(node)) is None:
+            raise ConflictError("no_capacity", f"{node} is not in the inventory")
+        if (earlier := ask.booking(transaction)) and earlier.state == "confirmed":
+            raise ConflictError("id_conflict", f"{ask.workload.name} runs on {earlier.workload.host} already")
+        # Where the engine would choose this node of all, history can show the rivals that it beat.
+        is_best = not earlier and select(ask.ranking(fleet)).row == row
+        request = ask.request(transaction, fleet, None if is_best else (node,))
+        entry = self._manager.tasks.decide(books, request, arrived)
+        self._manager.tasks.conclude(books, entry, fingerprint="", note={})
+        intents.drop(transaction, ask.uid)
+        return entry
+
+
+def _release(ask: Ask, placement: str, books: Books) -> None:
+    """Unless another try has replaced the reservation, or has bound the pod."""
+    if (booking := ask.booking(books.transaction)) and booking.pending_placement == placement:
+        books.change([removal_of(booking)])

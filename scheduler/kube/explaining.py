@@ -1,0 +1,63 @@
+"""Finds the decision about a pod by its namespace and name."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
+
+from scheduler.api import views
+from scheduler.kube.asking import Ask
+from scheduler.kube.connection import ClusterError, Connection, Document, pod_path
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.errors import NotFoundError
+from scheduler.model.history import HistoryFilter
+from scheduler.model.page import Window
+
+
+class Explainer:
+    def __init__(
+        self, manager: SchedulerManager, cluster: Connection | None, ask_of: Callable[[Document], Ask]
+    ) -> None:
+        self._manager = manager
+        self._cluster = cluster
+        self._ask_of = ask_of
+
+    def explain(self, namespace: str, name: str) -> views.Document:
+        """One that waits is tried anew: if kube-scheduler's own filters leave it no node, we are never asked."""
+        pod, title = self._pod(namespace, name), f"{namespace}/{name}"
+        if pod and not pod["spec"].get("nodeName"):
+            return self._try(pod, title)
+        wanted = HistoryFilter(workload=pod["metadata"]["uid"], dry_run=False) if pod else HistoryFilter(name=title)
+        if entries := self._manager.history.list_entries(wanted, Window(limit=1)).items:
+            return _naming(views.history_entry(entries[0]), title)
+        if pod:
+            raise NotFoundError(f"decision in history that bound to {pod['spec']['nodeName']} the pod", title)
+        raise NotFoundError("decision about the pod", title)
+
+    def _pod(self, namespace: str, name: str) -> Document | None:
+        """History outlasts the pod, and an outage of the cluster."""
+        try:
+            return self._cluster.call("GET", pod_path(namespace, name)) if self._cluster else None
+        except ClusterError:
+            return None
+
+    def _try(self, pod: Document, title: str) -> views.Document:
+        arrived, ask = time.perf_counter(), self._ask_of(pod)
+        with self._manager.candidates.view() as view:
+            entry = self._manager.tasks.try_out(view, replace(ask.request(*view, None), dry_run=True), arrived)
+        self._manager.tasks.remember(entry)
+        document = _naming(views.history_entry(entry), title)
+        opening = [f"{title} is not bound yet.", *_what_kubernetes_says(pod), "This is how it would fare now.", ""]
+        return document | {"explanation": [*opening, *document["explanation"]]}
+
+
+def _what_kubernetes_says(pod: Document) -> Iterator[str]:
+    for condition in pod.get("status", {}).get("conditions", ()):
+        if condition["type"] == "PodScheduled" and condition.get("message"):
+            yield f"kube-scheduler says: {condition['message']}"
+
+
+def _naming(document: views.Document, title: str) -> views.Document:
+    """Operators know a pod by its name. The headline keeps the id, which replay takes."""
+    uid, (headline, *lines) = document["request"]["workloads"][0]["id"], document["explanation"]
+    return document | {"explanation": [headline, *(line.replace(uid, title) for line in lines)]}

@@ -1,0 +1,113 @@
+"""Which of the nodes that kube-scheduler offers can take a pod, and which is best."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from scheduler.engine.entries import entries_of
+from scheduler.engine.ranking import Ranking
+from scheduler.engine.reasons import first_failures
+from scheduler.engine.selection import pick
+from scheduler.engine.words import tell_failure
+from scheduler.kube import intents, names
+from scheduler.kube.asking import Ask
+from scheduler.managers.books import Books
+from scheduler.managers.follower import Follower
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.request import PlacementRequest
+from scheduler.model.shortfall import Shortfall
+from scheduler.store import stale
+
+_UNKNOWN = "not in the inventory"
+_BEST_SCORE = 10
+# Eleven levels cannot carry a ranking, so the best node stands alone, well above the others.
+_SECOND_SCORE = 5
+
+
+class Extender:
+    def __init__(self, manager: SchedulerManager, follower: Follower | None) -> None:
+        self._manager = manager
+        self._follower = follower
+        self._next_catch_up = 0.0
+
+    def filter(self, ask: Ask, nodes: Sequence[str], *, may_steer: bool) -> dict[str, str]:
+        """The nodes that cannot take the pod, each with one of few reasons."""
+        arrived, failed = time.perf_counter(), self._failures(ask, nodes)
+        if nodes and len(failed) == len(nodes) and self._catch_up(nodes[0]):
+            failed = self._failures(ask, nodes)
+        passed = [node for node in nodes if node not in failed]
+        if nodes and not passed:
+            self._record_refusal(ask, nodes, arrived)
+        elif len(passed) == 1 and may_steer:
+            # With no choice to make, kube-scheduler does not ask for scores.
+            self.prioritize(ask, passed, may_steer=True)
+        return failed
+
+    def prioritize(self, ask: Ask, nodes: Sequence[str], *, may_steer: bool) -> dict[str, int]:
+        """Of the nodes that can take the pod."""
+        with self._manager.candidates.view() as (transaction, fleet):
+            ask.leave_out(transaction, fleet)
+            expected = fleet.copy()
+            intents.add_others(transaction, expected, ask.uid)
+        ranking = ask.ranking(expected)
+        # An intent may come to nothing, so it must not leave a pod without any choice.
+        rows = _best_first(ranking, nodes) or _best_first(ranking := ask.ranking(fleet), nodes)
+        if not rows:
+            return {}
+        if may_steer:
+            self._note_intent(ask, ranking, rows[0])
+        totals = ranking.totals[rows]
+        scores = 1 + np.rint((_SECOND_SCORE - 1) * (totals - totals[-1]) / max(totals[0] - totals[-1], 1))
+        scores[0] = _BEST_SCORE
+        return {fleet.hosts.ids[row]: int(score) for row, score in zip(rows, scores.tolist(), strict=True)}
+
+    def _failures(self, ask: Ask, nodes: Sequence[str]) -> dict[str, str]:
+        with self._manager.candidates.view() as (transaction, fleet):
+            ask.leave_out(transaction, fleet)
+        row_of = fleet.hosts.row_of
+        failed = {node: _UNKNOWN for node in nodes if node not in row_of}
+        for row, failure in first_failures(ask.ranking(fleet), [row_of[n] for n in nodes if n in row_of]).items():
+            failed[fleet.hosts.ids[row]] = tell_failure(*failure)
+        return failed
+
+    def _catch_up(self, node: str) -> bool:
+        """kube-scheduler tries a pod again the moment that room comes free, perhaps before our books show it.
+
+        Refused then, the pod would wait for the next change in the cluster. While we wait, so do all other pods,
+        so this takes at most half of the time.
+        """
+        if not self._follower or (started := time.monotonic()) < self._next_catch_up:
+            return False
+        self._follower.wait_for(
+            self._manager.writer.run(lambda books: stale.mark(books.transaction, names.SOURCE, node))
+        )
+        now = time.monotonic()
+        self._next_catch_up = now + min(now - started, 1)
+        return True
+
+    def _record_refusal(self, ask: Ask, nodes: Sequence[str], arrived: float) -> None:
+        with self._manager.candidates.view() as view:
+            known = tuple(node for node in nodes if node in view.fleet.hosts.row_of)
+            if not known:
+                return
+            request = ask.request(*view, None if len(known) == len(view.fleet.hosts) else known)
+            entry = self._manager.tasks.try_out(view, replace(request, dry_run=True), arrived)
+        self._manager.tasks.remember(entry)
+
+    def _note_intent(self, ask: Ask, ranking: Ranking, row: int) -> None:
+        def note(books: Books) -> None:
+            intents.note(books.transaction, change.after)
+
+        [entry] = entries_of(ranking.fleet, PlacementRequest(id=ask.uid, workloads=(ask.workload,)), {}, 0)
+        picked = pick(ranking, row, {})
+        assert not isinstance(picked, Shortfall)
+        _, change = entry.book(ask.uid, ranking.fleet.hosts.ids[row], picked)
+        self._manager.writer.run(note)
+
+
+def _best_first(ranking: Ranking, nodes: Sequence[str]) -> list[int]:
+    row_of = ranking.fleet.hosts.row_of
+    offered = {row_of[node] for node in nodes if node in row_of}
+    return [row for row in ranking.in_order() if row in offered and ranking.can_pick(row)]

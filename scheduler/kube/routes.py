@@ -1,0 +1,73 @@
+"""The routes that kube-scheduler calls, and the one that finds a pod in history."""
+
+from collections.abc import Callable
+
+import flask
+
+from scheduler.api.access import caller, needs
+from scheduler.api.routing import body_bytes, json_reply
+from scheduler.kube import wire
+from scheduler.kube.asking import Ask
+from scheduler.kube.binding import Binder
+from scheduler.kube.connection import Document
+from scheduler.kube.explaining import Explainer
+from scheduler.kube.extender import Extender
+from scheduler.model import limits
+from scheduler.model.errors import ConflictError, InvalidError, SchedulerError, UnavailableError
+
+_US = "region-scheduler"
+
+
+def kube_blueprint(
+    extender: Extender, binder: Binder | None, explainer: Explainer, ask_of: Callable[[Document], Ask]
+) -> flask.Blueprint:
+    """Of an error status kube-scheduler shows only the number, so what a pod's owner should read goes in a 200."""
+    blueprint = flask.Blueprint("kube", __name__)
+
+    @blueprint.post("/extender/filter", provide_automatic_options=False)
+    @needs("read")
+    def filter() -> flask.Response:
+        offer = _offer()
+        try:
+            failed = extender.filter(ask_of(offer.pod), offer.nodes, may_steer=caller().may("place"))
+            failed = {node: f"node(s) {reason} ({_US})" for node, reason in failed.items()}
+        except InvalidError as error:
+            failed = dict.fromkeys(offer.nodes, f"node(s) refused by {_US}: {error.message}")
+        except (UnavailableError, ConflictError) as error:
+            return json_reply({"Error": f"{_US}: {error.message}"})
+        passed = [node for node in offer.nodes if node not in failed]
+        if offer.whole_nodes is None:
+            return json_reply({"NodeNames": passed, "FailedNodes": failed})
+        return json_reply({"Nodes": {"items": [offer.whole_nodes[node] for node in passed]}, "FailedNodes": failed})
+
+    @blueprint.post("/extender/prioritize", provide_automatic_options=False)
+    @needs("read")
+    def prioritize() -> flask.Response:
+        offer = _offer()
+        scores = extender.prioritize(ask_of(offer.pod), offer.nodes, may_steer=caller().may("place"))
+        return json_reply([{"Host": node, "Score": scores.get(node, 0)} for node in offer.nodes])
+
+    @blueprint.post("/extender/bind", provide_automatic_options=False)
+    @needs("place")
+    def bind() -> flask.Response:
+        asked = wire.read_bind(body_bytes())
+        try:
+            if not binder:
+                raise UnavailableError("no cluster is set under [kubernetes]")
+            binder.bind(*asked)
+        except SchedulerError as error:
+            return json_reply({"Error": f"{_US}: {error.message}"})
+        return json_reply({})
+
+    @blueprint.get("/v1/history/<namespace>/<name>", provide_automatic_options=False)
+    @needs("read")
+    def explain(namespace: str, name: str) -> flask.Response:
+        return json_reply(explainer.explain(wire.read_name(namespace, "namespace"), wire.read_name(name, "name")))
+
+    return blueprint
+
+
+def _offer() -> wire.Offer:
+    # Without `nodeCacheCapable` it has every node in full.
+    flask.request.max_content_length = limits.INVENTORY_BYTES
+    return wire.read_offer(body_bytes())

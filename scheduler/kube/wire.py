@@ -1,0 +1,87 @@
+"""What kube-scheduler sends to an extender."""
+
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from scheduler.api.routing import MalformedError
+from scheduler.kube.connection import Document
+from scheduler.model import limits
+from scheduler.model.errors import InvalidError
+
+Name = Annotated[str, msgspec.Meta(max_length=253, pattern=r"^[A-Za-z0-9][^/\x00-\x1f\x7f]*\Z")]
+_Names = Annotated[list[Name], msgspec.Meta(max_length=limits.HOSTS_PER_LIST)]
+
+
+class _NodeMetadata(msgspec.Struct):
+    name: Name
+
+
+class _Node(msgspec.Struct):
+    metadata: _NodeMetadata
+
+
+class _NodeList(msgspec.Struct):
+    items: list[msgspec.Raw] = []
+
+
+class _PodMetadata(msgspec.Struct):
+    uid: Name
+
+
+class _Pod(msgspec.Struct):
+    metadata: _PodMetadata
+
+
+class Offer(NamedTuple):
+    pod: Document
+    nodes: list[str]
+    whole_nodes: dict[str, msgspec.Raw] | None
+    """Where it sent them. They go back as they came, and are never parsed past their names."""
+
+
+class Bind(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+    node: str
+
+
+def read_offer(raw: bytes) -> Offer:
+    fields = _fields_of(raw)
+    _field(fields, "Pod", _Pod)
+    pod = _field(fields, "Pod", Document)
+    if (names := _field(fields, "NodeNames", _Names | None)) is not None:
+        return Offer(pod, list(dict.fromkeys(names)), None)
+    if (listed := _field(fields, "Nodes", _NodeList | None)) is None:
+        raise InvalidError({"NodeNames": "is required, unless Nodes is given"})
+    whole = {_decode(each, f"Nodes.items[{at}]", _Node).metadata.name: each for at, each in enumerate(listed.items)}
+    return Offer(pod, list(whole), whole)
+
+
+def read_bind(raw: bytes) -> Bind:
+    fields = _fields_of(raw)
+    return Bind(*(_field(fields, name, Name) for name in ("PodNamespace", "PodName", "PodUID", "Node")))
+
+
+def read_name(text: str, field: str) -> str:
+    return str(_decode(msgspec.json.encode(text), field, Name))
+
+
+def _fields_of(raw: bytes) -> dict[str, msgspec.Raw]:
+    """In any letter case, as Go reads them."""
+    return {key.lower(): value for key, value in _decode(raw, "body", dict[str, msgspec.Raw]).items()}
+
+
+def _field(fields: dict[str, msgspec.Raw], name: str, kind: Any) -> Any:
+    return _decode(fields.get(name.lower(), b"null"), name, kind)
+
+
+def _decode(raw: bytes | msgspec.Raw, path: str, kind: Any) -> Any:
+    try:
+        return msgspec.json.decode(raw, type=kind)
+    except msgspec.ValidationError as error:
+        problem, _, inner = str(error).replace("`", "").partition(" - at $")
+        raise InvalidError({path + inner: problem[0].lower() + problem[1:]}) from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise MalformedError("is not JSON") from None

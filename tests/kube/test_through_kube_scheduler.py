@@ -1,0 +1,125 @@
+"""The real kube-scheduler and API server, and the service under gunicorn, set up as the docs say."""
+
+import random
+import subprocess
+from collections import Counter
+
+import pytest
+
+from tests.support.extended import Installation, eventually, gpu_node, mixed_cluster, our_pod
+from tests.support.kubernetes import NODES, PODS, ControlPlane, node
+from tests.support.service import COMMAND, clean_environment
+
+
+@pytest.fixture(scope="module")
+def installation(tmp_path_factory):
+    with ControlPlane() as cluster:
+        yield Installation(cluster, tmp_path_factory.mktemp("installation"))
+
+
+@pytest.fixture
+def site(installation):
+    installation.cluster.clear()
+    return installation
+
+
+@pytest.fixture
+def served(site, tmp_path):
+    with site.service(tmp_path / "ledger.db") as service:
+        yield site
+        assert "Traceback" not in service.log()
+
+
+def add_nodes(site, *nodes):
+    site.cluster.create(NODES, nodes)
+    site.wait_for_hosts(len(nodes))
+
+
+def explain(site, *arguments):
+    flags = ("--url", site.url, "--ca-file", site.ca_file)
+    environment = clean_environment(SCHEDULER_TOKEN=site.token)
+    return subprocess.check_output([*COMMAND, "explain", *arguments, *flags], env=environment, text=True)
+
+
+def test_manifests_are_accepted_without_a_warning_and_grant_no_more_than_is_needed(site):
+    def may(action):
+        return site.shell(f"kubectl --kubeconfig region-scheduler.kubeconfig auth can-i {action} || true").split()[-1]
+
+    assert ("deployment.apps/region-scheduler created" in site.output, "Warning" in site.output) == (True, False)
+    actions = ("create pods --subresource binding", "delete pods", "patch pods", "patch nodes", "get secrets")
+    assert list(map(may, actions)) == ["yes", "no", "no", "no", "no"]
+
+
+@pytest.mark.parametrize("by_name", [True, False], ids=["node names", "whole nodes"])
+def test_node_that_is_chosen_is_the_engines_best(served, by_name):
+    add_nodes(served, *(node(f"n{n}", cpus=8 + 4 * n) for n in range(5)))
+
+    with served.scheduler(nodeCacheCapable=by_name):
+        for number, policy in enumerate(["pack", "pack", "spread", "balanced", "pack", "spread"]):
+            dry_run = {"dry_run": True, "policy": policy, "workloads": [{"cpus": 3, "memory_mib": 2048}]}
+            dry_run["workloads"][0]["project"] = "default"
+            best = served.client.place(dry_run)["workloads"][0]["host"]
+            served.cluster.create(PODS, [our_pod(f"p{number}", 3, policy=policy)])
+
+            assert served.bound(f"p{number}")["spec"]["nodeName"] == best
+            eventually(lambda: served.books() == served.books_of_cluster())
+
+
+def test_refusal_reaches_kubectl_and_explain_and_the_pod_is_bound_once_its_share_is_free(served):
+    add_nodes(served, gpu_node("shared", 1, shared=True), node("plain"))
+    with served.scheduler():
+        served.cluster.create(PODS, [our_pod("first", gpu_share=0.75)])
+        assert served.bound("first")["metadata"]["annotations"]["region-scheduler/devices"] == "gpu0"
+        served.cluster.create(PODS, [our_pod("second", gpu_share=0.5), our_pod("huge", 64)])
+
+        eventually(lambda: "1 node(s) short of free devices" in served.shell("kubectl describe pod second"))
+        assert "wanted 0.5 of one gpu, free 0.25" in explain(served, "default/second")
+        assert "plain could not take" in explain(served, "default/second", "--host", "plain")
+        # kube-scheduler's own filters turned this one away, so it never asked us.
+        assert all(words in explain(served, "default/huge") for words in ("Insufficient cpu", "wanted 64 CPUs"))
+        served.cluster.call("DELETE", f"{PODS}/first", {"gracePeriodSeconds": 0})
+
+        # Well before kube-scheduler would try again unprompted.
+        eventually(lambda: served.pods(fieldSelector="metadata.name=second,spec.nodeName=shared"), seconds=25)
+    assert "went to shared" in explain(served, "default/first")
+
+
+def test_thousand_pods_are_placed_and_the_books_agree_despite_a_kill_and_a_restart(site, tmp_path):
+    def wait_until_bound(count):
+        names = set()
+        for each in site.cluster.watch(PODS, fieldSelector="spec.nodeName!="):
+            names.add(each["metadata"]["name"])
+            if len(names) == count:
+                return
+
+    nodes, pods, groups = mixed_cluster(random.Random(0), 200, 1000)
+    site.cluster.create(PODS, pods)
+    with site.service(tmp_path / "ledger.db") as first:
+        site.client.apply({"groups": groups})
+        add_nodes(site, *nodes)
+        with site.scheduler():
+            wait_until_bound(300)
+            first.kill()
+            assert site.pods(fieldSelector="spec.nodeName=")
+            with site.service(tmp_path / "ledger.db") as second:
+                wait_until_bound(600)
+                assert site.pods(fieldSelector="spec.nodeName=", limit=1)
+                with site.cluster.api_server_down():
+                    assert site.client.hosts(limit=0)["total"] == 200
+                wait_until_bound(1000)
+
+                expected = site.books_of_cluster()
+                eventually(lambda: site.books() == expected)
+                assert site.client.hosts(overcommitted=True)["items"] == []
+                assert site.client.history(dry_run=False, outcome="placed", limit=0)["total"] >= 1000
+                assert "Traceback" not in first.log() + second.log()
+
+    shares, seats = Counter(), Counter()
+    for each in site.pods():
+        host, annotations = each["spec"]["nodeName"], each["metadata"].get("annotations", {})
+        seats[host] += "region-scheduler/group" in annotations
+        if device := annotations.get("region-scheduler/devices"):
+            shares[host, device] += float(annotations.get("region-scheduler/gpu-share", 1))
+    assert (max(shares.values()), shares.total(), max(seats.values())) == (1, 125 + 250 / 4, 1)
+    assert site.bind_retries() <= 20
+    assert subprocess.run([*COMMAND, "check", "--database", tmp_path / "ledger.db"]).returncode == 0
