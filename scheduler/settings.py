@@ -21,6 +21,13 @@ class HistorySettings(msgspec.Struct, frozen=True):
     prune_interval_seconds: Annotated[float, Meta(ge=0.1, le=86_400)] = 60
 
 
+class UsageSettings(msgspec.Struct, frozen=True):
+    workload_labels: tuple[Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_./-]*\Z")], ...] = (
+        "app.kubernetes.io/name",
+        "app",
+    )
+
+
 class CloudpodsSettings(msgspec.Struct, frozen=True):
     auth_url: str = ""
     username: str = ""
@@ -89,6 +96,7 @@ class Settings(msgspec.Struct, frozen=True):
     workers: Annotated[int, Meta(ge=1, le=256)] = 2
     connections: Annotated[int, Meta(ge=4, le=16_384)] = 1000
     history: HistorySettings = HistorySettings()
+    usage: UsageSettings = UsageSettings()
     auth: AuthSettings = AuthSettings()
     tls: TlsSettings = TlsSettings()
     cloudpods: CloudpodsSettings = CloudpodsSettings()

@@ -19,6 +19,7 @@ from scheduler.managers.history import HistoryManager
 from scheduler.managers.planner import Planner
 from scheduler.managers.plugins import load_plugins
 from scheduler.managers.tasks import TaskManager
+from scheduler.managers.usage import UsageManager
 from scheduler.managers.writer import Writer
 from scheduler.model.errors import UnavailableError
 from scheduler.model.source import SourceStatus
@@ -47,6 +48,7 @@ class SchedulerManager:
         self.expire = ExpireManager(self.database, self.writer)
         self.data = DataManager(self.database, self.candidates, self.completed, self.writer)
         self.history = HistoryManager(self.database, self.candidates, self.writer, self.policies, settings.history)
+        self.usage = UsageManager()
 
         self.followers: dict[str, Follower] = {}
         self.failing_jobs: dict[str, str] = {}
