@@ -97,7 +97,11 @@ def _numbers(wanted: HistoryFilter) -> sa.Select[int]:
     for kind in ("name", "workload", "host", "project"):
         if (value := getattr(wanted, kind)) is not None:
             keys = decision_keys.alias()
-            conditions += [keys.c.kind == kind, keys.c.value == _as_key(value), *(keys.c.number == n for n in numbers[:1])]
+            conditions += [
+                keys.c.kind == kind,
+                keys.c.value == _as_key(value),
+                *(keys.c.number == n for n in numbers[:1]),
+            ]
             numbers.insert(0, keys.c.number)
     return sa.select(numbers[0] if numbers else decisions.c.number).where(*conditions)
 
