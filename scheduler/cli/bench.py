@@ -3,18 +3,19 @@
 import math
 import signal
 import tempfile
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from scheduler.bench.load.kinds import KINDS, Plan, parse_mix
+from scheduler.cli.bench_pods import pods
 from scheduler.cli.output import print_json, print_lines, print_note, print_table
 from scheduler.cli.parsers import parse_seconds
 from scheduler.cli.service import json_option
+from scheduler.cli.signals import on_stop_signals, stop_in_good_order
 from scheduler.model import limits
 from scheduler.model.errors import InvalidError
 
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 Decorator = Callable[[Callable[..., int]], Callable[..., int]]
 
 _OWN_SERVICE_FLAGS = ("hosts", "workloads", "gpu_hosts", "workers", "database")
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _LONGEST_SECONDS = 86_400
 _GPU_HOST_SHARE = 0.2
 # Beyond this, answers wait for the generator to read them.
@@ -41,9 +41,9 @@ def _time(flag: str, name: str, default: str, help: str) -> Decorator:
     return click.option(flag, name, type=parse_seconds, default=default, metavar="TIME", show_default=True, help=help)
 
 
-@click.group()
+@click.group(commands=[pods])
 def bench() -> None:
-    """Measure the service."""
+    """Measure the service, or a Kubernetes cluster."""
 
 
 @bench.command()
@@ -83,9 +83,9 @@ def load(mix: str, url: str | None, token: str | None, ca_file: str | None, as_j
     from scheduler.bench.load.run import run_load
 
     with ExitStack() as cleanup:
-        cleanup.enter_context(_on_stop_signals(signal.default_int_handler))
+        cleanup.enter_context(on_stop_signals(signal.default_int_handler))
         target = _own_target(cleanup, plan, **own) if url is None else _running_target(url, token, ca_file)
-        stopping = cleanup.enter_context(_stop_in_good_order())
+        stopping = cleanup.enter_context(stop_in_good_order())
         report = run_load(target, plan, stopping, release=url is not None or own["database"] is not None)
     if as_json:
         print_json({"plan": asdict(plan), "hosts": len(target.rooms), **asdict(report)})
@@ -145,32 +145,6 @@ def _running_target(url: str, token: str | None, ca_file: str | None) -> "Target
 
     with Client(url, token, ca_file=ca_file) as client:
         return Target(Endpoint(client.url, token, ca_file), read_rooms(client))
-
-
-@contextmanager
-def _on_stop_signals(handler: Any) -> Iterator[None]:
-    # One that is ignored, as under nohup, stays so.
-    heeded = [number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, handler) for number in heeded}
-    try:
-        yield
-    finally:
-        for number, earlier in before.items():
-            signal.signal(number, earlier)
-
-
-@contextmanager
-def _stop_in_good_order() -> Iterator[threading.Event]:
-    """The first signal asks the run to end. A second interrupts whatever it is doing."""
-    stopping = threading.Event()
-
-    def stop(*_: object) -> None:
-        if stopping.is_set():
-            raise KeyboardInterrupt
-        stopping.set()
-
-    with _on_stop_signals(stop):
-        yield stopping
 
 
 def _print(report: "Report", plan: Plan, hosts: int) -> None:

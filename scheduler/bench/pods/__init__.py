@@ -1,0 +1,1 @@
+"""The pod lifecycle benchmark, which reads the configurations of k-bench."""

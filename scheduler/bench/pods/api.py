@@ -1,0 +1,63 @@
+"""Calls to the API server, as the benchmark makes them."""
+
+import time
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from kubernetes.client import Configuration
+
+from scheduler.kube.connection import ClusterError, Connection, Document
+
+# The API server gives up on a call after a minute. Waiting for that leaves no create to take effect after cleanup.
+_CALL_SECONDS = 65
+_PAGE_SIZE = 500
+_TRIES_WHEN_THROTTLED = 10
+
+
+class Api(Connection):
+    """One connection, for one thread at a time."""
+
+    def __init__(self, configuration: Configuration) -> None:
+        super().__init__(configuration, timeout_seconds=_CALL_SECONDS, pool_size=1)
+
+    def call(self, method: str, path: str, body: Document | None = None, **query: object) -> Document:
+        """Like Kubernetes' own clients, it waits out a 429, so that being throttled shows as latency."""
+        for _ in range(_TRIES_WHEN_THROTTLED - 1):
+            try:
+                return super().call(method, path, body, **query)
+            except ClusterError as error:
+                if error.status != 429:
+                    raise
+                time.sleep(error.retry_after_seconds)
+        return super().call(method, path, body, **query)
+
+    def find(self, path: str) -> Document | None:
+        try:
+            return self.call("GET", path)
+        except ClusterError as error:
+            if error.status != 404:
+                raise
+            return None
+
+    def pages(self, path: str, **query: object) -> Iterator[Document]:
+        while True:
+            page = self.call("GET", path, None, limit=_PAGE_SIZE, **query)
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
+    def items(self, path: str, **query: object) -> list[Document]:
+        return [item for page in self.pages(path, **query) for item in page["items"]]
+
+    def delete(self, path: str, uid: str, **options: object) -> None:
+        """The server refuses with 409 if the name has passed to another object."""
+        self.call("DELETE", path, {"preconditions": {"uid": uid}, **options})
+
+
+def path_to(namespace: str, *parts: str, api_path: str = "/api/v1") -> str:
+    return "/".join([api_path, "namespaces", *(quote(part, safe="") for part in (namespace, *parts))])
+
+
+def path_of(pod: Document) -> str:
+    return path_to(pod["metadata"]["namespace"], "pods", pod["metadata"]["name"])

@@ -1,0 +1,34 @@
+"""What is checked before anything is created."""
+
+import resource
+from contextlib import closing
+
+from kubernetes.client import Configuration
+
+from scheduler.bench.pods.api import Api
+from scheduler.kube.connection import load_configuration
+from scheduler.model.errors import InvalidError, UnavailableError
+
+# A worker's connection, and during a copy another and two files.
+_FILES_PER_WORKER = 4
+_OTHER_FILES = 64
+
+
+def reach_cluster(kubeconfig: str, context: str) -> Configuration:
+    configuration = load_configuration(kubeconfig, context, setting="--kubeconfig")
+    try:
+        with closing(Api(configuration)) as api:
+            api.call("GET", "/version")
+    except ValueError:
+        # Its own words would quote the header, and with it the token.
+        raise InvalidError({"--kubeconfig": "has a server or a token that cannot be sent"}) from None
+    return configuration
+
+
+def allow_open_files(workers: int) -> None:
+    """The usual limit of 1,024 is one that a process may raise for itself."""
+    wanted, (soft, hard) = _FILES_PER_WORKER * workers + _OTHER_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard != resource.RLIM_INFINITY and hard < wanted:
+        raise UnavailableError(f"a Count of {workers:,} needs {wanted:,} open files, and `ulimit -Hn` is {hard:,}")
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,93 @@
+"""Makes a namespace ready for a run, and afterwards removes what the run put there."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from scheduler.bench.pods import names
+from scheduler.bench.pods.api import Api, path_to
+from scheduler.bench.pods.context import Context
+from scheduler.bench.pods.waiting import run_together, wait_until
+from scheduler.bench.pods.worker import delete_pod, is_gone
+from scheduler.kube.connection import ClusterError, Document
+
+_POLL_SECONDS = 0.25
+_MOST_DELETERS = 16
+# Deleting a namespace deletes all that is in it. These are where someone else's work or data would show.
+_CONTENTS = ("pods", "persistentvolumeclaims", "services", "configmaps", "secrets")
+_IN_EVERY_NAMESPACE = "kube-root-ca.crt"
+
+
+def prepare(context: Context, api: Api, namespace: str, timeout_seconds: float) -> None:
+    """Creates it if it is missing. The run before this one may have left it, or pods of our names, still ending."""
+    if _is_ending(api, namespace):
+        context.journal.note(f"Waiting for an earlier deletion in {namespace} to finish.")
+        if not wait_until(lambda: not _is_ending(api, namespace), timeout_seconds, context.stopping, _POLL_SECONDS):
+            context.journal.warn(f"an earlier deletion in {namespace} has not finished")
+    if _read(api, namespace) is None:
+        metadata = {"name": namespace, "labels": {names.RUN_LABEL: context.tracker.run_id}}
+        try:
+            api.call("POST", "/api/v1/namespaces", {"metadata": metadata})
+        except ClusterError as error:
+            # Whoever came first owns it: it lacks our label.
+            if error.status != 409:
+                raise
+
+
+def clean_up(context: Context, apis: Sequence[Api], namespace: str) -> None:
+    """Does not wait for anything to end."""
+    api, tracker = apis[0], context.tracker
+
+    def delete_each(deleter: Api, share: Sequence[Document]) -> None:
+        for pod in share:
+            delete_pod(context, deleter, pod, "cleanup")
+
+    # Asked of the server, because a create whose reply was lost may have made a pod that we have not heard of.
+    listed = api.items(path_to(namespace, "pods"), labelSelector=names.run_selector(tracker.run_id))
+    pods = [pod for pod in listed if tracker.claim(pod) and "deletionTimestamp" not in pod["metadata"]]
+    count = min(len(apis), len(pods), _MOST_DELETERS)
+    run_together([partial(delete_each, apis[index], pods[index::count]) for index in range(count)])
+
+    metadata = (_read(api, namespace) or {}).get("metadata", {})
+    if metadata.get("labels", {}).get(names.RUN_LABEL) != tracker.run_id:
+        return
+    if reason := _reason_to_keep(context, api, namespace):
+        context.journal.warn(f"the namespace {namespace} is kept, because {reason}")
+        return
+    try:
+        api.delete(path_to(namespace), metadata["uid"])
+    except ClusterError as error:
+        if not is_gone(error):
+            raise
+
+
+def _read(api: Api, namespace: str) -> Document | None:
+    """Empty for a user whose rights lie only inside it."""
+    try:
+        return api.find(path_to(namespace))
+    except ClusterError as error:
+        if error.status != 403:
+            raise
+        return {}
+
+
+def _is_ending(api: Api, namespace: str) -> bool:
+    selector = ",".join(map("=".join, names.COMMON_LABELS.items()))
+    items = [_read(api, namespace) or {}, *api.items(path_to(namespace, "pods"), labelSelector=selector)]
+    return any("deletionTimestamp" in item.get("metadata", {}) for item in items)
+
+
+def _reason_to_keep(context: Context, api: Api, namespace: str) -> str | None:
+    ours = {timeline.uid for timeline in context.tracker.timelines().values()}
+    for kind in _CONTENTS:
+        try:
+            items = api.items(path_to(namespace, kind))
+        except ClusterError as error:
+            if error.status != 403:
+                raise
+            return f"this user may not see whether it holds {kind}"
+        for item in items:
+            metadata = item["metadata"]
+            uids = {metadata["uid"], *(owner["uid"] for owner in metadata.get("ownerReferences", ()))}
+            if ours.isdisjoint(uids) and (kind, metadata["name"]) != ("configmaps", _IN_EVERY_NAMESPACE):
+                return f"this run did not create {kind}/{metadata['name']}"
+    return None

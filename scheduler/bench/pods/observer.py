@@ -1,0 +1,94 @@
+"""Follows the run's pods and their events in one namespace, so that no rights beyond it are needed."""
+
+import threading
+from collections.abc import Callable
+from contextlib import closing
+
+from kubernetes.client import Configuration
+
+from scheduler.bench.pods.api import Api, path_to
+from scheduler.bench.pods.journal import Journal
+from scheduler.bench.pods.names import run_selector
+from scheduler.bench.pods.tracker import Tracker
+from scheduler.kube.connection import ClusterError
+
+_WATCH_SECONDS = 60
+_RETRY_SECONDS = 0.2
+# Events last an hour by default. Watching them would compete with the watch that is being timed.
+_EVENTS_EVERY_SECONDS = 300
+
+
+class Observer:
+    def __init__(self, configuration: Configuration, namespace: str, tracker: Tracker, journal: Journal) -> None:
+        self._configuration, self._namespace = configuration, namespace
+        self._tracker, self._journal = tracker, journal
+        self._path, self._selector = path_to(namespace, "pods"), run_selector(tracker.run_id)
+        self._closed = threading.Event()
+        self._hang_up: Callable[[], None] = lambda: None
+
+    def start(self) -> None:
+        api = Api(self._configuration)
+        version = self._list(api)
+        threading.Thread(target=self._follow, args=(api, version), daemon=True).start()
+        threading.Thread(target=self._keep_reading_events, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._hang_up()
+
+    def read_events(self) -> None:
+        try:
+            with closing(Api(self._configuration)) as api:
+                for reason in ("Scheduled", "Pulled"):
+                    events = api.items(path_to(self._namespace, "events"), fieldSelector=f"reason={reason}")
+                    self._tracker.note_events(events)
+        except ClusterError as error:
+            self._journal.warn(f"the stages that need events may lack samples: {error.message}")
+
+    def _keep_reading_events(self) -> None:
+        while not self._closed.wait(_EVENTS_EVERY_SECONDS):
+            self.read_events()
+
+    def _follow(self, api: Api, version: str | None) -> None:
+        with closing(api):
+            while not self._closed.is_set():
+                try:
+                    version = self._watch(api, version or self._list(api))
+                except ClusterError as error:
+                    version = None
+                    self._warn_of_gap(error.message)
+                    self._closed.wait(max(error.retry_after_seconds, _RETRY_SECONDS))
+
+    def _watch(self, api: Api, version: str) -> str:
+        """Returns the version to go on from, once the server ends the watch."""
+        query = {"labelSelector": self._selector, "resourceVersion": version, "allowWatchBookmarks": "true"}
+        for event in api.watch(self._path, _WATCH_SECONDS, self._opened, **query):
+            now, item = self._tracker.now(), event["object"]
+            if self._closed.is_set():
+                break
+            if event["type"] == "ERROR":
+                raise ClusterError(f"the watch ended with {item.get('code')} {item.get('reason')}")
+            version = item["metadata"]["resourceVersion"]
+            if event["type"] != "BOOKMARK":
+                self._tracker.observe(item, now, is_gone=event["type"] == "DELETED")
+        return version
+
+    def _opened(self, hang_up: Callable[[], None]) -> None:
+        self._hang_up = hang_up
+        if self._closed.is_set():
+            hang_up()
+
+    def _list(self, api: Api) -> str:
+        # Taken first, because a pod that is created while we list is missing without being gone.
+        missing = self._tracker.existing(self._namespace)
+        for page in api.pages(self._path, labelSelector=self._selector):
+            now = self._tracker.now()
+            for pod in page["items"]:
+                self._tracker.observe(pod, now)
+                missing.discard(pod["metadata"]["uid"])
+        self._tracker.mark_gone(missing)
+        return str(page["metadata"]["resourceVersion"])
+
+    def _warn_of_gap(self, reason: str) -> None:
+        if not self._closed.is_set():
+            self._journal.warn(f"the watch was interrupted, so some client times may be too long: {reason}")

@@ -1,0 +1,104 @@
+"""Holds an operation back until its predicate is true."""
+
+import subprocess
+import time
+from contextlib import suppress
+from subprocess import DEVNULL, PIPE, STDOUT
+
+from scheduler.bench.pods.api import Api, path_to
+from scheduler.bench.pods.context import Context
+from scheduler.bench.pods.plan import Predicate, Resource
+from scheduler.bench.pods.remote import Container, Outcome
+from scheduler.bench.pods.waiting import StoppedError, wait_until
+from scheduler.kube.connection import ClusterError, Document
+
+# Both are k-bench's.
+POLL_SECONDS = 3
+PATIENCE_SECONDS = 1000
+
+_LOOK_UP_SECONDS = 0.2
+
+
+class _UnmetError(Exception):
+    pass
+
+
+def wait_for_predicate(context: Context, api: Api, predicate: Predicate, operation_number: int) -> None:
+    deadline, reason = time.monotonic() + PATIENCE_SECONDS + POLL_SECONDS, ""
+
+    def holds() -> bool:
+        nonlocal reason
+        try:
+            _check(context, api, predicate, deadline)
+        except (_UnmetError, ClusterError, OSError) as error:
+            if str(error) != reason:
+                reason = str(error)
+                context.journal.note(f"Operation {operation_number} waits for its predicate: {reason}")
+            return False
+        return True
+
+    if not wait_until(holds, PATIENCE_SECONDS, context.stopping, POLL_SECONDS):
+        context.journal.warn(f"operation {operation_number} started without its predicate: {reason}")
+
+
+def _check(context: Context, api: Api, predicate: Predicate, deadline: float) -> None:
+    resource = predicate.resource
+    found = _find(api, resource, predicate.selector) if resource else {}
+    if resource and resource.container:
+        _check_running(found, resource)
+    if not predicate.command:
+        return
+    if resource and resource.container:
+        if not context.tracker.claim(found):
+            raise _UnmetError(f"this run did not create the pod {resource.name}, so no command may run in it")
+        container = Container(context.configuration, found, resource.container, context.stopping)
+        outcome = container.run(predicate.command, deadline=deadline)
+    else:
+        outcome = _run_here(context, predicate, deadline)
+    if predicate.text is None and outcome.exit_code:
+        raise _UnmetError(f"the command's exit status is {outcome.exit_code}")
+    if predicate.text is not None and (predicate.text in outcome.output) == predicate.negated:
+        raise _UnmetError("the command's output is not as expected")
+
+
+def _find(api: Api, resource: Resource, selector: str) -> Document:
+    parts = filter(None, (_plural(api, resource), resource.name))
+    path = path_to(resource.namespace, *parts, api_path=resource.api_path)
+    if resource.name:
+        found = api.find(path)
+    else:
+        found = next((item for page in api.pages(path, labelSelector=selector) for item in page["items"]), None)
+    if found is None:
+        wanted = f"{resource.kind} {resource.name or selector}".rstrip()
+        raise _UnmetError(f"there is no {wanted} in {resource.namespace}")
+    return found
+
+
+def _plural(api: Api, resource: Resource) -> str:
+    """Asked each time, because the kind itself may be what is awaited."""
+    for each in (api.find(resource.api_path) or {}).get("resources", ()):
+        if "/" not in each["name"] and resource.kind in (each["kind"].lower(), each["name"]):
+            return str(each["name"])
+    raise _UnmetError(f"{resource.api_path} has no kind {resource.kind}")
+
+
+def _check_running(pod: Document, resource: Resource) -> None:
+    if all(container["name"] != resource.container for container in pod["spec"]["containers"]):
+        raise _UnmetError(f"the pod {resource.name} has no container {resource.container}")
+    if pod["status"].get("phase") != "Running":
+        raise _UnmetError(f"the pod {resource.name} is not running")
+
+
+def _run_here(context: Context, predicate: Predicate, deadline: float) -> Outcome:
+    """Unlike in a container, k-bench looks for the text in both streams here."""
+    with subprocess.Popen(predicate.command, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT) as process:
+        try:
+            while not context.stopping.is_set():
+                with suppress(subprocess.TimeoutExpired):
+                    output, _ = process.communicate(timeout=_LOOK_UP_SECONDS)
+                    return Outcome(process.returncode, output.decode(errors="replace"), "")
+                if time.monotonic() > deadline:
+                    raise _UnmetError("the command has not ended")
+            raise StoppedError
+        finally:
+            process.kill()
