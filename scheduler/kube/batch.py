@@ -31,18 +31,21 @@ class Batch:
         self._known = bookings.by_ids(books.transaction, ids)
 
     def write(self) -> None:
+        changes_before = len(self._books.applied)
         self._remove_pods()
         self._write_nodes()
         self._write_pods()
-        self.vacated = {booking.workload.host for booking in self._known.values()}
-        self.vacated -= {portion.name for portion in self._portions}
+        made = self._books.applied[changes_before:]
+        self.vacated = {each.before.workload.host for each in made if each.collection == "workloads" and each.before}
 
     def _remove_pods(self) -> None:
+        """One that nobody has reported is a reservation, which stays while its pod may still come."""
         gone = {
             uid: booking
             for portion in self._portions
             for uid, has_ended in portion.absent.items()
-            if (booking := self._known.get(uid)) and booking.workload.source in (SOURCE, None if has_ended else SOURCE)
+            if (booking := self._known.get(uid))
+            and (booking.workload.source == SOURCE or (has_ended and booking.workload.source is None))
         }
         self._books.change([removal_of(booking) for booking in gone.values()])
 

@@ -68,7 +68,7 @@ class Connection:
             return _document(reply.read())
 
     def watch(
-        self, path: str, seconds: int, opened: Callable[[Callable[[], None]], None] | None = None, **query: object
+        self, path: str, seconds: int, opened: Callable[[Callable[[], None]], None] | None = None, /, **query: object
     ) -> Generator[Document]:
         """Events, `ERROR` too, until the server ends the watch. It may do that long before `seconds`.
 

@@ -8,6 +8,7 @@ from scheduler.kube.quantities import Millis, count_of
 from scheduler.model import limits
 from scheduler.model.inventory import Device
 from scheduler.model.parts import DeviceRequest
+from scheduler.model.units import parse_mib
 
 GPU = "gpu"
 
@@ -43,12 +44,18 @@ def _devices_of(allocatable: Millis, labels: Mapping[str, str]) -> Iterator[Devi
         (type, vendor), count = _kind_of(resource), count_of(allocatable[resource])
         id = GPU if resource == first_gpu else resource.replace("/", "_")
         if vendor and count <= _MOST_UNITS:
-            memory = labels.get(f"{resource}.memory", "")
-            memory_mib = int(memory) if memory.isdecimal() and 0 < int(memory) <= limits.MEMORY_MIB else None
+            memory_mib = _memory_mib(labels.get(f"{resource}.memory") or labels.get(f"{resource}.vram", ""))
             model = labels.get(f"{resource}.product") or labels.get(f"{resource}.product-name") or None
-            yield from _cards(id, count, vendor, model, memory_mib, labels.get(names.SHARED_GPUS, "false") != "false")
+            yield from _cards(id, count, vendor, model, memory_mib, labels.get(names.SHARED_GPUS) == "true")
         elif count:
             yield Device(id=id, type=type, vendor=vendor, slots=min(count, limits.SLOTS_PER_DEVICE))
+
+
+def _memory_mib(label: str) -> int | None:
+    try:
+        return min(parse_mib(label), limits.MEMORY_MIB) or None
+    except ValueError:
+        return None
 
 
 @lru_cache(maxsize=256)

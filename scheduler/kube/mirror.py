@@ -9,6 +9,7 @@ from scheduler.kube.nodes import ListedNode
 from scheduler.kube.pods import BoundPod
 from scheduler.kube.watcher import News
 from scheduler.model.books import Change
+from scheduler.plans.sandbox import hosts_of
 
 T = TypeVar("T")
 
@@ -91,8 +92,10 @@ class Mirror:
                 elif after and after.workload.source == SOURCE:
                     self._make_due(after.workload.host, id)
                 if before:
-                    self._try_again([before.workload.host, before.change and getattr(before.change, "host", None)])
-            elif collection == "hosts" and (id in self._nodes or id in self._problems or _is_ours(after)):
+                    self._try_again(hosts_of(before))
+            elif collection == "hosts" and (
+                id in self._nodes or id in self._problems or (after and after.source == SOURCE)
+            ):
                 self._make_due(id)
             elif collection == "groups" and not before:
                 self._try_again(self._problems)
@@ -121,7 +124,7 @@ class Mirror:
         return batch
 
     def settle(self, batch: Sequence[Portion], problems: Iterable[Problem], vacated: Iterable[str] = ()) -> None:
-        """`vacated` are other hosts, on which the batch freed something."""
+        """`vacated` are the hosts on which the batch may have freed something."""
         for portion in batch:
             del self._due[portion.name]
             self._problems.pop(portion.name, None)
@@ -130,7 +133,7 @@ class Mirror:
             self._problems.setdefault(problem.node, []).append(problem)
         self._try_again(vacated)
 
-    def _try_again(self, names: Iterable[str | None]) -> None:
+    def _try_again(self, names: Iterable[str]) -> None:
         for name in names:
             if name in self._problems:
                 self._make_due(name)
@@ -144,7 +147,3 @@ class Mirror:
 
 def _gone(known: Mapping[str, T], news: News[T]) -> set[str]:
     return news.ended | (known.keys() - news.present.keys()) if news.is_whole else news.ended
-
-
-def _is_ours(host: object) -> bool:
-    return getattr(host, "source", None) == SOURCE

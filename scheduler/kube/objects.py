@@ -177,6 +177,8 @@ def decode(document: Document, kind: type[T]) -> T:
         if "matching regex" in problem:
             problem = "is empty, or has a character that is not allowed there"
         raise InvalidError({path[1] if path else kind.__name__.lower(): problem}) from None
+    except UnicodeError:
+        raise InvalidError({kind.__name__.lower(): "has text that is not valid Unicode"}) from None
 
 
 def is_id(text: str) -> bool:

@@ -53,8 +53,8 @@ class _Term:
         self.mirror = Mirror()
         self.bookmark: _Bookmark | None = None
         self.may_have_missed_pods = False
-        self.told: tuple[str | None, list[str]] | None = None
-        """The error and the problems in the status."""
+        self.told: tuple[str | None, list[str], Sequence[stale.Mark]] | None = None
+        """The error and the problems in the status, and the marks that it left waiting."""
         self.tell_again_at = 0.0
 
     def hear_of_cluster(self) -> None:
@@ -176,10 +176,11 @@ class ClusterFollower(Follower):
         if not (error or is_current):
             return
         problems = term.mirror.problems()
-        if (error, problems) == term.told and time.monotonic() < term.tell_again_at and (error or not marks):
+        if (error, problems, marks) == term.told and time.monotonic() < term.tell_again_at:
             return
         if error:
             self._fail(term.lease, error)
         else:
             self._run_under(term.lease, lambda books: self._note_reading(books, marks, problems))
-        term.told, term.tell_again_at = (error, problems), time.monotonic() + HEARTBEAT_SECONDS
+        term.told = error, problems, marks if error else []
+        term.tell_again_at = time.monotonic() + HEARTBEAT_SECONDS

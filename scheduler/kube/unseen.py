@@ -1,5 +1,6 @@
 """Pods that were reserved, bound and gone again while nobody was watching."""
 
+import re
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 
@@ -8,10 +9,12 @@ from scheduler.model.workload import Workload
 
 FINISHED_PHASES = ("Succeeded", "Failed")
 
+_UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
 
 def is_for_a_pod(reserved: Workload) -> bool:
-    namespace, slash, _ = (reserved.name or "").partition("/")
-    return reserved.host_type == "container" and bool(slash) and namespace == reserved.project
+    """Others may reserve room on a node too, through the API."""
+    return bool(_UID.fullmatch(reserved.id)) and (reserved.name or "").startswith(f"{reserved.project}/")
 
 
 def ended_among(connection: Connection, reserved: Iterable[Workload]) -> Iterator[str]:
