@@ -104,6 +104,14 @@ def shape_of_standby(
     )
 
 
+def failed_over(fleet: Fleet, ours: Workload, host: str) -> Workload:
+    """What the standby held is now the workload's own."""
+    reached, own = fleet.hosts.need(host).storages, iter(ours.standby_disks)
+    disks = [disk if disk.storage in reached else next(own, None) for disk in ours.disks]
+    parts: dict[str, Any] = {"devices": ours.standby_devices, "volumes": ours.standby_volumes}
+    return replace(ours.without_standby(), **parts, host=host, disks=(*filter(None, disks), *own))
+
+
 def _common(ours: tuple[str, ...] | None, theirs: tuple[str, ...] | None) -> tuple[str, ...] | None:
     if ours is None or theirs is None:
         return theirs if ours is None else ours

@@ -13,6 +13,7 @@ _MISMATCHES = {
     "host_type": "of another type",
     "zone": "in another zone",
     "hosts": "not among those named",
+    "emptied": "emptied by the plan",
     "arch": "of another architecture",
     "ownership": "private to others",
     "tags": "ruled out by tags",

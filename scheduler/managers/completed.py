@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.shaping import failed_over
 from scheduler.managers.books import Books
 from scheduler.managers.status import find_placement, held_by, status_of
 from scheduler.managers.writer import Writer
@@ -66,18 +67,10 @@ def _refitted(fleet: Fleet, move: Move, workload: Workload) -> Move:
     return replace(move, new_disks=new_disks, left_storages=tuple(dict.fromkeys(disk.storage for disk in local)))
 
 
-def _failed_over(fleet: Fleet, ours: Workload, host: str) -> Workload:
-    """What the standby held is now the workload's own."""
-    reached, own = fleet.hosts.need(host).storages, iter(ours.standby_disks)
-    disks = [disk if disk.storage in reached else next(own, None) for disk in ours.disks]
-    parts: dict[str, Any] = {"devices": ours.standby_devices, "volumes": ours.standby_volumes}
-    return replace(ours.without_standby(), **parts, disks=(*filter(None, disks), *own))
-
-
 def _merged(fleet: Fleet, ours: Workload, report: Mapping[str, Any]) -> Workload:
     kept = ours
     if report["host"] == ours.standby_host:
-        kept = _failed_over(fleet, ours, report["host"])
+        kept = failed_over(fleet, ours, report["host"])
     elif report["host"] != ours.host:
         kept = replace(ours, devices=(), volumes=(), disks=tuple(disk for disk in ours.disks if disk.storage))
     if report.get("standby_host", ours.standby_host) != ours.standby_host:

@@ -45,7 +45,10 @@ def _plan(database_url: str, request: PlanRequest, policies: Mapping[str, Weight
 
 
 def main() -> None:
+    """The arguments are the cores that it may use."""
     os.nice(_NICENESS)
+    if cores := set(map(int, sys.argv[1:])):
+        os.sched_setaffinity(0, cores)
     outcome: object
     try:
         # An added rule that prints must not spoil the answer.

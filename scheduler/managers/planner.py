@@ -28,6 +28,8 @@ _MAX_WORKLOADS_IN_WORKER = 5000
 _PROCESSES = 2
 _QUEUE_SECONDS = 15
 _LOADING_SECONDS = 120
+# Read before any worker is forked and kept to one of them.
+_CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
 
 
 class StoredTenants:
@@ -68,7 +70,7 @@ class Planner:
     def _plan_in_process(self, request: PlanRequest) -> Plan:
         try:
             done = subprocess.run(
-                [sys.executable, "-P", "-m", "scheduler.managers.plan_process"],
+                [sys.executable, "-P", "-m", "scheduler.managers.plan_process", *map(str, _CORES)],
                 # Not as an argument, which would show the database's password to the whole machine.
                 input=pickle.dumps((self._database_url, request, self._policies)),
                 stdout=subprocess.PIPE,

@@ -66,7 +66,7 @@ def plan_capacity(box: Sandbox, request: Capacity, weights: Weights) -> Capacity
 
 def _changeable(ranking: Ranking) -> list[Match]:
     """The matches that placing may change. Which hosts are closed, it does not."""
-    return [match for match in ranking.matches if callable(match.suits) and match.rule != "hosts"]
+    return [match for match in ranking.matches if callable(match.suits) and match.rule != "emptied"]
 
 
 def _check_bounded(ranking: Ranking) -> None:

@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, combinations, islice
+from itertools import accumulate, chain, combinations, groupby, islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from scheduler.engine.arrays import only
@@ -47,12 +48,13 @@ class Clearing:
 
     def victims_for(self, entries: Sequence[Entry]) -> list[str] | None:
         fleet = self._trial.fleet
-        for entry in entries:
-            ranking, self._least, self._ways = ranking_of(fleet, entry.shape, self._weights), {}, {}
-            for position, id in enumerate(entry.ids):
+        for shape, alike in groupby(entries, attrgetter("shape")):
+            ranking, self._least, self._ways = ranking_of(fleet, shape, self._weights), {}, {}
+            turns = [(id, entry) for entry in alike for id in entry.ids]
+            for position, (id, entry) in enumerate(turns):
                 row, picked, _ = select(self._without(ranking, ()))
                 if row is None:
-                    self._victims += self._best_way(ranking, len(entry.ids) - position)
+                    self._victims += self._best_way(ranking, len(turns) - position)
                     row, picked, _ = select(self._without(ranking, ()))
                 if row is None:
                     return None

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from scheduler.engine.arrays import EVERY_HOST
 from scheduler.engine.checks import Picked
+from scheduler.engine.resources import CPUS, MEMORY
 from scheduler.engine.rules.baremetal import is_bare_metal
 from scheduler.model.books import Booking, Move
 from scheduler.model.decision import Weights
@@ -15,7 +15,7 @@ from scheduler.model.plan import Consolidate, ConsolidatePlan, FreedDevice
 from scheduler.model.units import plural
 from scheduler.plans.costs import Gauge, largest_first
 from scheduler.plans.report import move_fields, with_lateness, with_unmodelled
-from scheduler.plans.sandbox import OutOfTimeError, Sandbox, can_move
+from scheduler.plans.sandbox import OutOfTimeError, Sandbox, Step, can_move, target_of
 
 _Spot = tuple[str, str]
 """A host, and one of its devices."""
@@ -23,14 +23,21 @@ _Spot = tuple[str, str]
 
 def plan_consolidate(box: Sandbox, request: Consolidate, weights: Weights) -> ConsolidatePlan:
     box.read()
-    freeing = _Freeing(box, weights, math.inf if request.max_moves is None else request.max_moves)
-    stopped_early = False
+    max_moves = math.inf if request.max_moves is None else request.max_moves
+    freeing, best, stopped_early = _Freeing(box, weights, max_moves), list[Step](), False
     try:
-        freeing.free_hosts() if request.free == "hosts" else freeing.free_devices()
+        if request.free == "devices":
+            freeing.free_devices()
+        for order in _orders(box) if request.free == "hosts" else ():
+            best = max(best, list(box.steps), key=_worth)
+            box.back_to(0)
+            _Freeing(box, weights, max_moves).free_hosts(order)
     except OutOfTimeError:
         stopped_early = True
-    sources = sorted({step.before.workload.host for step in box.steps})
-    hosts = tuple(host for host in sources if not box.tenants_of(host))
+    if _worth(best) >= _worth(box.steps):
+        box.back_to(0)
+        box.take(best)
+    hosts = tuple(host for host in _sources(box.steps) if not _staying(box, host))
     spots = sorted({(step.before.workload.host, use.id) for step in box.steps for use in step.before.workload.devices})
     devices = tuple(FreedDevice(host=host, id=id) for host, id in spots if freeing.is_idle((host, id)))
     noun, count = ("host", len(hosts)) if request.free == "hosts" else ("device", len(devices))
@@ -43,24 +50,46 @@ def plan_consolidate(box: Sandbox, request: Consolidate, weights: Weights) -> Co
     )
 
 
+def _sources(steps: Sequence[Step]) -> list[str]:
+    return sorted({step.before.workload.host for step in steps})
+
+
+def _worth(steps: Sequence[Step]) -> tuple[int, int]:
+    return len(_sources(steps)), -len(steps)
+
+
+def _staying(box: Sandbox, host: str) -> list[Booking]:
+    """Without those whose move away is reserved already."""
+    return [each for each in box.tenants_of(host) if each.workload.host != host or not target_of(each)]
+
+
+def _orders(box: Sandbox) -> Iterator[list[int]]:
+    """The hosts in use, by the fewest moves; and the smallest first, since one large host may take in many."""
+    fleet = box.fleet
+    counts = np.array([len(_staying(box, host)) for host in fleet.hosts.ids], np.int64)
+    by_moves = [row for row in np.lexsort((Gauge(fleet, ()).loads(), counts)).tolist() if counts[row]]
+    by_size = sorted(by_moves, key=lambda row: [each.offered(fleet.hosts[row]) for each in (MEMORY, CPUS)])
+    yield from [by_moves] if by_size == by_moves else [by_moves, by_size]
+
+
 class _Freeing:
-    """Those that take the fewest moves go first. One that has taken work in stays, so nothing moves twice."""
+    """A host or a device that has taken work in stays, so nothing moves twice."""
 
     def __init__(self, box: Sandbox, weights: Weights, max_moves: float) -> None:
         self._box = box
         self._weights = weights
         self._max_moves = max_moves
         self._moved: set[str] = set()
+        self._emptying: set[_Spot] = set()
 
-    def free_hosts(self) -> None:
+    def free_hosts(self, order: Sequence[int]) -> None:
         box, fleet = self._box, self._box.fleet
-        counts, loads = fleet.workload_count(EVERY_HOST).copy(), Gauge(fleet, ()).loads()
-        # Moving to an empty host would only swap one for another.
-        fleet.close(np.flatnonzero(counts == 0).tolist())
-        for row in np.lexsort((loads, counts)).tolist():
-            host = fleet.hosts[row]
-            if counts[row] and not is_bare_metal(host):
-                tenants = box.tenants_of(host.id)
+        # Moving to a host that is empty, or will be, would only swap one for another.
+        fleet.close(range(len(fleet.hosts)))
+        fleet.close(order, is_closed=False)
+        for row in order:
+            if not is_bare_metal(host := fleet.hosts[row]):
+                tenants = _staying(box, host.id)
                 fleet.close([row])
                 if any(each.workload.host != host.id for each in tenants) or not self._move_all(tenants):
                     fleet.close([row], is_closed=False)
@@ -70,6 +99,11 @@ class _Freeing:
         for booking in box.bookings.values():
             for spot in _spots_of(booking):
                 users[spot].append(booking.id)
+        self._emptying = {
+            spot
+            for spot, ids in users.items()
+            if all(spot not in _spots_of(box.bookings[id].confirmed()) for id in ids)
+        }
         filled: set[_Spot] = set()
         for spot in sorted(users, key=lambda spot: (len(users[spot]), -self._free_fraction(spot), spot)):
             tenants = [box.bookings[id] for id in users[spot] if spot in _spots_of(box.bookings[id])]
@@ -88,7 +122,8 @@ class _Freeing:
         return float(fleet.devices.free[index] / fleet.devices.capacity[index])
 
     def _opens_no_device(self, row: int, picked: Picked) -> bool:
-        return not any(self.is_idle((self._box.fleet.hosts.ids[row], use.id)) for use in picked.get("devices", ()))
+        spots = ((self._box.fleet.hosts.ids[row], use.id) for use in picked.get("devices", ()))
+        return not any(spot in self._emptying or self.is_idle(spot) for spot in spots)
 
     def _move_all(self, bookings: Sequence[Booking], accepts: Callable[[int, Picked], bool] | None = None) -> bool:
         """All of them, or none."""

@@ -16,6 +16,7 @@ from scheduler.engine.pools import STORAGES
 from scheduler.engine.ranking import Ranking, ranking_of
 from scheduler.engine.selection import select
 from scheduler.engine.shape import Shape
+from scheduler.engine.shaping import failed_over
 from scheduler.model.books import Booking, Change
 from scheduler.model.plan import FailoverPlan, Stranded, UnsafeDomain
 from scheduler.model.units import plural
@@ -25,6 +26,7 @@ from scheduler.plans.sandbox import OutOfTimeError, Sandbox, entry_of, target_of
 
 # The question is whether there is a way, and not which is best.
 _TIGHT = {"tight_fit": 1.0}
+_MAX_RETRIES = 2
 
 
 def plan_failover(box: Sandbox, key: str) -> FailoverPlan:
@@ -80,13 +82,15 @@ class _Loss:
             each for each in down if not causes[each.id] and is_guest(each.workload) and not self._has_target(each)
         ]
         gone = [*to_start, *(each for each in down if causes[each.id])]
+        changes = [Change("workloads", each.id, each, None) for each in gone]
+        # Those that live on elsewhere take their seats in their groups with them.
+        survivors = (each for each in running if each.workload.groups and not causes.get(each.id))
+        changes += (Change("workloads", each.id, each, after) for each in survivors if (after := self._living_on(each)))
         fleet.close(self._rows)
-        for booking in gone:
-            fleet.add(booking, sign=-1)
+        fleet.apply(changes)
         stranded = [*filter(None, causes.values()), *self._restart([replace(each, change=None) for each in to_start])]
         self._stop_restarted()
-        for booking in gone:
-            fleet.add(booking)
+        fleet.apply(change.reversed() for change in changes)
         fleet.close(self._rows, is_closed=False)
         return tuple(sorted(stranded, key=lambda each: each.workload))
 
@@ -98,6 +102,11 @@ class _Loss:
 
     def _has_target(self, booking: Booking) -> bool:
         return self._is_up(target_of(booking))
+
+    def _living_on(self, booking: Booking) -> Booking | None:
+        if self._has_standby(booking):
+            return Booking(workload=failed_over(self._fleet, booking.workload, booking.workload.standby_host or ""))
+        return booking.confirmed() if self._has_target(booking) else None
 
     def _cause(self, booking: Booking) -> Stranded | None:
         """Why it could not restart, however much room there were."""
@@ -123,9 +132,16 @@ class _Loss:
         entries = [entry_of(booking, shape) for booking, shape in zip(bookings, shapes, strict=True)]
         attempt = best_attempt(self._fleet, [each._replace(book=_as_restart(each.book)) for each in entries], _TIGHT)
         self._restarted = [change.after for _, change in attempt.placed.values()]
-        left = [pair for pair in zip(bookings, shapes, strict=True) if pair[0].id not in attempt.placed]
-        left = [pair for pair in left if not self._start(*pair)]
-        return [without_room(booking, self._ranking(shape)) for booking, shape in left]
+        pairs = list(zip(bookings, shapes, strict=True))
+        left = [pair for pair in pairs if pair[0].id not in attempt.placed and not self._start(*pair)]
+        stranded = [without_room(booking, self._ranking(shape)) for booking, shape in left]
+        # Where little is missing, it may be only a matter of who chooses first.
+        for _ in range(_MAX_RETRIES if len(left) <= _MAX_RETRIES else 0):
+            if left:
+                self._stop_restarted()
+                pairs = list({pair[0].id: pair for pair in (*left, *pairs)}.values())
+                left = [pair for pair in pairs if not self._start(*pair)]
+        return stranded if left else []
 
     def _shape_of(self, booking: Booking) -> Shape:
         """It has left its host and its groups already, and a standby that died with it binds it to nothing."""

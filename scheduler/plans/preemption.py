@@ -2,13 +2,18 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, combinations
 
+import numpy as np
 from msgspec.structs import replace
 
-from scheduler.engine.entries import entries_of
+from scheduler.engine.arrays import EVERY_HOST
+from scheduler.engine.domains import domains
+from scheduler.engine.entries import Entry, entries_of
+from scheduler.engine.fleet import Fleet
 from scheduler.engine.placement import ease_of, place
+from scheduler.engine.ranking import ranking_of
 from scheduler.model.decision import Weights
 from scheduler.model.plan import Eviction
 from scheduler.model.request import PlacementRequest
@@ -21,6 +26,7 @@ from scheduler.plans.sandbox import OutOfTimeError, Sandbox
 
 # Up to this many smaller sets are all tried, which makes the answer exact on a small fleet.
 _MAX_SETS = 300
+_MAX_DOMAINS = 16
 
 
 def plan_preemption(box: Sandbox, request: PlacementRequest, weights: Weights) -> Eviction:
@@ -39,6 +45,27 @@ def plan_preemption(box: Sandbox, request: PlacementRequest, weights: Weights) -
     else:
         message = "Room has come free meanwhile, so ask again."
     return Eviction(**with_lateness(message, False), victims=tuple(sorted(victims or ())))
+
+
+def _in_each_domain(fleet: Fleet, emptied: Fleet, entries: list[Entry]) -> Iterator[list[Entry]]:
+    """The entries as they are; and if they keep together, held to each domain that could be cleared for them.
+
+    Otherwise the host that is cheapest for the first would settle where all the others go.
+    """
+    yield entries
+    groups = (fleet.groups.need(id) for entry in entries for id in entry.shape.groups)
+    if not (group := next((each for each in groups if each.policy == "together" and each.strict), None)):
+        return
+    by, first = fleet.derived(domains, group.domain), next(each for each in entries if group.id in each.shape.groups)
+    wanted = sum(len(each.ids) for each in entries if each.shape == first.shape)
+    at_most = np.bincount(by.codes, ranking_of(emptied, first.shape, {}).copies())
+    tenants = np.bincount(by.codes, fleet.workload_count(EVERY_HOST)) / np.maximum(at_most, 1)
+    for code in [code for code in np.argsort(tenants, kind="stable").tolist() if at_most[code] >= wanted][
+        :_MAX_DOMAINS
+    ]:
+        yield [
+            each._replace(shape=replace(each.shape, group_domains={group.id: (by.names[code],)})) for each in entries
+        ]
 
 
 class _Search:
@@ -62,8 +89,12 @@ class _Search:
         self._trial.evict_only(pool)
         entries = entries_of(self._trial.fleet, self._request, self._subjects, 0)
         entries.sort(key=lambda entry: ease_of(self._trial.fleet, entry.shape))
-        cleared = Clearing(self._box, pool, self._trial, self._weights).victims_for(entries)
-        victims = self._pruned(cleared if cleared and self._fits(cleared) else shrink(pool, self._fits))
+        ways = [
+            Clearing(self._box, pool, self._trial, self._weights).victims_for(each)
+            for each in _in_each_domain(self._box.start, self._trial.fleet, entries)
+        ]
+        cleared = next(filter(self._fits, sorted(filter(None, ways), key=len)), None)
+        victims = self._pruned(cleared or shrink(pool, self._fits))
         sizes = range(1, len(victims))
         if len(pool) <= _MAX_SETS and sum(math.comb(len(pool), size) for size in sizes) <= _MAX_SETS:
             smaller = chain.from_iterable(combinations(pool, size) for size in sizes)

@@ -15,9 +15,12 @@ from scheduler.plans.costs import Gauge, shared_hosts, size_of, trouble_of
 from scheduler.plans.repairs import Repairs
 from scheduler.plans.report import move_fields, with_lateness, with_unmodelled
 from scheduler.plans.sandbox import OutOfTimeError, Sandbox
+from scheduler.plans.shortcuts import take_shortcuts
 
 # Even load is not worth a host that suits the workload less, nor GPUs left without their CPUs.
 _NOT_FOR_LOAD = dict.fromkeys([*WISHES, "spare_devices"], 1.0)
+# A hot spot is left alone if all that could move would close less of the gap than this, and not all of it.
+_LEAST_GAIN = 0.01
 
 
 def plan_rebalance(box: Sandbox, request: Rebalance, weights: Weights) -> RebalancePlan:
@@ -29,11 +32,13 @@ def plan_rebalance(box: Sandbox, request: Rebalance, weights: Weights) -> Rebala
             pass
     except OutOfTimeError:
         stopped_early = True
+    was_cut_short = stopped_early or len(box.steps) == request.max_moves
+    take_shortcuts(box)
     unresolved = (*repairs.unresolved(), *levelling.hot_spots())
     moves = plural(len(box.steps), "move")
     if not unresolved:
         message = f"After {moves}, load is within tolerance." if box.steps else "Load is within tolerance."
-    elif stopped_early or len(box.steps) == request.max_moves:
+    elif was_cut_short:
         message = f"It stopped after {moves}, and more might help."
     else:
         opening = f"After {moves}, no other" if box.steps else "No move"
@@ -95,10 +100,13 @@ class Levelling:
         return self._among & (loads - loads[self._among].min(initial=np.inf) > self._tolerance)
 
     def _relieve(self, row: int, loads: Floats) -> bool:
-        """Those without local disks first. Of those that close half as much of the gap as any, the cheapest."""
+        """Of the workloads that would close at least half as much of the gap as any, the cheapest goes.
+
+        Those without local disks go first, if together they would close that much.
+        """
         box, cooler = self._box, self._among & (loads[row] - loads > self._tolerance)
         box.check_time()
-        options = []
+        options, relief = [], 0.0
         for booking in box.movers_on(box.fleet.hosts.ids[row]):
             size = size_of(booking.workload)
             left, raised = self._gauge.loads(-size)[row], self._gauge.loads(size)
@@ -106,11 +114,15 @@ class Levelling:
                 target = np.where(helps, raised, np.inf).argmin()
                 gain = loads[row] - loads[target] - max(abs(left - raised[target]), self._tolerance)
                 options.append((max(gain, 0), booking, helps, raised))
+                relief += loads[row] - left
+        if 2 * relief < min(loads[row] - loads[cooler].min() - self._tolerance, _LEAST_GAIN):
+            return False
         enough = max((gain for gain, *_ in options), default=0) / 2
+        spares_disks = sum(gain for gain, each, *_ in options if not trouble_of(box.fleet, each)[0]) >= enough
 
-        def order(gain: float, booking: Booking) -> tuple[bool, float, int, str]:
+        def order(gain: float, booking: Booking) -> tuple[bool, float, bool, int, str]:
             has_local_disks, copied_mib, id = trouble_of(box.fleet, booking)
-            return has_local_disks, max(enough - gain, 0), copied_mib, id
+            return has_local_disks and spares_disks, max(enough - gain, 0), has_local_disks, copied_mib, id
 
         options.sort(key=lambda option: order(*option[:2]))
         return any(self._move(booking, row, helps, raised) for _, booking, helps, raised in options)

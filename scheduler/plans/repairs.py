@@ -47,6 +47,8 @@ class Repairs:
             if self._strays(group)[0]:
                 verb = "has too many members in one" if group.policy == "apart" else "is not all in one"
                 message = f"Group {group.id} {verb} {group.domain}."
+                if group.policy == "together" and group.strict:
+                    message += " Members that must join it at once can be moved in one request."
                 yield Unresolved(problem="broken_group", subject=group.id, message=message)
         for row in np.flatnonzero(overcommitted_hosts(self._box.fleet)).tolist():
             if self._excess(row):

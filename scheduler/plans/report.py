@@ -94,6 +94,9 @@ def _reserve(box: Sandbox, fleet: Fleet, step: Step) -> bool:
 
 def without_room(booking: Booking, ranking: Ranking) -> Stranded:
     refusal = explain_refusal(ranking, booking.id, select(ranking).turned_down)
+    if ranking.shape.origin and ranking.shape.hosts is None and not ranking.shape.exclude_hosts:
+        # That it cannot move to where it is goes without saying.
+        refusal = replace(refusal, reasons=tuple(each for each in refusal.reasons if each.rule != "hosts"))
     return Stranded(
         workload=booking.id,
         host=booking.workload.host,

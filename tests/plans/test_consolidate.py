@@ -1,5 +1,5 @@
 from tests.support.builders import gpus, host
-from tests.support.plans import carry_out, hosts_of_gib, ids_on, moves_of, plan, running
+from tests.support.plans import carry_out, hosts_of_gib, ids_on, moves_of, plan, reserve, running
 
 
 def test_hosts_that_take_the_fewest_moves_are_freed(api):
@@ -36,3 +36,19 @@ def test_shares_are_gathered_to_free_a_whole_gpu(api):
 
     assert (moves_of(made), made["freed_devices"]) == ([("job1", "h2")], [{"host": "h1", "id": "gpu1"}])
     assert api.get("/v1/workloads/job1").json["devices"][0]["id"] == "gpu1"
+
+
+def test_second_plan_does_not_refill_what_the_reserved_moves_of_the_first_are_freeing(api):
+    api.apply(*hosts_of_gib(a=100, b=100, c=100), workloads=running("a", 30) + running("b", 60) + running("c", 60))
+    [move] = plan(api, "consolidate")["moves"]
+
+    reserve(api, move)
+
+    assert plan(api, "consolidate")["moves"] == []
+
+
+def test_large_host_is_kept_to_take_in_the_small_ones(api):
+    workloads = [*running("a", 1), *(each for id in "bcd" for each in running(id, 8))]
+    api.apply(*hosts_of_gib(a=100, b=10, c=10, d=10), workloads=workloads)
+
+    assert plan(api, "consolidate")["freed_hosts"] == ["b", "c", "d"]

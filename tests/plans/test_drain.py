@@ -109,3 +109,11 @@ def test_live_drain_keeps_to_hosts_with_the_same_cpu(api):
     api.apply(*(host(id, labels={"cpu_model": model}) for id, model in models.items()), workloads=running("h1", 1, 1))
 
     assert {move["to"] for move in plan(api, "drain", hosts=["h1"], live=True)["moves"]} == {"h3"}
+
+
+def test_reasons_do_not_blame_the_workload_for_the_host_that_is_drained(api):
+    api.apply(*hosts_of_gib(h1=16, h2=8), groups=[{"id": "db"}], workloads=running("h1", 16, groups=["db"]))
+
+    [stranded] = plan(api, "drain", hosts=["h1"])["stranded"]
+
+    assert [reason["rule"] for reason in stranded["reasons"]] == ["memory", "emptied"]

@@ -56,3 +56,21 @@ def test_group_that_keeps_together_restarts_where_all_of_it_fits(api):
     api.apply(*hosts_of_gib(h1=16, h2=8, h3=64), groups=groups, workloads=workloads)
 
     assert plan(api, "failover")["safe"]
+
+
+def test_member_restarts_beside_the_one_that_lives_on_in_its_standby(api):
+    paired, single = running("h1", 8, 8, groups=["app"])
+    api.apply(
+        host("h1"),
+        host("h2"),
+        groups=[{"id": "app", "policy": "together"}],
+        workloads=[paired | {"standby_host": "h2"}, single],
+    )
+
+    assert plan(api, "failover")["safe"]
+
+
+def test_fit_that_largest_first_misses_is_found(api):
+    api.apply(*hosts_of_gib(a=20, b=10, c=10), workloads=running("a", 5, 4, 3, 3, 3, 2))
+
+    assert plan(api, "failover")["safe"]

@@ -53,7 +53,9 @@ def test_consolidation_frees_whatever_it_moves_from(api, chance):
     made = plan(api, "consolidate")
     carry_out(api, made)
     assert sorted({move["from"] for move in made["moves"]}) == made["freed_hosts"]
-    assert not any(api.get(f"/v1/hosts/{host}").json["usage"]["workloads"] for host in made["freed_hosts"])
+    for host in made["freed_hosts"]:
+        leaving = [each for each in api.get(f"/v1/workloads?host={host}").json["items"] if each["change"]]
+        assert api.get(f"/v1/hosts/{host}").json["usage"]["workloads"] == len(leaving)
 
     made = plan(api, "consolidate", free="devices")
     carry_out(api, made)

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.api import at_once, failure, hosts_of
 from tests.support.builders import GIB, gpu, gpus, host, vm
-from tests.support.plans import hosts_of_gib, running
+from tests.support.plans import ZONES, hosts_of_gib, running
 
 
 def urgent(gib, **fields):
@@ -101,3 +101,26 @@ def test_nobody_else_can_take_the_victims_room(start_replica):
     replies = at_once([lambda: first.place(urgent(16), release=["h1-0"]), *rivals])
 
     assert [reply.status_code for reply in replies] == [201, *[409] * 6]
+
+
+def test_gang_costs_the_same_victims_whether_it_is_counted_or_listed(api):
+    crowded = [
+        each
+        for n in range(1, 6)
+        for each in (*running(f"a{n}", 80, priority=9), vm(id=f"low{n}", host=f"a{n}", memory_mib=GIB))
+    ]
+    api.apply(*hosts_of_gib(**{f"a{n}": 100 for n in range(6)}), workloads=running("a0", 100) + crowded)
+
+    assert victims(api, urgent(20, count=5)) == victims(api, *(urgent(20, id=f"w{n}") for n in range(5))) == ["a0-0"]
+
+
+def test_gang_that_keeps_together_goes_where_all_of_it_costs_least(api):
+    sizes = {"a0": [100], **{f"a{n}": [10] * 10 for n in (1, 2, 3)}, **{f"b{n}": [50, 50] for n in range(4)}}
+    api.apply(
+        *(host(id, memory_mib=100 * GIB, zone=id[0]) for id in sizes),
+        zones=ZONES,
+        groups=[{"id": "gang", "policy": "together", "domain": "zone"}],
+        workloads=[each for id in sizes for each in running(id, *sizes[id])],
+    )
+
+    assert [id[0] for id in victims(api, urgent(100, count=3, groups=["gang"]))] == ["b"] * 6

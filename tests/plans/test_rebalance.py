@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.builders import GIB, disk, host, storage
 from tests.support.plans import carry_out, hosts_of_gib, ids_on, moves_of, plan, running
 
@@ -88,3 +90,23 @@ def test_moves_that_are_reserved_already_are_not_planned_again(api):
     api.place({"move": "h1-0", "hosts": ["h2"]}, {"move": "h1-1", "hosts": ["h3"]})
 
     assert plan(api, "rebalance")["moves"] == []
+
+
+def test_workload_goes_straight_to_where_it_ends_up(api):
+    api.apply(*hosts_of_gib(a=50, b=100, c=200), workloads=running("a", 5, 20) + running("b", 40))
+
+    made = plan(api, "rebalance")
+    carry_out(api, made)
+
+    assert (moves_of(made), plan(api, "rebalance")["moves"]) == ([("b-0", "c"), ("a-1", "b")], [])
+
+
+@pytest.mark.parametrize(
+    ("large", "moves"), [({"disks": [disk(1, storage="s1")]}, [("h1-0", "h2")]), ({"movable": False}, [])]
+)
+def test_specks_that_change_next_to_nothing_stay(api, large, moves):
+    specks = [{"id": f"speck{n}", "host": "h1", "memory_mib": 16} for n in range(10)]
+    hosts = (host(f"h{n}", memory_mib=100 * GIB, storages=[f"s{n}"]) for n in (1, 2))
+    api.apply(*hosts, storages=[storage("s1"), storage("s2")], workloads=running("h1", 30, 30, **large) + specks)
+
+    assert moves_of(plan(api, "rebalance")) == moves

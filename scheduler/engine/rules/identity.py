@@ -67,7 +67,7 @@ def named_hosts(fleet: Fleet, shape: Shape) -> Iterator[Check]:
     if shape.exclude_hosts:
         yield Match("hosts", ~among(fleet, shape.exclude_hosts), lambda row: "is excluded by name", distance=_NOT_NAMED)
     if (closed := fleet.closed) is not None:
-        yield Match("hosts", lambda rows: ~closed[rows], lambda row: "is being left", distance=_NOT_NAMED)
+        yield Match("emptied", lambda rows: ~closed[rows], lambda row: "is emptied by the plan", distance=_NOT_NAMED)
     if shape.origin:
         yield Match("hosts", ~among(fleet, [shape.origin]), lambda row: "is where the workload is", distance=_NOT_NAMED)
 
