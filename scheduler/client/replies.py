@@ -171,6 +171,7 @@ class Host(Owned):
     memory_mib: int
     cpu_ratio: float
     memory_ratio: float
+    overcommit: str
     reserved_cpus: float
     reserved_memory_mib: int
     held_cpus: float

@@ -9,7 +9,7 @@ from scheduler.files.row import Row
 from scheduler.files.table import find_header, read_rows
 from scheduler.files.text import TextFile
 from scheduler.model import limits
-from scheduler.model.inventory import BootMode, HostType
+from scheduler.model.inventory import BootMode, HostType, Overcommit
 from scheduler.model.units import from_milli
 
 
@@ -35,6 +35,7 @@ _FIELDS: dict[str, Callable[[Row, str], Any]] = {
     "memory_mib": Row.mib,
     "cpu_ratio": _ratio,
     "memory_ratio": _ratio,
+    "overcommit": partial(_one_of, choices=get_args(Overcommit)),
     "reserved_cpus": _cpus,
     "reserved_memory_mib": Row.mib,
     "held_cpus": _cpus,

@@ -10,6 +10,7 @@ from scheduler.model.units import Amount
 API_SOURCE = "api"
 
 HostType = Literal["hypervisor", "baremetal", "container"]
+Overcommit = Literal["fixed", "measured"]
 BootMode = Literal["bios", "uefi"]
 TaintEffect = Literal["bar", "evict"]
 
@@ -109,6 +110,8 @@ class Host(Owned, frozen=True, kw_only=True):
     memory_mib: int
     cpu_ratio: Amount = 1
     memory_ratio: Amount = 1
+    overcommit: Overcommit = "fixed"
+    """If `measured`, the two ratios are ceilings, and those in force follow the load that is reported."""
     reserved_cpus: Amount = 0
     reserved_memory_mib: int = 0
     held_cpus: Amount = 0

@@ -24,7 +24,7 @@ from scheduler.api.schemas.fields import (
 from scheduler.api.schemas.governance import GroupSchema, ItemSchema, QuotaSchema, TagSchema
 from scheduler.api.schemas.workloads import WorkloadSchema
 from scheduler.model import limits
-from scheduler.model.inventory import BootMode, Device, HostType, PhysicalDisk, Port, Taint, TaintEffect
+from scheduler.model.inventory import BootMode, Device, HostType, Overcommit, PhysicalDisk, Port, Taint, TaintEffect
 
 _id_of = attrgetter("id")
 
@@ -128,6 +128,7 @@ class HostSchema(OwnedSchema):
     memory_mib = mebibytes(required=True)
     cpu_ratio = ratio("Overcommit. Default 1.")
     memory_ratio = ratio("Overcommit. Default 1.")
+    overcommit = OneOf(get_args(Overcommit), "Default `fixed`. If `measured`, the ratios are ceilings.")
     reserved_cpus = cores("Kept for the host itself, before the ratio.")
     reserved_memory_mib = mebibytes("Kept for the host itself, before the ratio.")
     held_cpus = cores("Held back after the ratio.")

@@ -1,0 +1,1 @@
+"""Pure arithmetic on measured use: overcommit ratios and recommended sizes."""
