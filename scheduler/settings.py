@@ -26,6 +26,15 @@ class UsageSettings(msgspec.Struct, frozen=True):
         "app.kubernetes.io/name",
         "app",
     )
+    max_age_days: Annotated[float, Meta(ge=0.001, le=3650)] = 90
+    max_containers: Annotated[int, Meta(ge=1, le=1_000_000)] = 20_000
+    round_seconds: Annotated[int, Meta(ge=1, le=604_800)] = 7200
+    throttle_threshold: Annotated[float, Meta(gt=0, le=1)] = 0.25
+    max_escalation_level: Annotated[int, Meta(ge=0, le=100)] = 10
+
+    @property
+    def max_age_ms(self) -> int:
+        return round(self.max_age_days * 86_400_000)
 
 
 class CloudpodsSettings(msgspec.Struct, frozen=True):

@@ -75,6 +75,16 @@ def test_placement_whose_answer_is_lost_is_booked_once(proxy, client):
     assert [each["placement"] for each in client.workloads(project="lost")["items"]] == [placement["id"]]
 
 
+@pytest.mark.parametrize("doubt", ["lose", (504, 0, b"")])
+def test_samples_that_may_have_arrived_are_not_sent_again(proxy, doubt):
+    proxy.faults += [(503, 0, BUSY), doubt]
+
+    with pytest.raises(UnreachableError) as caught:
+        proxy.client.add_usage([{"namespace": "tests", "workload": "lost", "container": "app", "cpus": 1}])
+
+    assert (caught.value.maybe_received, len(proxy.calls)) == (True, 2)
+
+
 def test_giving_up_tells_the_id_that_may_be_booked(proxy, client):
     proxy.faults += ["lose"] * 9
 
@@ -219,6 +229,10 @@ def test_replies_have_the_keys_that_their_types_promise(client):
         (replies.Stranded, drain["stranded"][0]),
         (replies.Load, drain["before"]),
         (replies.HostLoad, drain["host_loads"][0]),
+        (replies.UsageReceipt, client.add_usage([])),
+        (replies.Recommendations, client.recommendations(namespace="shop")),
+        (replies.UsageHistograms, histograms := client.histograms("shop", "checkout", "app")),
+        (replies.Bin, histograms["ordinary"]["cpus"][0]),
     ]:
         assert type.__required_keys__ <= reply.keys(), type
 

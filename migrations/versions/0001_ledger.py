@@ -102,6 +102,24 @@ def upgrade() -> None:
     )
 
     op.create_table(
+        "usage_profiles",
+        sa.Column("id", WORD, primary_key=True),
+        sa.Column("revision", NUMBER, nullable=False, index=True),
+        sa.Column("seen_at_ms", NUMBER, nullable=False, index=True),
+        sa.Column("body", BODY, nullable=False),
+        sa.Column("totals", BODY, nullable=False),
+    )
+
+    op.create_table(
+        "usage_slices",
+        sa.Column("id", WORD, primary_key=True),
+        sa.Column("reading", NUMBER, primary_key=True, autoincrement=False),
+        sa.Column("start_ms", NUMBER, primary_key=True, autoincrement=False),
+        sa.Column("oldest_ms", NUMBER, nullable=False, index=True),
+        sa.Column("body", BODY, nullable=False),
+    )
+
+    op.create_table(
         "leases",
         sa.Column("name", ID, primary_key=True),
         sa.Column("holder", ID, nullable=False),

@@ -28,6 +28,7 @@ COMMANDS = (
     "explain",
     "replay",
     "plan",
+    "recommend",
     "cordon",
     "uncordon",
     "simulate",

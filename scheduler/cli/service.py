@@ -60,4 +60,4 @@ def read_pages(fetch: "Callable[..., Page[T]]", *, limit: int | None = None, off
         page = fetch(limit=size, offset=offset + len(items))
         items += page["items"]
         if len(page["items"]) < _PAGE_SIZE or len(items) == limit:
-            return {"items": items, "total": page["total"]}
+            return page | {"items": items}

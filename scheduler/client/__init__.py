@@ -58,10 +58,13 @@ from scheduler.client.replies import (
     Workload,
     Zone,
 )
+from scheduler.client.usage import Bin, Bins, Recommendation, Recommendations, UsageHistograms, UsageReceipt
 
 __all__ = [
     "DEFAULT_URL",
     "Assignment",
+    "Bin",
+    "Bins",
     "Choice",
     "Client",
     "Decision",
@@ -95,6 +98,8 @@ __all__ = [
     "Port",
     "Quota",
     "Reason",
+    "Recommendation",
+    "Recommendations",
     "Refusal",
     "RefusedError",
     "Replay",
@@ -112,6 +117,8 @@ __all__ = [
     "Unresolved",
     "UnsafeDomain",
     "Usage",
+    "UsageHistograms",
+    "UsageReceipt",
     "Verdict",
     "Volume",
     "Why",

@@ -30,6 +30,7 @@ from scheduler.client.replies import (
     Workload,
     Zone,
 )
+from scheduler.client.usage import Recommendations, UsageHistograms, UsageReceipt
 from scheduler.model.errors import InvalidError
 
 DEFAULT_URL = "http://127.0.0.1:8897"
@@ -214,9 +215,32 @@ class Client:
     def replay(self, id: str, *, policy: str | None = None) -> Replay:
         return cast(Replay, self._call("POST", "history", id, "replay", body={"policy": policy}))
 
-    def _call(self, method: str, *path: str, body: Mapping[str, Any] | None = None, **query: object) -> Any:
+    def add_usage(self, samples: Sequence[Mapping[str, Any]]) -> UsageReceipt:
+        """Not tried again once it may have arrived, since the samples would count twice."""
+        return cast(UsageReceipt, self._call("POST", "usage", body={"samples": samples}, at_most_once=True))
+
+    def recommendations(
+        self,
+        *,
+        namespace: str | None = None,
+        workload: str | None = None,
+        container: str | None = None,
+        order: str | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> Recommendations:
+        """`order` is "name", or "cpus" or "memory" for the most to be won back first."""
+        query: dict[str, Any] = {"namespace": namespace, "workload": workload, "container": container, "order": order}
+        return cast(Recommendations, self._call("GET", "recommendations", limit=limit, offset=offset, **query))
+
+    def histograms(self, namespace: str, workload: str, container: str) -> UsageHistograms:
+        return cast(UsageHistograms, self._call("GET", "recommendations", namespace, workload, container))
+
+    def _call(
+        self, method: str, *path: str, body: Mapping[str, Any] | None = None, at_most_once: bool = False, **query: Any
+    ) -> Any:
         target = "/".join([self._prefix, "v1", *map(_segment, path)]) + _query_string(query)
-        reply = self._send(method, target, None if body is None else json.dumps(body).encode())
+        reply = self._send(method, target, None if body is None else json.dumps(body).encode(), at_most_once)
         if reply.status == 204:
             return None
         try:
@@ -232,8 +256,7 @@ class Client:
             raise InvalidError(document["errors"])
         raise (RefusedError if document["code"] == "no_capacity" else ServiceError)(reply.status, document)
 
-    def _send(self, method: str, target: str, body: bytes | None) -> urllib3.BaseHTTPResponse:
-        """Every call of this client is safe to repeat."""
+    def _send(self, method: str, target: str, body: bytes | None, at_most_once: bool) -> urllib3.BaseHTTPResponse:
         pauses, maybe_received = iter(_PAUSES_SECONDS), False
         while True:
             pause = next(pauses, None)
@@ -241,6 +264,7 @@ class Client:
                 reply = self._pool.urlopen(method, target, body, retries=False, redirect=False)
             except HTTPError as error:
                 maybe_received |= isinstance(error, ProtocolError | urllib3.exceptions.ReadTimeoutError)
+                pause = None if at_most_once and maybe_received else pause
                 # A time-out has had its wait already, and a bad certificate will not get better.
                 if pause is None or not isinstance(error, NewConnectionError | ProtocolError):
                     message = f"no answer from {self.url}: {_cause_of(error)}"
@@ -249,6 +273,7 @@ class Client:
                 if reply.status not in (429, 502, 503, 504):
                     return reply
                 maybe_received |= reply.status in (502, 504) or b'"code":"outcome_unknown"' in reply.data
+                pause = None if at_most_once and maybe_received else pause
                 if pause is None or (pause := max(pause, _retry_after_seconds(reply))) > _LONGEST_RETRY_AFTER_SECONDS:
                     # The last answer may say that nothing was written, but it speaks only for the last try.
                     if maybe_received:

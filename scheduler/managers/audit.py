@@ -7,6 +7,7 @@ import msgspec
 
 from scheduler.managers.recount import Inventory, Recount
 from scheduler.managers.references import references_of
+from scheduler.managers.usage_audit import usage_findings
 from scheduler.model.audit import Audit, Finding
 from scheduler.model.books import LOGGED, Booking, Placement
 from scheduler.store import bookings, raw
@@ -36,6 +37,7 @@ def audit(database: Database) -> Audit:
                 findings += (*_dangling("workloads", booking, inventory), *_lost_placements(booking, placement_ids))
                 recount.add(booking)
                 workloads += 1
+        findings += usage_findings(transaction)
     findings += recount.findings()
     findings.sort(key=msgspec.structs.astuple)
     hosts = len(inventory["hosts"])

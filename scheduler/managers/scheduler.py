@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _REFRESH_SECONDS = 1
 _SWEEP_SECONDS = 5
+_AGEING_SECONDS = 60
 
 
 class SchedulerManager:
@@ -48,16 +49,18 @@ class SchedulerManager:
         self.expire = ExpireManager(self.database, self.writer)
         self.data = DataManager(self.database, self.candidates, self.completed, self.writer)
         self.history = HistoryManager(self.database, self.candidates, self.writer, self.policies, settings.history)
-        self.usage = UsageManager()
+        self.usage = UsageManager(self.database, self.writer, settings.usage, 20)
 
         self.followers: dict[str, Follower] = {}
         self.failing_jobs: dict[str, str] = {}
         """The jobs whose last run failed, with the error."""
-        self._stopping = threading.Event()
+        self.stopping = threading.Event()
         self._jobs = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
         self.every(_REFRESH_SECONDS, "refresh", self.candidates.refresh)
         self.every(_SWEEP_SECONDS, "expire", self.expire.sweep)
-        self.every(settings.history.prune_interval_seconds, "prune", partial(self.history.prune, self._stopping))
+        self.every(settings.history.prune_interval_seconds, "prune", partial(self.history.prune, self.stopping))
+        self.every(_REFRESH_SECONDS, "refresh-usage", self.usage.refresh)
+        self.every(_AGEING_SECONDS, "age-usage", partial(self.usage.age, self.stopping))
 
     def every(self, seconds: float, name: str, job: Callable[[], None]) -> None:
         self._jobs.add_job(self._run_job, "interval", seconds=seconds, id=name, name=name, args=(name, job))
@@ -84,14 +87,15 @@ class SchedulerManager:
         # A worker that fails to boot stops gunicorn. This one answers 503 until the ledger is back.
         with suppress(UnavailableError):
             self.candidates.refresh()
+            self.usage.refresh()
         self.writer.start()
         self._jobs.start()
 
     def stop(self) -> None:
         """Let running jobs end, answer what is queued, and close the ledger."""
-        if self._stopping.is_set():
+        if self.stopping.is_set():
             return
-        self._stopping.set()
+        self.stopping.set()
         if self._jobs.running:
             self._jobs.shutdown(wait=True)
         for follower in self.followers.values():

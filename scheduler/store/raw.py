@@ -5,12 +5,21 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from scheduler.store.tables import inventory, placements, workloads
+from scheduler.store.tables import inventory, placements, usage_profiles, usage_slices, workloads
 from scheduler.store.transaction import Transaction
 
 
 def inventory_bodies(transaction: Transaction) -> Iterator[tuple[str, str, bytes]]:
     return ((collection, id, body) for collection, id, body in transaction.scan(inventory, sa.select(inventory)))
+
+
+def usage_profile_bodies(transaction: Transaction) -> Iterator[tuple[str, bytes, bytes]]:
+    return ((row.id, row.body, row.totals) for row in transaction.scan(usage_profiles, sa.select(usage_profiles)))
+
+
+def usage_slice_bodies(transaction: Transaction) -> Iterator[tuple[str, bytes]]:
+    """In order of id."""
+    return ((row.id, row.body) for row in transaction.scan(usage_slices, sa.select(usage_slices)))
 
 
 def workload_rows(transaction: Transaction) -> Iterator[Mapping[Any, Any]]:

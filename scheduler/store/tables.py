@@ -112,6 +112,27 @@ facts = sa.Table(
     sa.Column("body", BODY, nullable=False),
 )
 
+# A row for each container whose use is known. `revision` is that of its last write, which workers follow.
+usage_profiles = sa.Table(
+    "usage_profiles",
+    metadata,
+    sa.Column("id", WORD, primary_key=True),
+    sa.Column("revision", NUMBER, nullable=False, index=True),
+    sa.Column("seen_at_ms", NUMBER, nullable=False, index=True),
+    sa.Column("body", BODY, nullable=False),
+    sa.Column("totals", BODY, nullable=False),
+)
+
+usage_slices = sa.Table(
+    "usage_slices",
+    metadata,
+    sa.Column("id", WORD, primary_key=True),
+    sa.Column("reading", NUMBER, primary_key=True, autoincrement=False),
+    sa.Column("start_ms", NUMBER, primary_key=True, autoincrement=False),
+    sa.Column("oldest_ms", NUMBER, nullable=False, index=True),
+    sa.Column("body", BODY, nullable=False),
+)
+
 # Most rows have nothing in these, and need not pay for an entry.
 for _column in (
     workloads.c.target_host,

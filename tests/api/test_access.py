@@ -16,7 +16,7 @@ WRITES = {
     "placer": r"POST /scheduler(/(clean-cache|completed|sync-sku).*)?"
     r"|POST /extender/bind|POST .*/confirm|DELETE /v1/(placements|workloads)/x",
     "agent": r"(PUT|PATCH) /v1/hosts/x",
-    "admin": r"(PUT|PATCH|DELETE) .*|POST /scheduler/cleanup|GET /switch",
+    "admin": r"(PUT|PATCH|DELETE) .*|POST /v1/usage|POST /scheduler/cleanup|GET /switch",
 }
 
 

@@ -174,6 +174,13 @@ class Decimal(fields.Float):
         return from_milli(to_milli(value))
 
 
+class Reading(Decimal):
+    """Something measured, which may be as fine as it likes."""
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Amount:
+        return _in_range(value, *self._range)
+
+
 class Many(fields.List[Any]):
     """A list, loaded as a tuple. Its length is checked before its items are."""
 

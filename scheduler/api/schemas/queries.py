@@ -24,14 +24,14 @@ def _number(default: int, most: int) -> fields.Integer:
     return fields.Integer(load_default=default, validate=bounds, error_messages={"invalid": wording})
 
 
-class _Moment(fields.String):
+class Moment(fields.String):
     """ISO 8601, loaded as milliseconds since the epoch. Without an offset it is UTC."""
 
     def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
         try:
             moment = datetime.fromisoformat(value)
             return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
-        except (ValueError, OverflowError):
+        except (TypeError, ValueError, OverflowError):
             raise ValidationError("must be a time such as 2026-01-05T10:30:00Z (in a URL, + is %2B)") from None
 
 
@@ -69,8 +69,8 @@ class WorkloadQuery(PageQuery):
 
 
 class HistoryQuery(PageQuery):
-    since_ms = _Moment(data_key="since", metadata={"format": "date-time"})
-    until_ms = _Moment(data_key="until", metadata={"format": "date-time"})
+    since_ms = Moment(data_key="since", metadata={"format": "date-time"})
+    until_ms = Moment(data_key="until", metadata={"format": "date-time"})
     outcome = OneOf(get_args(Outcome))
     dry_run = _switch()
     project = Name()

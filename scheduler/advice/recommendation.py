@@ -1,0 +1,51 @@
+"""What a container should ask for, given what it has used."""
+
+from collections.abc import Iterable
+from fractions import Fraction
+
+from scheduler.advice.histogram import maximum, quantile
+from scheduler.model.usage import BYTES_PER_MIB, Escalation, Histogram, Histograms, Recommendation
+
+_QUANTILE = Fraction(4, 5)
+_FEWEST_FOR_A_QUANTILE = 10
+_LEAST_MICROCORES = 10_000
+_LIMIT_PER_REQUEST = 10
+
+
+def recommend(histograms: Histograms, escalation: Escalation) -> Recommendation:
+    """The larger of what the two histories say, for each resource.
+
+    Ordinary pods that compete for CPU use less than they need, and measured pods are too few to have met every
+    kind of work. Merged, the many would outvote the few.
+    """
+    cpu = histograms.get("cpu", {}), histograms.get("measured_cpu", {})
+    memory = histograms.get("memory", {}), histograms.get("measured_memory", {})
+    microcores, peak_microcores = _request_and_peak(cpu, least=_LEAST_MICROCORES)
+    memory_bytes, peak_memory_bytes = _request_and_peak(memory, least=BYTES_PER_MIB)
+    return Recommendation(
+        millicores=microcores and microcores // 1000,
+        memory_bytes=memory_bytes,
+        peak_millicores=peak_microcores and peak_microcores // 1000,
+        peak_memory_bytes=peak_memory_bytes,
+        samples=sum(max(map(_count, history)) for history in zip(cpu, memory, strict=True)),
+        cpu_level=escalation.cpu_level,
+        memory_level=escalation.memory_level,
+    )
+
+
+def limit_for(request: int | None, peak: int | None) -> int | None:
+    return min(peak, request * _LIMIT_PER_REQUEST) if request and peak else None
+
+
+def _request_and_peak(histories: Iterable[Histogram], *, least: int) -> tuple[int | None, int | None]:
+    sampled = list(filter(None, histories))
+    request, peak = max(map(_request, sampled), default=0), max(map(maximum, sampled), default=0)
+    return (request if request >= least else None), (peak if peak >= least else None)
+
+
+def _request(histogram: Histogram) -> int:
+    return maximum(histogram) if _count(histogram) < _FEWEST_FOR_A_QUANTILE else quantile(histogram, _QUANTILE)
+
+
+def _count(histogram: Histogram) -> int:
+    return sum(histogram.values())

@@ -1,0 +1,88 @@
+"""The two ways in which histories of use change: they gain samples, and they age."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from msgspec.structs import replace
+
+from scheduler.advice.histogram import merged
+from scheduler.advice.observations import Observed, joined, updated
+from scheduler.model.usage import PUSHED, Profile, Slice, UsageKey
+from scheduler.settings import UsageSettings
+from scheduler.store import usage
+from scheduler.store.transaction import Transaction
+from scheduler.store.usage import History
+
+_AGED_PER_STEP = 25
+
+
+def add(transaction: Transaction, news: Mapping[UsageKey, Observed], reading: int, settings: UsageSettings) -> int:
+    """Returns how many containers had to be forgotten to make room."""
+    by_id = {usage.id_of(key): (key, observed) for key, observed in news.items()}
+    histories = usage.histories(transaction, list(by_id))
+    has_new_keys = len(histories) < len(by_id)
+    for id, (key, observed) in by_id.items():
+        if id not in histories:
+            histories[id] = History(Profile(key=key, seen_at_ms=observed.seen_at_ms, reading=reading), {})
+    if reading != PUSHED:
+        histories |= _supersede(transaction, {id: histories[id] for id in by_id if by_id[id][1].slices}, reading)
+
+    by_start: defaultdict[int, dict[str, Slice]] = defaultdict(dict)
+    for id, (_, observed) in by_id.items():
+        profile, totals = histories[id]
+        totals = merged([totals, *(each.histograms for each in observed.slices.values())])
+        histories[id] = History(updated(profile, observed, totals, settings), totals)
+        for start_ms, each in observed.slices.items():
+            by_start[start_ms][id] = each
+    for start_ms, slices in by_start.items():
+        stored = usage.slices_at(transaction, list(slices), reading, start_ms)
+        usage.save_slices(transaction, {id: joined(stored.get(id), slices[id]) for id in slices}, reading, start_ms)
+    usage.save_histories(transaction, histories)
+    return _evict(transaction, settings.max_containers, most=len(by_id)) if has_new_keys else 0
+
+
+def is_ageing_due(transaction: Transaction, settings: UsageSettings) -> bool:
+    is_too_old = usage.due_to_age(transaction, transaction.now_ms - settings.max_age_ms, 1)
+    return bool(is_too_old) or usage.count(transaction) > settings.max_containers
+
+
+def age(transaction: Transaction, settings: UsageSettings) -> None:
+    """One small step. Any process may take it, since it starts from what it finds."""
+    before_ms = transaction.now_ms - settings.max_age_ms
+    ids = usage.due_to_age(transaction, before_ms, _AGED_PER_STEP)
+    usage.drop_old_slices(transaction, ids, before_ms)
+    kept = {id: each for id, each in usage.histories(transaction, ids).items() if each.profile.seen_at_ms >= before_ms}
+    usage.remove(transaction, [id for id in ids if id not in kept])
+    aged = {
+        id: History(updated(profile, Observed(), totals, settings), totals)
+        for id, (profile, totals) in _recounted(transaction, kept).items()
+    }
+    usage.save_histories(transaction, aged)
+    # The bound may have been lowered.
+    _evict(transaction, settings.max_containers, most=_AGED_PER_STEP)
+
+
+def _supersede(transaction: Transaction, histories: Mapping[str, History], reading: int) -> dict[str, History]:
+    """A new reading covers the same time again, so its first sample of a container drops those of the last.
+
+    Container by container, so that a mistaken query, which finds none, destroys nothing.
+    """
+    outdated = {
+        id: History(replace(profile, reading=reading), totals)
+        for id, (profile, totals) in histories.items()
+        if profile.reading != reading
+    }
+    usage.drop_read_slices(transaction, list(outdated))
+    return _recounted(transaction, outdated)
+
+
+def _recounted(transaction: Transaction, histories: Mapping[str, History]) -> dict[str, History]:
+    slices = usage.slices_of(transaction, list(histories))
+    return {id: History(histories[id].profile, merged(each.histograms for each in slices[id])) for id in histories}
+
+
+def _evict(transaction: Transaction, max_containers: int, *, most: int) -> int:
+    surplus = min(usage.count(transaction) - max_containers, most)
+    if surplus > 0:
+        usage.remove(transaction, usage.longest_unseen(transaction, surplus))
+    return max(surplus, 0)
