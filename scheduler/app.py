@@ -22,6 +22,6 @@ def create_app(manager: SchedulerManager, settings: Settings) -> flask.Flask:
     app.before_request(Gate(settings.auth, cloudpods.verifiers).admit)
     app.register_blueprint(api_blueprint(manager))
     app.register_blueprint(cloudpods.blueprint)
-    app.register_blueprint(KubernetesAdapter(manager, settings.kubernetes).blueprint)
+    app.register_blueprint(KubernetesAdapter(manager, settings).blueprint)
     handle_errors(app)
     return app

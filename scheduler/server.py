@@ -6,7 +6,6 @@ import logging
 import os
 import resource
 import socket
-import ssl
 import time
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +17,7 @@ from scheduler.app import create_app
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.errors import InvalidError, SchedulerError
 from scheduler.settings import Settings, TlsSettings
+from scheduler.tls import Certificates
 from scheduler.tuning import core_for_worker, keep_to, tune_interpreter
 from scheduler.worker import PatientWorker
 
@@ -53,25 +53,6 @@ def url_of(listener: socket.socket, tls: TlsSettings) -> str:
     return f"{'https' if tls.certificate_file else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-def _tls_context(tls: TlsSettings) -> ssl.SSLContext | None:
-    if tls == TlsSettings():
-        return None
-    if not tls.certificate_file:
-        raise InvalidError({"tls.certificate_file": "is required for TLS"})
-    context, setting = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), "tls.certificate_file and tls.key_file"
-    try:
-        # With a password given, an encrypted key fails instead of prompting.
-        context.load_cert_chain(tls.certificate_file, tls.key_file or None, password="")
-        if tls.client_ca_file:
-            context.verify_mode, setting = ssl.CERT_OPTIONAL, "tls.client_ca_file"
-            context.load_verify_locations(tls.client_ca_file)
-    except ssl.SSLError as error:
-        raise InvalidError({setting: f"must be sound, unencrypted PEM ({error.reason or 'unreadable'})"}) from None
-    except OSError as error:
-        raise InvalidError({setting: error.strerror or "cannot be read"}) from None
-    return context
-
-
 def _allow_open_files(count: int) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if soft != resource.RLIM_INFINITY and soft < count:
@@ -104,9 +85,13 @@ class Server(BaseApplication):  # type: ignore[misc]
             "post_fork": lambda arbiter, worker: keep_to(worker.core),
             "worker_exit": lambda arbiter, worker: self._stop_manager(),
         }
-        if context := _tls_context(settings.tls):
+        if settings.tls != TlsSettings():
+            context = Certificates(settings.tls).context
             # Gunicorn goes by `certfile` to speak TLS, and would otherwise read the files again for each connection.
-            self._options |= {"certfile": settings.tls.certificate_file, "ssl_context": lambda config, default: context}
+            self._options |= {
+                "certfile": settings.tls.certificate_file,
+                "ssl_context": lambda config, default: context(),
+            }
         _allow_open_files(2 * settings.connections + 256)
         super().__init__()
 

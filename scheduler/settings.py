@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from scheduler.model.caller import Role
 from scheduler.model.errors import InvalidError
 from scheduler.model.hints import did_you_mean
+from scheduler.model.limits import CPUS, MEMORY_MIB
 
 
 class HistorySettings(msgspec.Struct, frozen=True):
@@ -72,6 +73,33 @@ class KubernetesSettings(msgspec.Struct, frozen=True):
         return bool(self.kubeconfig or self.in_cluster)
 
 
+LimitPolicy = Literal["keep", "raise", "loosen"]
+_Cpus = Annotated[float, Meta(ge=0.001, le=CPUS)]
+_DNS_NAME = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*"
+
+
+class WebhookSettings(msgspec.Struct, frozen=True):
+    open: bool = False
+    buffer_percent: Annotated[float, Meta(ge=0, le=1000)] = 20
+    max_cpus: _Cpus = 10
+    max_memory_mib: Annotated[int, Meta(ge=1, le=MEMORY_MIB)] = 20_480
+    limits: LimitPolicy = "keep"
+    escalation_factor: Annotated[float, Meta(ge=1, le=10)] = 1.5
+    lowering: Literal["off", "report", "on"] = "report"
+    max_lowering_percent: Annotated[float, Meta(ge=5, le=100)] = 25
+    lowering_min_samples: Annotated[int, Meta(ge=1)] = 100
+    heavy_cpus: _Cpus = 8
+    heavy_priority_class: Annotated[str, Meta(max_length=253, pattern=rf"^({_DNS_NAME})?\Z")] = ""
+    measured_percent: Annotated[float, Meta(ge=0, le=100)] = 0
+    measured_increase_percent: Annotated[float, Meta(ge=0, le=1000)] = 50
+    measured_max_cpus: _Cpus = 10
+    measured_reserved_cpus: Annotated[float, Meta(ge=0, le=1000)] = 2
+    measured_anti_affinity: Literal["preferred", "required"] = "preferred"
+    class_label: Annotated[str, Meta(pattern=rf"^({_DNS_NAME}/)?[A-Za-z0-9][A-Za-z0-9_.-]*\Z")] = (
+        "region-scheduler/workload-class"
+    )
+
+
 class Certificate(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: Annotated[str, Meta(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*\Z")]
     role: Role
@@ -110,6 +138,7 @@ class Settings(msgspec.Struct, frozen=True):
     tls: TlsSettings = TlsSettings()
     cloudpods: CloudpodsSettings = CloudpodsSettings()
     kubernetes: KubernetesSettings = KubernetesSettings()
+    webhooks: WebhookSettings = WebhookSettings()
     policies: dict[str, dict[str, float | str]] = msgspec.field(default_factory=dict)
 
     @property

@@ -83,3 +83,22 @@ def test_tls_takes_a_known_certificate_or_a_token_and_nothing_else(tmp_path):
         )
         assert (trusting.returncode, wary.returncode, len(wary.stderr.splitlines())) == (0, 1, 1)
         assert "let-me-in" not in service.log()
+
+
+def test_renewed_certificate_is_used_without_a_restart_and_a_broken_one_is_not(tmp_path):
+    old, new, file = trustme.CA(), trustme.CA(), tmp_path / "server.pem"
+    old.cert_pem.write_to_path(tmp_path / "ca.pem")
+    old.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(file)
+
+    def ping(authority):
+        context = ssl.create_default_context()
+        authority.configure_trust(context)
+        with urllib3.PoolManager(ssl_context=context, retries=False) as pool:
+            return pool.request("GET", f"{service.url}/ping").status
+
+    variables = {"SCHEDULER_TLS_CERTIFICATE_FILE": str(file)}
+    with Service("--workers", 1, cwd=tmp_path, env=variables, ca_file=tmp_path / "ca.pem") as service:
+        file.write_text("half written")
+        assert ping(old) == 200
+        new.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(file)
+        assert ping(new) == 200

@@ -2,7 +2,7 @@
 
 import flask
 
-from scheduler import __version__
+from scheduler import __version__, metrics
 from scheduler.api import views
 from scheduler.api.routing import Routes
 from scheduler.api.schemas.replies import HealthReply, SourceHealth, SourceReply, page_of
@@ -68,3 +68,8 @@ def _sources(manager: SchedulerManager) -> list[views.Document]:
 def readiness(manager: SchedulerManager) -> views.Document:
     manager.check_ready()
     return {"status": "ok"}
+
+
+@routes.add("GET /metrics", "Give the metrics of all of this replica's workers, for Prometheus", replies={200: None})
+def read_metrics(manager: SchedulerManager) -> flask.Response:
+    return flask.Response(manager.metrics.exposition(), content_type=metrics.CONTENT_TYPE)

@@ -26,6 +26,7 @@ def serve(demo: bool, config: Path | None, **flags: Any) -> None:
     from scheduler.demo import load_demo
     from scheduler.kube.adapter import check_settings
     from scheduler.managers.scheduler import SchedulerManager
+    from scheduler.metrics import share_between_workers
     from scheduler.model.errors import InvalidError
     from scheduler.server import Server, listen, url_of
     from scheduler.settings import Settings, load_settings
@@ -38,7 +39,7 @@ def serve(demo: bool, config: Path | None, **flags: Any) -> None:
     url = url_of(listener, settings.tls)
     with ExitStack() as cleanup:
         if demo:
-            directory = cleanup.enter_context(_scratch_directory())
+            directory = cleanup.enter_context(_scratch_directory("demo"))
             settings = msgspec.structs.replace(settings, database=str(directory / "demo.db"))
         manager = SchedulerManager(settings)
         try:
@@ -52,12 +53,13 @@ def serve(demo: bool, config: Path | None, **flags: Any) -> None:
         ledger = "a demo region, gone when you stop it" if demo else manager.database.name
         flag = "" if url == f"http://{Settings().bind}" else f" --url {shlex.quote(url)}"
         suggestion = f"{_program()} {'explain warehouse' if demo else 'hosts'}{flag}"
+        share_between_workers(cleanup.enter_context(_scratch_directory("metrics")))
         Server(settings, listener, lambda: click.echo(f"Serving {url} ({ledger})\nTry: {suggestion}")).run()
 
 
 @contextmanager
-def _scratch_directory() -> Iterator[Path]:
-    owner, directory = os.getpid(), Path(tempfile.mkdtemp(prefix="scheduler-demo-"))
+def _scratch_directory(purpose: str) -> Iterator[Path]:
+    owner, directory = os.getpid(), Path(tempfile.mkdtemp(prefix=f"scheduler-{purpose}-"))
     try:
         yield directory
     finally:

@@ -12,3 +12,12 @@ DEVICES = "region-scheduler/devices"
 
 # The label that opens a node's GPUs to shares.
 SHARED_GPUS = "region-scheduler/shared-gpus"
+
+# The annotation by which a pod opts out of right-sizing, and the one in which we note what it had asked for.
+RIGHT_SIZE = "region-scheduler/right-size"
+ORIGINAL_RESOURCES = "region-scheduler/original-resources"
+
+# The annotations by which a node opts in to overcommit, and the one in which we note what we raised.
+MAX_CPU_RATIO = "region-scheduler/max-cpu-ratio"
+MAX_MEMORY_RATIO = "region-scheduler/max-memory-ratio"
+RAISED_ALLOCATABLE = "region-scheduler/raised-allocatable"

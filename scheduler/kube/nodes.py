@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from scheduler.kube import names
+from scheduler.kube.allocatable import ceilings_of, original_allocatable
 from scheduler.kube.connection import Document
 from scheduler.kube.constraints import EFFECTS
 from scheduler.kube.extended import devices_of
@@ -25,7 +26,7 @@ def listed_node(document: Document) -> ListedNode:
     """For one that the API server lists. One that cannot be read is closed, and its pods are still counted on it."""
     try:
         node = decode(document, Node)
-        allocatable = millis_of(node.status.allocatable, "status.allocatable")
+        allocatable = millis_of(original_allocatable(node), "status.allocatable")
     except InvalidError as error:
         name = document["metadata"]["name"]
         closed = Host(id=name, source=names.SOURCE, type="container", cpus=0, memory_mib=0, enabled=False)
@@ -33,6 +34,7 @@ def listed_node(document: Document) -> ListedNode:
     labels = node.metadata.labels
     zone = labels.get(_ZONE) or None
     is_zone_odd = bool(zone and not is_id(zone))
+    ceilings, problems = ceilings_of(node)
     host = Host(
         id=node.metadata.name,
         source=names.SOURCE,
@@ -44,6 +46,9 @@ def listed_node(document: Document) -> ListedNode:
         online=any((each.type, each.status) == ("Ready", "True") for each in node.status.conditions),
         cpus=cpus_of(allocatable),
         memory_mib=memory_mib_of(allocatable),
+        overcommit="measured" if ceilings else "fixed",
+        cpu_ratio=ceilings.get("cpu", 1),
+        memory_ratio=ceilings.get("memory", 1),
         max_workloads=min(count_of(allocatable.get("pods", 0)), limits.OBJECTS_PER_COLLECTION),
         devices=devices_of(allocatable, labels),
         taints=tuple(
@@ -52,7 +57,9 @@ def listed_node(document: Document) -> ListedNode:
             if each.effect in EFFECTS
         ),
     )
-    return ListedNode(host, (f"{zone!r} cannot be the id of a zone, so it is in none",) if is_zone_odd else ())
+    if is_zone_odd:
+        problems += (f"{zone!r} cannot be the id of a zone, so it is in none",)
+    return ListedNode(host, problems)
 
 
 def zone_for(host: Host) -> Zone | None:

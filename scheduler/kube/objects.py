@@ -145,6 +145,7 @@ class Taint(Part, frozen=True):
 class NodeMetadata(Part, frozen=True):
     name: Id
     labels: dict[Text, Text] = field(default_factory=dict)
+    annotations: dict[str, str] = field(default_factory=dict)
 
 
 class NodeSpec(Part, frozen=True):
@@ -157,6 +158,7 @@ class NodeInfo(Part, frozen=True):
 
 
 class NodeStatus(Part, frozen=True):
+    capacity: Quantities = field(default_factory=dict)
     allocatable: Quantities = field(default_factory=dict)
     conditions: tuple[Condition, ...] = ()
     node_info: NodeInfo = NodeInfo()

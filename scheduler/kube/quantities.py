@@ -44,6 +44,15 @@ def count_of(milli: int) -> int:
     return -(-milli // 1000)
 
 
+def quantity_of(milli: int, resource: str) -> str:
+    """Exact, in the largest unit that it is a whole number of."""
+    for suffix in ("Gi", "Mi", "Ki", "") if resource == "memory" and milli else ("",):
+        count, rest = divmod(milli, _FACTORS.get(suffix, 1) * 1000)
+        if not rest:
+            return f"{count}{suffix}"
+    return f"{milli}m"
+
+
 @lru_cache(maxsize=4096)
 def _milli(text: str) -> int | None:
     if not (match := _QUANTITY.fullmatch(text)):

@@ -55,7 +55,7 @@ def read_offer(raw: bytes) -> Offer:
         return Offer(pod, list(dict.fromkeys(names)), None)
     if (listed := _field(fields, "Nodes", _NodeList | None)) is None:
         raise InvalidError({"NodeNames": "is required, unless Nodes is given"})
-    whole = {_decode(each, f"Nodes.items[{at}]", _Node).metadata.name: each for at, each in enumerate(listed.items)}
+    whole = {decode_json(each, f"Nodes.items[{at}]", _Node).metadata.name: each for at, each in enumerate(listed.items)}
     return Offer(pod, list(whole), whole)
 
 
@@ -65,19 +65,19 @@ def read_bind(raw: bytes) -> Bind:
 
 
 def read_name(text: str, field: str) -> str:
-    return str(_decode(msgspec.json.encode(text), field, Name))
+    return str(decode_json(msgspec.json.encode(text), field, Name))
 
 
 def _fields_of(raw: bytes) -> dict[str, msgspec.Raw]:
     """In any letter case, as Go reads them."""
-    return {key.lower(): value for key, value in _decode(raw, "body", dict[str, msgspec.Raw]).items()}
+    return {key.lower(): value for key, value in decode_json(raw, "body", dict[str, msgspec.Raw]).items()}
 
 
 def _field(fields: dict[str, msgspec.Raw], name: str, kind: Any) -> Any:
-    return _decode(fields.get(name.lower(), b"null"), name, kind)
+    return decode_json(fields.get(name.lower(), b"null"), name, kind)
 
 
-def _decode(raw: bytes | msgspec.Raw, path: str, kind: Any) -> Any:
+def decode_json(raw: bytes | msgspec.Raw, path: str, kind: Any) -> Any:
     try:
         return msgspec.json.decode(raw, type=kind)
     except msgspec.ValidationError as error:

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
 
@@ -21,6 +21,7 @@ from scheduler.managers.plugins import load_plugins
 from scheduler.managers.tasks import TaskManager
 from scheduler.managers.usage import UsageManager
 from scheduler.managers.writer import Writer
+from scheduler.metrics import Metrics
 from scheduler.model.errors import UnavailableError
 from scheduler.model.source import SourceStatus
 from scheduler.settings import Settings
@@ -40,6 +41,7 @@ class SchedulerManager:
     def __init__(self, settings: Settings) -> None:
         load_plugins()
         self.policies = with_configured(settings.policies)
+        self.metrics = Metrics()
         self.database = Database(settings.database)
         self.candidates = CandidateManager(self.database)
         self.writer = Writer(self.candidates.writing, max_waiting=settings.connections * 3 // 4)
@@ -49,12 +51,14 @@ class SchedulerManager:
         self.expire = ExpireManager(self.database, self.writer)
         self.data = DataManager(self.database, self.candidates, self.completed, self.writer)
         self.history = HistoryManager(self.database, self.candidates, self.writer, self.policies, settings.history)
-        self.usage = UsageManager(self.database, self.writer, settings.usage, 20)
+        self.usage = UsageManager(self.database, self.writer, settings.usage, settings.webhooks.buffer_percent)
 
         self.followers: dict[str, Follower] = {}
         self.failing_jobs: dict[str, str] = {}
         """The jobs whose last run failed, with the error."""
         self.stopping = threading.Event()
+        self.on_stop = ExitStack()
+        """For what an adapter has started."""
         self._jobs = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
         self.every(_REFRESH_SECONDS, "refresh", self.candidates.refresh)
         self.every(_SWEEP_SECONDS, "expire", self.expire.sweep)
@@ -98,6 +102,7 @@ class SchedulerManager:
         self.stopping.set()
         if self._jobs.running:
             self._jobs.shutdown(wait=True)
+        self.on_stop.close()
         for follower in self.followers.values():
             with suppress(UnavailableError):
                 follower.resign()

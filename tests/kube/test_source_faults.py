@@ -166,8 +166,8 @@ def test_books_are_compared_in_full_when_the_log_no_longer_tells_what_changed(ap
     becomes(lambda: workloads(api), before)
 
 
-def watching_threads():
-    return {thread for thread in threading.enumerate() if thread.name.startswith("watch /")}
+def watching_threads(paths=("/api/v1/nodes", "/api/v1/pods")):
+    return {each for each in threading.enumerate() if each.name.startswith(tuple(f"watch {path}" for path in paths))}
 
 
 def test_only_the_holder_of_the_lease_watches_and_it_stops_when_it_loses_that_or_shuts_down(
@@ -189,4 +189,4 @@ def test_only_the_holder_of_the_lease_watches_and_it_stops_when_it_loses_that_or
     becomes(lambda: watching_threads() & first_threads, set())
     second.manager.stop()
     api.manager.stop()
-    becomes(watching_threads, set(), seconds=10)
+    becomes(lambda: watching_threads(["/"]), set(), seconds=10)

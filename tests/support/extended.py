@@ -45,10 +45,10 @@ def eventually(read, seconds=120):
 
 
 class Installation:
-    def __init__(self, cluster, directory):
+    def __init__(self, cluster, directory, port=None):
         if absent := [name for name in ("openssl", "kubectl") if not find_program(name)]:
             pytest.skip(f"absent from the PATH: {', '.join(absent)}")
-        self.cluster, self.directory, self._port = cluster, directory, free_port()
+        self.cluster, self.directory, self._port = cluster, directory, port or free_port()
         (directory / "etc").symlink_to(ROOT / "etc")
         page = (ROOT / "docs" / "kubernetes.md").read_text()
         set_up = page[page.index("## Set-up") : page.index("## What a pod")]
@@ -67,13 +67,13 @@ class Installation:
         assert done.returncode == 0, done.stdout
         return done.stdout
 
-    def service(self, ledger):
+    def service(self, ledger, **variables):
         """With the shipped settings, under the shipped role, and always on the same port."""
         settings = (MANIFESTS / "settings.toml").read_text().replace("/etc/scheduler-secrets/", "")
         settings = settings.replace("in_cluster = true", 'kubeconfig = "region-scheduler.kubeconfig"')
         (self.directory / "settings.toml").write_text(settings)
         flags = ("--config", "settings.toml", "--database", ledger, "--bind", f"127.0.0.1:{self._port}")
-        return Service(*flags, cwd=self.directory, ca_file=self.ca_file)
+        return Service(*flags, cwd=self.directory, env=variables, ca_file=self.ca_file)
 
     def scheduler(self, **extender):
         """With the shipped configuration and flags, under its shipped account."""

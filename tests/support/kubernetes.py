@@ -98,9 +98,12 @@ class ControlPlane:
             self._api_server.enter_context(self._running("kube-apiserver", *self._flags))
             self._wait_for("/readyz")
 
-    def call(self, method, path, body=None, **query):
+    def request(self, method, path, body=None, **query):
         headers = self._http.headers | ({"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {})
-        reply = self._http.request(method, f"{self.url}{path}?{urlencode(query)}", json=body, headers=headers)
+        return self._http.request(method, f"{self.url}{path}?{urlencode(query)}", json=body, headers=headers)
+
+    def call(self, method, path, body=None, **query):
+        reply = self.request(method, path, body, **query)
         assert reply.status < 300, f"{method} {path}: {reply.status} {reply.data[:500]!r}"
         return reply.json()
 

@@ -1,0 +1,23 @@
+# Raises the allocatable of nodes that are annotated with a ceiling. docs/webhooks.md has the steps.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: region-scheduler-nodes}
+webhooks:
+  - name: nodes.region-scheduler.svc
+    clientConfig:
+      service: {name: region-scheduler, namespace: region-scheduler, port: 8897, path: /webhooks/nodes}
+      caBundle: CA_BUNDLE
+    rules:
+      # Allocatable changes through nodes/status. Through nodes, the note of its original amounts could be lost.
+      - {apiGroups: [""], apiVersions: [v1], resources: [nodes, nodes/status], operations: [CREATE, UPDATE]}
+    matchConditions:
+      - name: opted-in-or-still-raised
+        expression: >-
+          [object, oldObject].exists(node, node != null && has(node.metadata.annotations) && [
+            "region-scheduler/max-cpu-ratio", "region-scheduler/max-memory-ratio", "region-scheduler/raised-allocatable"
+          ].exists(key, key in node.metadata.annotations))
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    # Well within the time that a kubelet gives an update of its status.
+    timeoutSeconds: 3

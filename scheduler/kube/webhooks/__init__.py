@@ -1,0 +1,1 @@
+"""Admission webhooks: right-sized pods, and nodes that offer more than they have."""

@@ -1,0 +1,96 @@
+"""Raises an opted-in node's allocatable by the ratio in force."""
+
+import copy
+
+from scheduler.engine.resources import CPUS, MEMORY
+from scheduler.engine.rules.capacity import usage_of
+from scheduler.kube import names
+from scheduler.kube.allocatable import (
+    Raise,
+    ceilings_of,
+    is_concerned,
+    is_same,
+    note_of,
+    original_allocatable,
+    raises_of,
+    within_capacity,
+)
+from scheduler.kube.connection import Document
+from scheduler.kube.objects import Node, Quantities, decode
+from scheduler.kube.quantities import millis_of, quantity_of
+from scheduler.kube.webhooks.review import Review, Verdict, part_of
+from scheduler.managers.candidates import CandidateManager
+from scheduler.model.errors import UnavailableError
+from scheduler.model.units import Amount, to_milli
+
+_RESOURCES = {"cpu": CPUS, "memory": MEMORY}
+# Whole millicores and whole KiB, as a kubelet gives them.
+_STEPS = {"cpu": 1, "memory": 1024 * 1000}
+
+
+class NodeWebhook:
+    def __init__(self, candidates: CandidateManager) -> None:
+        self._candidates = candidates
+
+    def __call__(self, review: Review) -> Verdict:
+        if not review.is_about("Node") or review.operation not in ("CREATE", "UPDATE"):
+            return Verdict()
+        node = decode(review.object, Node)
+        stored = decode(review.old_object, Node) if review.old_object else None
+        if not (is_concerned(node) or (stored and is_concerned(stored))):
+            return Verdict()
+        changed, ceilings = copy.deepcopy(review.object), ceilings_of(node)
+        if stored and review.sub_resource != "status":
+            # The API server will keep the stored status, whatever this says. So the stored note must stay too.
+            _put_note(changed, raises_of(stored))
+            return Verdict(changed, ceilings.problems)
+        originals = _originals(node, stored)
+        ratios = self._ratios(node.metadata.name, ceilings.ratios)
+        raises = _raises(originals, ratios)
+        for resource in _RESOURCES.keys() & originals.keys():
+            amount = raises[resource].raised if resource in raises else originals[resource]
+            if not is_same(amount, node.status.allocatable[resource]):
+                changed["status"]["allocatable"][resource] = amount
+        _put_note(changed, raises)
+        return Verdict(changed)
+
+    def _ratios(self, name: str, ceilings: dict[str, Amount]) -> dict[str, Amount]:
+        """The ceilings are applied again, because this very update may be lowering them."""
+        if not ceilings:
+            return {}
+        try:
+            with self._candidates.view() as (_, fleet):
+                if (row := fleet.hosts.find(name)) is None:
+                    return {}
+                return {key: min(usage_of(fleet, _RESOURCES[key], row).ratio, ceilings[key]) for key in ceilings}
+        except UnavailableError:
+            # Leaving the node unchanged could keep a raised amount in force that nothing vouches for.
+            return {}
+
+
+def _originals(node: Node, stored: Node | None) -> Quantities:
+    """The writer may have dropped the note, or have an old one. What is stored is what can be relied on."""
+    if not stored:
+        return original_allocatable(node)
+    known, originals = original_allocatable(stored), dict(node.status.allocatable)
+    notes = raises_of(stored), raises_of(node)
+    for resource in _RESOURCES.keys() & originals.keys() & known.keys():
+        if any(is_same(originals[resource], note[resource].raised) for note in notes if resource in note):
+            originals[resource] = known[resource]
+    return within_capacity(originals, node)
+
+
+def _raises(originals: Quantities, ratios: dict[str, Amount]) -> dict[str, Raise]:
+    raises, millis = {}, millis_of(originals, "status.allocatable")
+    for resource in ratios.keys() & originals.keys():
+        raised = millis[resource] * to_milli(ratios[resource]) // 1000 // _STEPS[resource] * _STEPS[resource]
+        if raised > millis[resource]:
+            raises[resource] = Raise(str(originals[resource]), quantity_of(raised, resource))
+    return raises
+
+
+def _put_note(node: Document, raises: dict[str, Raise]) -> None:
+    if raises:
+        part_of(node, "metadata", "annotations")[names.RAISED_ALLOCATABLE] = note_of(raises)
+    else:
+        node["metadata"].get("annotations", {}).pop(names.RAISED_ALLOCATABLE, None)
