@@ -1,6 +1,7 @@
 """The first sync of a large cluster from a real API server, while placements go on."""
 
 import argparse
+import os
 import re
 import statistics
 import sys
@@ -76,11 +77,12 @@ def lag_of_a_new_pod(cluster, service, number):
     return time.perf_counter() - started
 
 
-def peak_memory_mib(service):
+def costs_of_workers(service):
     pid = service.process.pid
-    workers = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    statuses = (Path(f"/proc/{worker}/status").read_text() for worker in workers)
-    return sorted((int(re.search(r"VmHWM:\s+(\d+)", status)[1]) // 1024 for status in statuses), reverse=True)
+    for worker in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        peak_kib = int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{worker}/status").read_text())[1])
+        ticks = sum(map(int, Path(f"/proc/{worker}/stat").read_text().rpartition(")")[2].split()[11:13]))
+        yield f"{peak_kib // 1024} MiB at most and {ticks / os.sysconf('SC_CLK_TCK'):.1f} s of CPU"
 
 
 def measure(cluster, directory, workers):
@@ -102,7 +104,7 @@ def measure(cluster, directory, workers):
         lags = [lag_of_a_new_pod(cluster, service, number) for number in range(LATER_PODS)]
         print(f"first sync of {counts[0]:,} nodes and {counts[1]:,} pods: {seconds:.1f} s from the service's start")
         print(f"{len(waits)} placements meanwhile: median {statistics.median(waits):.3f} s, longest {max(waits):.3f} s")
-        print(f"peak memory of the workers: {', '.join(map(str, peak_memory_mib(service)))} MiB")
+        print(f"workers: {'; '.join(costs_of_workers(service))}")
         print(f"from a later binding to the books: median {statistics.median(lags):.2f} s, longest {max(lags):.2f} s")
     return seconds, counts
 
