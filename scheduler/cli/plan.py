@@ -132,7 +132,8 @@ def _run(
         print_json(made | ({"moves": moves} if reserve else {}))
     else:
         print_plan(made, held)
-    if made.get("stranded") or made.get("safe", True) is not True or None in held.values():
+    is_left = any(each["reasons"][0]["rule"] != "serves_host" for each in made.get("stranded", ()))
+    if is_left or made.get("safe", True) is not True or None in held.values():
         context.exit(1)
 
 

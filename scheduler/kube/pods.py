@@ -83,11 +83,13 @@ def _asked_by(pod: Pod) -> _Asked:
     unmodelled = [*unmodelled_of(spec), *(f"request for {name}" for name in uncounted)]
     unmodelled += (f"annotation {name}" for name in errors)
     is_daemon = any(owner.controller and owner.kind == "DaemonSet" for owner in metadata.owner_references)
+    serves_host = is_daemon or metadata.annotations.mirror is not None
     constraints = _identity(metadata.uid, metadata.namespace, metadata.name) | {
         "cpus": cpus_of(millis),
         "memory_mib": memory_mib_of(millis),
         "priority": spec.priority,
-        "movable": not is_daemon and metadata.annotations.mirror is None,
+        "movable": not serves_host,
+        "serves_host": serves_host,
         "groups": groups,
         "require_labels": {key: (value,) for key, value in spec.node_selector.items()},
         "any_of": alternatives_of(spec),

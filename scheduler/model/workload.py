@@ -41,6 +41,8 @@ class Constraints(Selector, frozen=True, kw_only=True):
     domain: str | None = None
     priority: int = 0
     movable: bool = True
+    serves_host: bool = False
+    """It is needed only while its host is, so it neither moves nor restarts elsewhere."""
     labels: dict[str, str] = msgspec.field(default_factory=dict)
     groups: tuple[str, ...] = ()
     standby_domain: str = "host"

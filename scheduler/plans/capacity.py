@@ -22,7 +22,7 @@ from scheduler.model.plan import Capacity, CapacityPlan
 from scheduler.model.request import PlacementRequest
 from scheduler.model.shortfall import Reason
 from scheduler.model.units import plural
-from scheduler.plans.drain import Drained, drain
+from scheduler.plans.drain import Drained, count_homeless, drain
 from scheduler.plans.report import with_lateness
 from scheduler.plans.sandbox import Sandbox
 
@@ -50,10 +50,8 @@ def plan_capacity(box: Sandbox, request: Capacity, weights: Weights) -> Capacity
     ordered = sorted(reasons or (), key=lambda reason: -reason.short)
     message = f"There is room for {'at least ' * (reasons is None)}{by_zone.total():,} more"
     message += f"; then there are {tell_reasons(ordered)}." if ordered else "."
-    if drained.stranded:
-        message += (
-            f" That leaves out {plural(len(drained.stranded), 'workload')} of the removed hosts, with nowhere to go."
-        )
+    if left := count_homeless(drained.stranded):
+        message += f" That leaves out {plural(left, 'workload')} of the removed hosts, with nowhere to go."
     return CapacityPlan(
         **with_lateness(message, reasons is None or drained.stopped_early),
         fits=by_zone.total(),

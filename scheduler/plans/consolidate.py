@@ -59,8 +59,9 @@ def _worth(steps: Sequence[Step]) -> tuple[int, int]:
 
 
 def _staying(box: Sandbox, host: str) -> list[Booking]:
-    """Without those whose move away is reserved already."""
-    return [each for each in box.tenants_of(host) if each.workload.host != host or not target_of(each)]
+    """Without those whose move away is reserved already, and those that only serve the host."""
+    tenants = (each for each in box.tenants_of(host) if not each.workload.serves_host)
+    return [each for each in tenants if each.workload.host != host or not target_of(each)]
 
 
 def _orders(box: Sandbox) -> Iterator[list[int]]:

@@ -32,9 +32,13 @@ def plan_drain(box: Sandbox, hosts: Sequence[str], weights: Weights) -> DrainPla
     stranded, leaving, stopped_early = drain(box, hosts, weights)
     moves, drained = plural(len(box.steps), "move"), plural(len(hosts), "host")
     message = f"It takes {moves} to empty {drained}."
-    if stranded:
-        message = f"After {moves}, {plural(len(stranded), 'workload')} would be left on {drained}."
+    if left := count_homeless(stranded):
+        message = f"After {moves}, {plural(left, 'workload')} would be left on {drained}."
     return DrainPlan(**with_lateness(message, stopped_early), **move_fields(box), stranded=stranded, leaving=leaving)
+
+
+def count_homeless(stranded: Sequence[Stranded]) -> int:
+    return sum(each.reasons[0].rule != "serves_host" for each in stranded)
 
 
 def drain(box: Sandbox, hosts: Sequence[str], weights: Weights) -> Drained:
@@ -150,6 +154,8 @@ def _why_left(box: Sandbox, booking: Booking, host: str, stopped_early: bool) ->
     if booking.pending_placement:
         message = f"It is pending in placement {booking.pending_placement}; confirm or release that first."
         return held_back(booking, "pending", message, host)
+    if booking.workload.serves_host:
+        return held_back(booking, "serves_host", "It serves the host, and stays with it.")
     if not can_move(booking):
         return unmovable(booking)
     if stopped_early or box.is_late():

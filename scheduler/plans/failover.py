@@ -75,7 +75,8 @@ class _Loss:
         box, fleet = self._box, self._fleet
         box.check_time()
         running = [each for host in self._dead for each in box.tenants_of(host) if each.workload.host == host]
-        down = sorted((each for each in running if not self._has_standby(each)), key=largest_first)
+        needed = (each for each in running if not each.workload.serves_host)
+        down = sorted((each for each in needed if not self._has_standby(each)), key=largest_first)
         causes = {booking.id: self._cause(booking) for booking in down}
         # A disk alone has nothing to restart, and a workload that is moving away has its room.
         to_start = [

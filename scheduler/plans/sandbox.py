@@ -163,4 +163,5 @@ def target_of(booking: Booking) -> str | None:
 
 
 def can_move(booking: Booking) -> bool:
-    return booking.workload.movable and not (booking.workload.unmodelled or booking.pending_placement)
+    workload = booking.workload
+    return workload.movable and not (workload.unmodelled or workload.serves_host or booking.pending_placement)

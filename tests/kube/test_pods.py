@@ -114,7 +114,7 @@ def test_pod_with_any_one_value_replaced_is_read_or_refused_as_invalid(data, odd
     ],
 )
 def test_daemons_and_mirror_pods_are_not_movable(document):
-    assert not request_of(document).movable
+    assert (request_of(document).movable, request_of(document).serves_host) == (False, True)
 
 
 @pytest.mark.parametrize(

@@ -52,3 +52,13 @@ def test_large_host_is_kept_to_take_in_the_small_ones(api):
     api.apply(*hosts_of_gib(a=100, b=10, c=10, d=10), workloads=workloads)
 
     assert plan(api, "consolidate")["freed_hosts"] == ["b", "c", "d"]
+
+
+def test_workload_that_serves_its_host_keeps_it_neither_in_use_nor_unsafe(api):
+    daemons = [{"id": f"daemon-{id}", "host": id, "cpus": 1, "serves_host": True} for id in "abc"]
+    api.apply(*hosts_of_gib(a=64, b=64, c=64), workloads=running("a", 1) + running("b", 1, 1) + daemons)
+
+    made = plan(api, "consolidate")
+
+    assert (moves_of(made), made["freed_hosts"], plan(api, "failover")["safe"]) == ([("a-0", "b")], ["a"], True)
+    assert plan(api, "drain", hosts=["a"])["message"] == "It takes 1 move to empty 1 host."

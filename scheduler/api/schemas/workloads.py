@@ -44,6 +44,7 @@ class ConstraintsSchema(parts.SelectorSchema):
     domain = Name("The domain that its project belongs to.", allow_none=True)
     priority = Whole(least=-limits.PRIORITY - 1, most=limits.PRIORITY)
     movable = Flag("Default true.")
+    serves_host = Flag("It is needed only while its host is, so plans neither move it nor count it as lost.")
     labels = Labels("Its own, for conditions and added rules to read.")
     groups = Many(Id(), most=limits.PARTS_PER_WORKLOAD, unique_by=str)
     standby_domain = Name("What it and its standby must differ in: `host` (the default), `zone` or a label.")
