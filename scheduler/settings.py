@@ -4,7 +4,7 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -14,6 +14,8 @@ from scheduler.model.caller import Role
 from scheduler.model.errors import InvalidError
 from scheduler.model.hints import did_you_mean
 from scheduler.model.limits import CPUS, MEMORY_MIB
+
+S = TypeVar("S", bound=msgspec.Struct)
 
 
 class HistorySettings(msgspec.Struct, frozen=True):
@@ -147,19 +149,25 @@ class Settings(msgspec.Struct, frozen=True):
 
 
 def load_settings(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any]) -> Settings:
+    return _with_token_file(load_layers(Settings, "SCHEDULER_", file, environment, flags))
+
+
+def load_layers(
+    struct: type[S], prefix: str, file: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any]
+) -> S:
     """Each error names the setting as the user wrote it: the file's key, the variable or the flag."""
     document = _read_toml(file) if file else {}
-    _refuse_unknown(document, Settings, f"{file}: ")
-    _convert(document, lambda key: f"{file}: {key}", strict=True)
+    _refuse_unknown(document, struct, f"{file}: ")
+    _convert(document, struct, lambda key: f"{file}: {key}", strict=True)
 
     origins = {}
-    for key in _keys(Settings):
-        variable = "SCHEDULER_" + key.upper().replace(".", "_")
-        for origin, value in ((variable, environment.get(variable) or None), (f"--{key}", flags.get(key))):
+    for key in _keys(struct):
+        variable, flag = prefix + key.upper().replace(".", "_"), "--" + key.replace("_", "-")
+        for origin, value in ((variable, environment.get(variable) or None), (flag, flags.get(key))):
             if value is not None:
                 _put(document, key, value)
                 origins[key] = origin
-    return _with_token_file(_convert(document, lambda key: origins.get(key, key), strict=False))
+    return _convert(document, struct, lambda key: origins.get(key, key), strict=False)
 
 
 def _with_token_file(settings: Settings) -> Settings:
@@ -168,7 +176,7 @@ def _with_token_file(settings: Settings) -> Settings:
         document = _read_toml(Path(auth.tokens_file))
         # It may be written as the settings are, under [[auth.tokens]].
         document = {"auth": document.get("auth", document)}
-        tokens = _convert(document, lambda key: f"{auth.tokens_file}: {key}", strict=True).auth.tokens
+        tokens = _convert(document, Settings, lambda key: f"{auth.tokens_file}: {key}", strict=True).auth.tokens
         if not tokens:
             raise InvalidError({auth.tokens_file: "has no [[tokens]]"})
         auth = replace(auth, tokens=(*auth.tokens, *tokens))
@@ -218,9 +226,9 @@ def _put(document: dict[str, Any], key: str, value: object) -> None:
     document[name] = value
 
 
-def _convert(document: Mapping[str, Any], name_of: Callable[[str], str], *, strict: bool) -> Settings:
+def _convert(document: Mapping[str, Any], struct: type[S], name_of: Callable[[str], str], *, strict: bool) -> S:
     try:
-        return msgspec.convert(document, Settings, strict=strict)
+        return msgspec.convert(document, struct, strict=strict)
     except msgspec.ValidationError as error:
         problem, key = re.split(r" - at `\$\.", str(error).removesuffix("`"), maxsplit=1)
         raise InvalidError({name_of(key): problem[0].lower() + problem[1:].replace("`", "")}) from None

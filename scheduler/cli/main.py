@@ -31,6 +31,7 @@ COMMANDS = (
     "recommend",
     "cordon",
     "uncordon",
+    "agent",
     "simulate",
     "bench",
     "db",

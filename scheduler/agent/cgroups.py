@@ -1,0 +1,61 @@
+"""Finds the cgroups of pods and containers: on v1 and v2, and as either of the kubelet's drivers lays them out."""
+
+import re
+from pathlib import Path
+
+from scheduler.agent.kernel_files import directories_in
+
+# Guaranteed pods stand directly under the first of each three.
+_POD_PARENTS = (
+    "kubepods",
+    "kubepods/burstable",
+    "kubepods/besteffort",
+    "kubepods.slice",
+    "kubepods.slice/kubepods-burstable.slice",
+    "kubepods.slice/kubepods-besteffort.slice",
+)
+# A kubelet that itself runs in a container, as under kind, has a cgroup root of its own.
+_NESTED_POD_PARENTS = (
+    *(f"kubelet/{parent}" for parent in _POD_PARENTS[:3]),
+    *("kubelet.slice/" + parent.replace("kubepods", "kubelet-kubepods") for parent in _POD_PARENTS[3:]),
+)
+_POD = re.compile(r"pod(?P<plain>.+)|(?:kubelet-)?kubepods(?:-burstable|-besteffort)?-pod(?P<escaped>.+)\.slice")
+
+
+class CgroupTree:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @property
+    def is_v2(self) -> bool:
+        """A hybrid tree counts as v1, which is where its controllers are."""
+        return (self.root / "cgroup.controllers").exists()
+
+    def hierarchy(self, controller: str) -> Path:
+        """`controller` has its v1 name, such as `cpuset`, `cpuacct` or `memory`."""
+        if self.is_v2:
+            return self.root
+        shared = (each for each in directories_in(self.root) if controller in each.name.split(","))
+        return next(shared, self.root / controller)
+
+    def pods(self, controller: str) -> dict[str, Path]:
+        """By UID."""
+        top = self.hierarchy(controller)
+        return {
+            found["plain"] or found["escaped"].replace("_", "-"): directory
+            for parent in (*_POD_PARENTS, *_NESTED_POD_PARENTS)
+            for directory in directories_in(top / parent)
+            if (found := _POD.fullmatch(directory.name))
+        }
+
+    def pod(self, controller: str, uid: str) -> Path | None:
+        return self.pods(controller).get(uid)
+
+    def container(self, controller: str, pod_uid: str, container_id: str) -> Path | None:
+        """`container_id` may be as in a pod's status, with the runtime before `://`."""
+        pod, id = self.pod(controller, pod_uid), container_id.rpartition("://")[2]
+        if not (pod and id):
+            return None
+        # Not crio-conmon-ID, which holds the container's monitor.
+        name = re.compile(rf"((cri-containerd|crio|docker)-)?{re.escape(id)}(\.scope)?")
+        return next((each for each in directories_in(pod) if name.fullmatch(each.name)), None)

@@ -1,0 +1,96 @@
+"""The machine's CPUs, memory and NUMA nodes, as the kernel describes them."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from scheduler.agent.gpus import Gpu, discover_gpus
+from scheduler.agent.kernel_files import DiscoveryError, directories_in, field_of, number_of, text_of
+
+
+class Node(NamedTuple):
+    id: int
+    cpus: frozenset[int]
+    """Those that are online. A node of memory alone has none."""
+    cores: tuple[frozenset[int], ...]
+    """The same CPUs, by the physical core that they share."""
+    memory_mib: int
+    """Huge pages included."""
+    huge_pages: dict[int, int]
+    """How many there are of each size in KiB."""
+    distances: dict[int, int]
+    """To each node, itself included. Empty where the kernel does not say."""
+
+
+class Machine(NamedTuple):
+    cpus: frozenset[int]
+    memory_mib: int
+    nodes: tuple[Node, ...]
+    """By id, which may have gaps. A kernel without NUMA gives one."""
+    gpus: tuple[Gpu, ...]
+
+
+def discover(sys_root: Path, proc_root: Path) -> Machine:
+    system = sys_root / "devices/system"
+    if not (online := _ids_in(system / "cpu/online")):
+        raise DiscoveryError(
+            system / "cpu/online", "cannot be read, or lists no CPU; sys_root must lead to Linux's /sys"
+        )
+    if not (total_kib := field_of(proc_root / "meminfo", "MemTotal")):
+        raise DiscoveryError(proc_root / "meminfo", "has no MemTotal; proc_root must lead to Linux's /proc")
+    nodes = _numa_nodes(system, online)
+    if not nodes:
+        pages = _huge_pages(sys_root / "kernel/mm/hugepages")
+        nodes = (Node(0, online, _cores(system, online), total_kib // 1024, pages, {}),)
+    gpus = discover_gpus(sys_root, proc_root, [node.id for node in nodes])
+    return Machine(online, total_kib // 1024, nodes, gpus)
+
+
+def _numa_nodes(system: Path, online: frozenset[int]) -> tuple[Node, ...]:
+    found = (re.fullmatch(r"node([0-9]+)", each.name) for each in directories_in(system / "node"))
+    ids = sorted(int(each[1]) for each in found if each)
+    nodes = []
+    for id in ids:
+        directory = system / f"node/node{id}"
+        # Some architectures go on listing a CPU that is offline.
+        cpus = _ids_in(directory / "cpulist") & online
+        if (total_kib := field_of(directory / "meminfo", "MemTotal")) is None:
+            raise DiscoveryError(directory / "meminfo", "has no MemTotal")
+        pages = _huge_pages(directory / "hugepages")
+        nodes.append(Node(id, cpus, _cores(system, cpus), total_kib // 1024, pages, _distances(directory, ids)))
+    # Emulated nodes share their CPUs, and so say nothing about which memory is near.
+    if Counter(cpu for node in nodes for cpu in node.cpus) != Counter(online):
+        return ()
+    return tuple(nodes)
+
+
+def _cores(system: Path, cpus: frozenset[int]) -> tuple[frozenset[int], ...]:
+    cores, left = [], set(cpus)
+    for cpu in sorted(cpus):
+        if cpu in left:
+            core = (_ids_in(system / f"cpu/cpu{cpu}/topology/thread_siblings_list") & left) | {cpu}
+            cores.append(core)
+            left -= core
+    return tuple(cores)
+
+
+def _distances(directory: Path, ids: list[int]) -> dict[int, int]:
+    """The file has a column for each node that is online, and none for the gaps between their ids."""
+    columns = (text_of(directory / "distance") or "").split()
+    is_sound = len(columns) == len(ids) and all(re.fullmatch(r"[0-9]{1,3}", each) for each in columns)
+    return dict(zip(ids, map(int, columns), strict=True)) if is_sound else {}
+
+
+def _huge_pages(directory: Path) -> dict[int, int]:
+    sizes = ((re.fullmatch(r"hugepages-([0-9]+)kB", each.name), each) for each in directories_in(directory))
+    counts = {int(size[1]): number_of(path / "nr_hugepages") for size, path in sizes if size}
+    return {size_kib: count for size_kib, count in sorted(counts.items()) if count}
+
+
+def _ids_in(path: Path) -> frozenset[int]:
+    try:
+        spans = [[int(end) for end in part.split("-")] for part in (text_of(path) or "").split(",") if part]
+        return frozenset(cpu for span in spans for cpu in range(span[0], span[-1] + 1))
+    except ValueError:
+        raise DiscoveryError(path, "is not a list such as 0-7,16") from None

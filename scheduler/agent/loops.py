@@ -1,0 +1,52 @@
+"""Runs the agent's loops side by side, so that one that waits for a server holds up no other."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from scheduler.model.errors import SchedulerError
+
+log = logging.getLogger(__name__)
+
+_GRACE_SECONDS = 5
+
+
+class Loop(NamedTuple):
+    name: str
+    interval_seconds: float
+    step: Callable[[], None]
+    """One round. If it raises, the next is tried all the same."""
+
+
+def run_loops(loops: Sequence[Loop], stopping: threading.Event) -> None:
+    threads = [threading.Thread(target=_repeat, args=(loop, stopping), name=loop.name, daemon=True) for loop in loops]
+    for thread in threads:
+        thread.start()
+    stopping.wait()
+    # A round that hangs on a server is left behind.
+    deadline = time.monotonic() + _GRACE_SECONDS
+    for thread in threads:
+        thread.join(max(deadline - time.monotonic(), 0))
+
+
+def _repeat(loop: Loop, stopping: threading.Event) -> None:
+    failure = None
+    while not stopping.is_set():
+        began = time.monotonic()
+        try:
+            loop.step()
+        except Exception as error:
+            # Once for each spell of one failure. Only a fault of ours needs a traceback.
+            if str(error) != failure:
+                is_ours = not isinstance(error, SchedulerError | OSError)
+                log.error("%s failed, and will go on trying: %s", loop.name, error, exc_info=is_ours)
+            failure = str(error)
+        else:
+            if failure is not None:
+                log.info("%s works again", loop.name)
+            failure = None
+        # Hosts that were started together drift apart.
+        stopping.wait(loop.interval_seconds * random.uniform(0.9, 1) - (time.monotonic() - began))

@@ -1,0 +1,38 @@
+"""The agent's settings: a TOML file, then `SCHEDULER_AGENT_*` variables, then flags."""
+
+import socket
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from scheduler.client import DEFAULT_URL
+from scheduler.model import limits
+from scheduler.settings import load_layers
+
+_Root = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*\Z")]
+_HostId = Annotated[str, Meta(max_length=limits.ID_LENGTH, pattern=r"^(?!\.\.?\Z)[^/\x00-\x1f\x7f-\x9f]*\Z")]
+
+
+class AgentSettings(msgspec.Struct, frozen=True):
+    url: str = DEFAULT_URL
+    token: str = ""
+    ca_file: str = ""
+    host_id: _HostId = ""
+    interval_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 20
+    sys_root: _Root = "/sys"
+    proc_root: _Root = "/proc"
+    cgroup_root: _Root = "/sys/fs/cgroup"
+
+    def __repr__(self) -> str:
+        """Without the token."""
+        return f"AgentSettings(url={self.url!r}, host_id={self.host_id!r})"
+
+
+def load_agent_settings(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any]) -> AgentSettings:
+    settings = load_layers(AgentSettings, "SCHEDULER_AGENT_", file, environment, flags)
+    # In lower case, as the kubelet names its node.
+    return replace(settings, host_id=settings.host_id or socket.gethostname().lower())
