@@ -125,6 +125,21 @@ class Device(TypedDict):
     slots: int
     networks: list[str]
     enabled: bool
+    numa_node: int | None
+
+
+class HugePages(TypedDict):
+    size_kib: int
+    count: int
+
+
+class NumaNode(TypedDict):
+    id: int
+    cpus: str
+    memory_mib: int
+    siblings: list[str]
+    distances: list[int]
+    huge_pages: list[HugePages]
 
 
 class Port(TypedDict):
@@ -183,6 +198,9 @@ class Host(Owned):
     storages: list[str]
     networks: list[str]
     devices: list[Device]
+    numa_nodes: list[NumaNode]
+    reserved_cpu_set: str
+    pins_per_cpu: int
     boot_mode: str | None
     physical_disks: list[PhysicalDisk]
     ports: list[Port]

@@ -88,7 +88,7 @@ class DeviceTable:
 
 
 def _kinds_of(members: Members[Device]) -> Facet[Device]:
-    unnamed = [replace(device, id="", path=None) for device in members.distinct]
+    unnamed = [replace(device, id="", path=None, numa_node=None) for device in members.distinct]
     kinds = sorted(dict.fromkeys(unnamed), key=lambda kind: kind.memory_mib or 1)
     code_of = {kind: code for code, kind in enumerate(kinds)}
     return Facet(kinds, np.array([code_of[kind] for kind in unnamed], np.int64)[members.codes])

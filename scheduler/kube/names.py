@@ -6,9 +6,13 @@ SOURCE = "kubernetes"
 POLICY = "region-scheduler/policy"
 GROUP = "region-scheduler/group"
 GPU_SHARE = "region-scheduler/gpu-share"
+NUMA_POLICY = "region-scheduler/numa-policy"
 
 # The annotation that tells a pod the ids of its devices, joined by commas.
 DEVICES = "region-scheduler/devices"
+
+# The annotation that tells a pod its pins, as JSON: [{"node": 0, "cpus": "4-7", "memory_mib": 8192}].
+NUMA = "region-scheduler/numa"
 
 # The label that opens a node's GPUs to shares.
 SHARED_GPUS = "region-scheduler/shared-gpus"

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from scheduler.model.numa import NumaNode
 from scheduler.model.record import Record
 from scheduler.model.units import Amount
 
@@ -74,6 +75,7 @@ class Device(Record, frozen=True, kw_only=True):
     slots: int = 1
     networks: tuple[str, ...] = ()
     enabled: bool = True
+    numa_node: int | None = None
 
 
 class Port(Record, frozen=True, kw_only=True):
@@ -123,6 +125,10 @@ class Host(Owned, frozen=True, kw_only=True):
     storages: tuple[str, ...] = ()
     networks: tuple[str, ...] = ()
     devices: tuple[Device, ...] = ()
+    numa_nodes: tuple[NumaNode, ...] = ()
+    reserved_cpu_set: str = ""
+    """CPUs that are never pinned. They count as `reserved_cpus` where that is less."""
+    pins_per_cpu: int = 1
     boot_mode: BootMode | None = None
     physical_disks: tuple[PhysicalDisk, ...] = ()
     ports: tuple[Port, ...] = ()

@@ -22,9 +22,11 @@ from scheduler.api.schemas.fields import (
     ratio,
 )
 from scheduler.api.schemas.governance import GroupSchema, ItemSchema, QuotaSchema, TagSchema
+from scheduler.api.schemas.numa import CpuList, NumaNodeSchema, node_id, topology_problems
 from scheduler.api.schemas.workloads import WorkloadSchema
 from scheduler.model import limits
 from scheduler.model.inventory import BootMode, Device, HostType, Overcommit, PhysicalDisk, Port, Taint, TaintEffect
+from scheduler.topology.hints import HIGHEST_NODE_ID
 
 _id_of = attrgetter("id")
 
@@ -88,6 +90,7 @@ class DeviceSchema(Schema):
     slots = Whole("How many workloads can each take it whole. Default 1.", least=1, most=limits.SLOTS_PER_DEVICE)
     networks = _links("Those that it is wired to.")
     enabled = Flag("Default true.")
+    numa_node = node_id("Default: it is as near to one as to another.", allow_none=True)
 
     def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
         return {"slots": "must be 1 on a shared device"} if stated.get("shared") and stated.get("slots", 1) > 1 else {}
@@ -140,6 +143,9 @@ class HostSchema(OwnedSchema):
     storages = _links()
     networks = _links()
     devices = Many(DeviceSchema, most=limits.DEVICES_PER_HOST, unique_by=_id_of)
+    numa_nodes = Many(NumaNodeSchema, most=HIGHEST_NODE_ID + 1, unique_by=_id_of)
+    reserved_cpu_set = CpuList("CPUs that are never pinned, such as `0,16`.")
+    pins_per_cpu = Whole("How many pins one CPU takes. Default 1.", least=1, most=limits.RATIO)
     boot_mode = OneOf(get_args(BootMode), allow_none=True)
     physical_disks = Many(PhysicalDiskSchema, most=limits.PHYSICAL_DISKS_PER_HOST, unique_by=_id_of)
     overridden = fields.Dict(metadata={"description": "What the source says of the fields that PATCH has set."})
@@ -150,7 +156,7 @@ class HostSchema(OwnedSchema):
         reported = stated.get("overridden", {})
         if not reported.keys() <= self.fields.keys() or not isinstance(reported.get("labels", {}), dict):
             return {"overridden": "must map fields of a host to their values"}
-        return {
+        return dict(topology_problems(stated)) | {
             f"reserved_{field}": f"is more than the host's {field}"
             for field in ("cpus", "memory_mib")
             if stated.get(f"reserved_{field}", 0) > stated[field]
