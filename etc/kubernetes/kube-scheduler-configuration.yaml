@@ -11,6 +11,8 @@ extenders:
     filterVerb: filter
     prioritizeVerb: prioritize
     bindVerb: bind
+    # Without it, kube-scheduler evicts pods for one that we then refuse.
+    preemptVerb: preempt
     # Our best node then wins, whatever the built-in scores say. With 1, our choice is one voice among theirs.
     weight: 1000
     nodeCacheCapable: true

@@ -48,6 +48,7 @@ def _move(position: int, move: PlannedMove, held: Mapping[int, str | None]) -> M
     return {
         "#": position + 1,
         "WORKLOAD": move["workload"],
+        "NAME": move["name"],
         "FROM": move["from"],
         "TO": move["to"],
         "CPUS": move["cpus"],
@@ -75,4 +76,9 @@ def _unresolved(plan: Plan) -> list[str]:
 
 
 def _stranded(stranded: Stranded) -> Mapping[str, object]:
-    return {"STRANDED": stranded["workload"], "ON": stranded["host"], "WHY": stranded["message"]}
+    return {
+        "STRANDED": stranded["workload"],
+        "NAME": stranded["name"],
+        "ON": stranded["host"],
+        "WHY": stranded["message"],
+    }

@@ -10,6 +10,7 @@ PlannedMove = TypedDict(
     "PlannedMove",
     {
         "workload": str,
+        "name": str | None,
         "from": str,
         "to": str,
         "cpus": float,
@@ -23,6 +24,7 @@ PlannedMove = TypedDict(
 
 class Stranded(TypedDict):
     workload: str
+    name: str | None
     host: str
     reasons: list[Reason]
     near_misses: list[NearMiss]

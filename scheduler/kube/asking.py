@@ -16,7 +16,7 @@ from scheduler.managers.books import removal_of
 from scheduler.model.books import Booking
 from scheduler.model.decision import Weights
 from scheduler.model.errors import InvalidError
-from scheduler.model.request import PlacementRequest
+from scheduler.model.request import PlacementRequest, WorkloadRequest
 from scheduler.store import bookings, placements
 from scheduler.store.transaction import Transaction
 
@@ -30,7 +30,7 @@ class Ask:
         self.uid = self.workload.id or ""
         self.policy = (pod["metadata"].get("annotations") or {}).get(names.POLICY, default_policy)
         try:
-            self.weights = weights_of(self.policy, policies)
+            self.weights = weights_of(str(self.policy), policies)
         except InvalidError as error:
             raise InvalidError({names.POLICY: error.errors["policy"]}) from None
 
@@ -45,22 +45,32 @@ class Ask:
             copy.apply([removal_of(booking)])
 
     def ranking(self, fleet: Fleet) -> Ranking:
-        self._check_groups(fleet)
-        return ranking_of(fleet, shape_of_new(fleet, self.workload), self.weights)
+        return ranking_of(fleet, shape_of_new(fleet, self._workload_for(fleet)), self.weights)
 
     def request(self, transaction: Transaction, fleet: Fleet, nodes: tuple[str, ...] | None) -> PlacementRequest:
         """Its id is the pod's UID, or after an earlier reservation that with a number. None is for all nodes."""
-        self._check_groups(fleet)
+        workload = self._workload_for(fleet)
         ids = (f"{self.uid}-{number}" if number > 1 else self.uid for number in count(1))
         return PlacementRequest(
             id=next(id for id in ids if not placements.by_ids(transaction, [id])),
-            workloads=(replace(self.workload, hosts=nodes) if nodes else self.workload,),
+            workloads=(replace(workload, hosts=nodes) if nodes else workload,),
             policy=self.policy,
             ttl_seconds=_TTL_SECONDS,
             release=(self.uid,) if self.booking(transaction) else (),
         )
 
-    def _check_groups(self, fleet: Fleet) -> None:
+    def _workload_for(self, fleet: Fleet) -> WorkloadRequest:
         for id in self.workload.groups:
             if not fleet.groups.get(id):
                 raise InvalidError({names.GROUP: f"there is no group {id!r}"})
+        # What a pod tolerates is the node's own cordon, and not one that an operator has set here.
+        return (
+            replace(self.workload, exclude_hosts=fleet.derived(_cordoned))
+            if self.workload.ignore_rules
+            else self.workload
+        )
+
+
+def _cordoned(fleet: Fleet) -> tuple[str, ...]:
+    ours = (host for host in fleet.hosts if host.source != names.SOURCE or "enabled" in host.overridden)
+    return tuple(host.id for host in ours if not host.enabled)

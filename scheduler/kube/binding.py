@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from msgspec.structs import replace
+
 from scheduler.engine.selection import select
 from scheduler.engine.words import nearest_miss
 from scheduler.kube import intents, names
@@ -11,8 +13,13 @@ from scheduler.kube.asking import Ask
 from scheduler.kube.connection import ClusterError, Connection, Document, pod_path
 from scheduler.managers.books import Books, removal_of
 from scheduler.managers.scheduler import SchedulerManager
+from scheduler.managers.status import find_placement
 from scheduler.model.errors import ConflictError
 from scheduler.model.history import HistoryEntry
+from scheduler.store import placements
+
+REFUSAL = "binding_refused"
+"""In a placement's note, what the API server said."""
 
 
 class Binder:
@@ -36,15 +43,17 @@ class Binder:
         entry = self._manager.writer.run(partial(self._reserve, ask, node, arrived))
         if refusal := entry.decision.refusal:
             raise ConflictError("no_capacity", f"the node cannot take the pod. {nearest_miss(refusal.near_misses[0])}")
-        devices = ",".join(use.id for use in entry.decision.workloads[0].devices)
+        devices = ",".join(dict.fromkeys(use.id for use in entry.decision.workloads[0].devices))
+        # A pod that was made from another's manifest may come with that one's.
+        is_told = devices or names.DEVICES in pod["metadata"].get("annotations", {})
         # The API server copies a binding's annotations to the pod.
-        metadata = {"name": name, "uid": uid, "annotations": {names.DEVICES: devices} if devices else {}}
+        metadata = {"name": name, "uid": uid, "annotations": {names.DEVICES: devices} if is_told else {}}
         try:
             self._cluster.call("POST", f"{path}/binding", {"metadata": metadata, "target": {"name": node}})
         except ClusterError as error:
             # Otherwise the pod may be bound all the same. The watch, the next try or the time-out will settle that.
             if error.status and error.status < 500:
-                self._manager.writer.run(partial(_release, ask, entry.request.id))
+                self._manager.writer.run(partial(_release, ask, entry.request.id, error.message))
             raise
 
     def _reserve(self, ask: Ask, node: str, arrived: float, books: Books) -> HistoryEntry:
@@ -62,7 +71,10 @@ class Binder:
         return entry
 
 
-def _release(ask: Ask, placement: str, books: Books) -> None:
+def _release(ask: Ask, placement: str, refusal: str, books: Books) -> None:
     """Unless another try has replaced the reservation, or has bound the pod."""
     if (booking := ask.booking(books.transaction)) and booking.pending_placement == placement:
         books.change([removal_of(booking)])
+        placements.replace(
+            books.transaction, [replace(find_placement(books.transaction, placement), note={REFUSAL: refusal})]
+        )

@@ -9,9 +9,7 @@ from scheduler.kube.objects import PodSpec, Term
 from scheduler.model.inventory import TaintEffect
 from scheduler.model.parts import Alternative, Toleration
 
-# `PreferNoSchedule` is only a wish, which kube-scheduler's own scores weigh.
-EFFECTS: dict[str, TaintEffect] = {"NoSchedule": "bar", "NoExecute": "evict"}
-
+EFFECTS: dict[str, TaintEffect] = {"NoSchedule": "bar", "NoExecute": "evict", "PreferNoSchedule": "avoid"}
 _AFFINITY_OPERATORS = {"In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"}
 _TOLERATION_OPERATORS = {"", "Equal", "Exists"}
 _VOLUMES_FOR_ANY_NODE = {"name", "configMap", "secret", "projected", "downwardAPI", "emptyDir", "image", "gitRepo"}

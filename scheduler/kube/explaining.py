@@ -7,11 +7,14 @@ from msgspec.structs import replace
 
 from scheduler.api import views
 from scheduler.kube.asking import Ask
+from scheduler.kube.binding import REFUSAL
 from scheduler.kube.connection import ClusterError, Connection, Document, pod_path
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.errors import NotFoundError
 from scheduler.model.history import HistoryFilter
 from scheduler.model.page import Window
+from scheduler.store import placements
+from scheduler.store.transaction import read
 
 
 class Explainer:
@@ -29,9 +32,10 @@ class Explainer:
             return self._try(pod, title)
         wanted = HistoryFilter(workload=pod["metadata"]["uid"], dry_run=False) if pod else HistoryFilter(name=title)
         if entries := self._manager.history.list_entries(wanted, Window(limit=1)).items:
-            return _naming(views.history_entry(entries[0]), title)
+            document = _naming(views.history_entry(entries[0]), title)
+            return document | {"explanation": [*self._refusal_of(document["id"]), *document["explanation"]]}
         if pod:
-            raise NotFoundError(f"decision in history that bound to {pod['spec']['nodeName']} the pod", title)
+            raise NotFoundError("record that we bound the pod", title)
         raise NotFoundError("decision about the pod", title)
 
     def _pod(self, namespace: str, name: str) -> Document | None:
@@ -41,13 +45,30 @@ class Explainer:
         except ClusterError:
             return None
 
+    def _refusal_of(self, id: str) -> list[str]:
+        with read(self._manager.database) as transaction:
+            placement = placements.by_ids(transaction, [id]).get(id)
+        if not placement or REFUSAL not in placement.note:
+            return []
+        return [f"The API server refused this binding, and the room was released: {placement.note[REFUSAL]}", ""]
+
     def _try(self, pod: Document, title: str) -> views.Document:
         arrived, ask = time.perf_counter(), self._ask_of(pod)
         with self._manager.candidates.view() as view:
             entry = self._manager.tasks.try_out(view, replace(ask.request(*view, None), dry_run=True), arrived)
         self._manager.tasks.remember(entry)
         document = _naming(views.history_entry(entry), title)
-        opening = [f"{title} is not bound yet.", *_what_kubernetes_says(pod), "This is how it would fare now.", ""]
+        unchecked = (
+            f", but for its {', '.join(ask.workload.unmodelled)}, which we do not check"
+            if ask.workload.unmodelled
+            else ""
+        )
+        opening = [
+            f"{title} is not bound yet.",
+            *_what_kubernetes_says(pod),
+            f"This is how it would fare now{unchecked}.",
+            "",
+        ]
         return document | {"explanation": [*opening, *document["explanation"]]}
 
 

@@ -1,7 +1,7 @@
 """Which of the nodes that kube-scheduler offers can take a pod, and which is best."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,12 +13,12 @@ from scheduler.engine.selection import pick
 from scheduler.engine.words import tell_failure
 from scheduler.kube import intents, names
 from scheduler.kube.asking import Ask
-from scheduler.managers.books import Books
+from scheduler.managers.books import Books, removal_of
 from scheduler.managers.follower import Follower
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.request import PlacementRequest
 from scheduler.model.shortfall import Shortfall
-from scheduler.store import stale
+from scheduler.store import bookings, stale
 
 _UNKNOWN = "not in the inventory"
 _BEST_SCORE = 10
@@ -62,6 +62,24 @@ class Extender:
         scores = 1 + np.rint((_SECOND_SCORE - 1) * (totals - totals[-1]) / max(totals[0] - totals[-1], 1))
         scores[0] = _BEST_SCORE
         return {fleet.hosts.ids[row]: int(score) for row, score in zip(rows, scores.tolist(), strict=True)}
+
+    def where_evicting_helps(self, ask: Ask, victims: Mapping[str, Sequence[str]]) -> list[str]:
+        """Unchecked, kube-scheduler would clear node after node for a pod that we then refuse on each."""
+        with self._manager.candidates.view() as (transaction, fleet):
+            ask.leave_out(transaction, fleet)
+            stored = bookings.by_ids(transaction, [uid for uids in victims.values() for uid in uids]).items()
+        known = {uid: present for uid, booking in stored if (present := booking.as_of(transaction.now_ms))}
+        ranking = ask.ranking(fleet)
+
+        def helps(node: str) -> bool:
+            evictions = [removal_of(known[uid]) for uid in set(victims[node]) - {ask.uid} if uid in known]
+            fleet.apply(evictions)
+            ranking.refresh()
+            fits = not first_failures(ranking, [fleet.hosts.row_of[node]])
+            fleet.apply(change.reversed() for change in evictions)
+            return fits
+
+        return [node for node in victims if node in fleet.hosts.row_of and helps(node)]
 
     def _failures(self, ask: Ask, nodes: Sequence[str]) -> dict[str, str]:
         with self._manager.candidates.view() as (transaction, fleet):

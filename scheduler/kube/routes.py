@@ -27,7 +27,7 @@ def kube_blueprint(
     @blueprint.post("/extender/filter", provide_automatic_options=False)
     @needs("read")
     def filter() -> flask.Response:
-        offer = _offer()
+        offer = wire.read_offer(_large_body())
         try:
             failed = extender.filter(ask_of(offer.pod), offer.nodes, may_steer=caller().may("place"))
             failed = {node: f"node(s) {reason} ({_US})" for node, reason in failed.items()}
@@ -43,9 +43,21 @@ def kube_blueprint(
     @blueprint.post("/extender/prioritize", provide_automatic_options=False)
     @needs("read")
     def prioritize() -> flask.Response:
-        offer = _offer()
+        offer = wire.read_offer(_large_body())
         scores = extender.prioritize(ask_of(offer.pod), offer.nodes, may_steer=caller().may("place"))
         return json_reply([{"Host": node, "Score": scores.get(node, 0)} for node in offer.nodes])
+
+    @blueprint.post("/extender/preempt", provide_automatic_options=False)
+    @needs("read")
+    def preempt() -> flask.Response:
+        pod, proposed = wire.read_preemption(_large_body())
+        uids = {node: [each.uid for each in victims.pods or ()] for node, victims in proposed.items()}
+        try:
+            worthwhile = extender.where_evicting_helps(ask_of(pod), uids)
+        except InvalidError:
+            # The filter refuses such a pod everywhere, and says why.
+            worthwhile = []
+        return json_reply({"NodeNameToMetaVictims": {node: proposed[node] for node in worthwhile}})
 
     @blueprint.post("/extender/bind", provide_automatic_options=False)
     @needs("place")
@@ -67,7 +79,7 @@ def kube_blueprint(
     return blueprint
 
 
-def _offer() -> wire.Offer:
-    # Without `nodeCacheCapable` it has every node in full.
+def _large_body() -> bytes:
+    # Without `nodeCacheCapable` it has every node, or every victim, in full.
     flask.request.max_content_length = limits.INVENTORY_BYTES
-    return wire.read_offer(body_bytes())
+    return body_bytes()

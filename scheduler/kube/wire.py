@@ -33,6 +33,20 @@ class _Pod(msgspec.Struct):
     metadata: _PodMetadata
 
 
+class MetaPod(msgspec.Struct):
+    uid: Name = msgspec.field(name="UID")
+
+
+class Victims(msgspec.Struct):
+    pods: list[MetaPod] | None = msgspec.field(name="Pods")
+    budget_violations: int = msgspec.field(name="NumPDBViolations", default=0)
+
+
+class _WholeVictims(msgspec.Struct):
+    pods: list[_Pod] | None = msgspec.field(name="Pods")
+    budget_violations: int = msgspec.field(name="NumPDBViolations", default=0)
+
+
 class Offer(NamedTuple):
     pod: Document
     nodes: list[str]
@@ -49,14 +63,26 @@ class Bind(NamedTuple):
 
 def read_offer(raw: bytes) -> Offer:
     fields = _fields_of(raw)
-    _field(fields, "Pod", _Pod)
-    pod = _field(fields, "Pod", Document)
+    pod = _pod_in(fields)
     if (names := _field(fields, "NodeNames", _Names | None)) is not None:
         return Offer(pod, list(dict.fromkeys(names)), None)
     if (listed := _field(fields, "Nodes", _NodeList | None)) is None:
         raise InvalidError({"NodeNames": "is required, unless Nodes is given"})
     whole = {_decode(each, f"Nodes.items[{at}]", _Node).metadata.name: each for at, each in enumerate(listed.items)}
     return Offer(pod, list(whole), whole)
+
+
+def read_preemption(raw: bytes) -> tuple[Document, dict[str, Victims]]:
+    """The pod, and by node those that kube-scheduler would evict for it."""
+    fields = _fields_of(raw)
+    pod = _pod_in(fields)
+    if (by_uid := _field(fields, "NodeNameToMetaVictims", dict[Name, Victims] | None)) is not None:
+        return pod, by_uid
+    whole = _field(fields, "NodeNameToVictims", dict[Name, _WholeVictims] | None) or {}
+    return pod, {
+        node: Victims([MetaPod(each.metadata.uid) for each in victims.pods or ()], victims.budget_violations)
+        for node, victims in whole.items()
+    }
 
 
 def read_bind(raw: bytes) -> Bind:
@@ -66,6 +92,12 @@ def read_bind(raw: bytes) -> Bind:
 
 def read_name(text: str, field: str) -> str:
     return str(_decode(msgspec.json.encode(text), field, Name))
+
+
+def _pod_in(fields: dict[str, msgspec.Raw]) -> Document:
+    _field(fields, "Pod", _Pod)
+    pod: Document = _field(fields, "Pod", Document)
+    return pod
 
 
 def _fields_of(raw: bytes) -> dict[str, msgspec.Raw]:

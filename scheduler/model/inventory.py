@@ -11,7 +11,7 @@ API_SOURCE = "api"
 
 HostType = Literal["hypervisor", "baremetal", "container"]
 BootMode = Literal["bios", "uefi"]
-TaintEffect = Literal["bar", "evict"]
+TaintEffect = Literal["bar", "evict", "avoid"]
 
 
 class Item(Record, frozen=True, kw_only=True):
@@ -97,7 +97,7 @@ class Taint(Record, frozen=True, kw_only=True):
     key: str
     value: str = ""
     effect: TaintEffect = "bar"
-    """Both keep new work out. With `evict`, whoever runs the host also ends what is there."""
+    """`avoid` is only a wish. With `evict`, whoever runs the host also ends what is there."""
 
 
 class Host(Owned, frozen=True, kw_only=True):

@@ -59,6 +59,7 @@ class Preemption(PlanRequest, frozen=True, kw_only=True):
 
 class PlannedMove(Struct, frozen=True, kw_only=True):
     workload: str
+    name: str | None
     source: str = field(name="from")
     target: str = field(name="to")
     cpus: Amount
@@ -71,6 +72,7 @@ class PlannedMove(Struct, frozen=True, kw_only=True):
 
 class Stranded(Struct, frozen=True, kw_only=True):
     workload: str
+    name: str | None
     host: str
     reasons: tuple[Reason, ...]
     near_misses: tuple[NearMiss, ...] = ()

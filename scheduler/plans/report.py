@@ -31,6 +31,7 @@ def move_fields(box: Sandbox) -> dict[str, Any]:
     moves = tuple(
         PlannedMove(
             workload=step.before.id,
+            name=step.before.workload.name,
             source=step.before.workload.host,
             target=step.after.workload.host,
             cpus=step.before.workload.cpus,
@@ -99,6 +100,7 @@ def without_room(booking: Booking, ranking: Ranking) -> Stranded:
         refusal = replace(refusal, reasons=tuple(each for each in refusal.reasons if each.rule != "hosts"))
     return Stranded(
         workload=booking.id,
+        name=booking.workload.name,
         host=booking.workload.host,
         reasons=refusal.reasons,
         near_misses=refusal.near_misses,
@@ -109,7 +111,13 @@ def without_room(booking: Booking, ranking: Ranking) -> Stranded:
 def held_back(booking: Booking, rule: str, message: str, host: str | None = None) -> Stranded:
     """For a cause that lies with the workload, and not with any host."""
     reasons = (Reason(rule=rule, hosts=0, short=0),)
-    return Stranded(workload=booking.id, host=host or booking.workload.host, reasons=reasons, message=message)
+    return Stranded(
+        workload=booking.id,
+        name=booking.workload.name,
+        host=host or booking.workload.host,
+        reasons=reasons,
+        message=message,
+    )
 
 
 def unmovable(booking: Booking) -> Stranded:

@@ -106,6 +106,28 @@ def test_pods_of_a_burst_do_not_aim_at_the_same_gpu_yet_none_is_refused_for_anot
     assert best(api, second, nodes) == "n1"
 
 
+def test_node_that_asks_to_be_avoided_is_the_last_choice(api):
+    api.apply(container_host("empty", taints=[{"key": "leaving", "effect": "avoid"}]), container_host("small", 2))
+    tolerant = stored("tolerant", spec={"tolerations": [{"key": "leaving", "operator": "Exists"}]})
+
+    assert call(api, "filter", stored("p"), ["empty"])["NodeNames"] == ["empty"]
+    assert [best(api, pod, ["empty", "small"]) for pod in (stored("p"), tolerant)] == ["small", "empty"]
+
+
+def test_pod_that_tolerates_everything_still_keeps_off_a_host_that_an_operator_cordoned(api):
+    api.apply(container_host("cordoned", enabled=False), container_host("starting", online=False))
+    daemon = stored("p", spec={"tolerations": [{"operator": "Exists"}]})
+
+    assert call(api, "filter", daemon, ["cordoned", "starting"])["NodeNames"] == ["starting"]
+
+
+def test_policy_that_is_not_text_is_refused(api):
+    pod = stored("p")
+    pod["metadata"]["annotations"] = {"region-scheduler/policy": []}
+
+    assert "policy" in call(api, "filter", pod, ["n1"])["FailedNodes"]["n1"]
+
+
 def test_refusal_is_found_by_the_pods_name(api):
     api.apply(container_host("n1", 1))
     call(api, "filter", stored("p", 2), ["n1"])
@@ -196,6 +218,8 @@ def test_room_is_released_when_the_api_server_refuses(cluster, joined):
 
     assert "Error" in bind(joined, pod, "n1")
     assert joined.ids("/v1/workloads") == []
+    cluster.delete_pods()
+    assert "refused this binding" in joined.get("/v1/history/default/p").json["explanation"][0]
 
 
 def test_room_stays_held_while_the_outcome_is_unknown_and_the_next_try_takes_it_over(cluster, joined, monkeypatch):

@@ -27,10 +27,12 @@ def test_node_that_does_not_say_that_it_is_ready_is_offline(conditions):
     assert not listed_node(document).host.online
 
 
-def test_taints_that_only_express_a_wish_are_left_out():
+def test_each_effect_of_a_taint_has_one_of_ours():
     taints = [{"key": "a", "value": "1", "effect": each} for each in ("NoSchedule", "PreferNoSchedule", "NoExecute")]
 
-    assert host_of(taints=taints).taints == (Taint(key="a", value="1"), Taint(key="a", value="1", effect="evict"))
+    assert host_of(taints=taints).taints == tuple(
+        Taint(key="a", value="1", effect=each) for each in ("bar", "avoid", "evict")
+    )
 
 
 @pytest.mark.parametrize(("vram", "memory_mib"), [("192G", 196_608), ("0", None), ("much", None)])

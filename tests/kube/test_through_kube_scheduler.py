@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.support.extended import Installation, eventually, gpu_node, mixed_cluster, our_pod
-from tests.support.kubernetes import NODES, PODS, ControlPlane, node
+from tests.support.kubernetes import NODES, PODS, ControlPlane, node, pod
 from tests.support.service import COMMAND, clean_environment
 
 
@@ -82,6 +82,28 @@ def test_refusal_reaches_kubectl_and_explain_and_the_pod_is_bound_once_its_share
         # Well before kube-scheduler would try again unprompted.
         eventually(lambda: served.pods(fieldSelector="metadata.name=second,spec.nodeName=shared"), seconds=25)
     assert "went to shared" in explain(served, "default/first")
+
+
+@pytest.mark.parametrize("by_name", [True, False], ids=["node names", "whole nodes"])
+def test_pods_are_evicted_only_where_we_then_take_the_newcomer(served, by_name):
+    served.shell("kubectl get priorityclass urgent || kubectl create priorityclass urgent --value 1000")
+    add_nodes(served, node("plain", cpus=4), gpu_node("shared", 1, shared=True, cpus=4))
+    served.cluster.create(PODS, [pod(f"on-{name}", 4, nodeName=name) for name in ("plain", "shared")])
+    eventually(lambda: len(served.books()) == 2)
+    urgent = {"priorityClassName": "urgent"}
+
+    def evicted():
+        return [each["metadata"]["name"] for each in served.pods() if "deletionTimestamp" in each["metadata"]]
+
+    with served.scheduler(nodeCacheCapable=by_name):
+        served.cluster.create(PODS, [our_pod("misspelt", 2, policy="packk", spec=urgent)])
+        eventually(lambda: "FailedScheduling" in served.shell("kubectl describe pod misspelt"))
+        assert not served.pods(fieldSelector="status.nominatedNodeName!=")
+        served.cluster.create(PODS, [our_pod("sharer", 2, gpu_share=0.5, spec=urgent)])
+
+        assert eventually(evicted) == ["on-shared"]
+        served.cluster.call("DELETE", f"{PODS}/on-shared", {"gracePeriodSeconds": 0})
+        assert (served.bound("sharer")["spec"]["nodeName"], evicted()) == ("shared", [])
 
 
 def test_thousand_pods_are_placed_and_the_books_agree_despite_a_kill_and_a_restart(site, tmp_path):

@@ -116,7 +116,7 @@ class TaintSchema(Schema):
     record = Taint
     key = Name(longest=limits.TEXT_LENGTH, required=True)
     value = Text(longest=limits.TEXT_LENGTH)
-    effect = OneOf(get_args(TaintEffect), "Default `bar`. Both keep new work out; a toleration may name one.")
+    effect = OneOf(get_args(TaintEffect), "Default `bar`. `avoid` only lowers the host's score.")
 
 
 class HostSchema(OwnedSchema):

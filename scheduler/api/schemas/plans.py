@@ -78,6 +78,7 @@ class PlanRequestSchema(Schema):
 
 class PlannedMove(Schema):
     workload = fields.String(required=True)
+    name = fields.String(allow_none=True)
     source = fields.String(data_key="from", required=True)
     target = fields.String(data_key="to", required=True)
     cpus = fields.Float()
@@ -89,6 +90,7 @@ class PlannedMove(Schema):
 
 class Stranded(Schema):
     workload = fields.String(required=True)
+    name = fields.String(allow_none=True)
     host = fields.String()
     reasons = list_of(
         Reason, "As in a refusal; or one with no hosts, whose cause is the workload's own.", required=True

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from operator import attrgetter
 
+from scheduler.engine.arrays import Bools
 from scheduler.engine.checks import Check, Match
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.shape import Shape
@@ -14,7 +15,7 @@ _taints_of = attrgetter("taints")
 
 def taints(fleet: Fleet, shape: Shape) -> Iterator[Check]:
     def untolerated(present: tuple[Taint, ...]) -> list[Taint]:
-        return [taint for taint in present if not any(tolerates(each, taint) for each in shape.tolerations)]
+        return [taint for taint in _untolerated(shape, present) if taint.effect != "avoid"]
 
     def describe(row: int) -> str:
         taint = untolerated(facet.of(row))[0]
@@ -23,6 +24,19 @@ def taints(fleet: Fleet, shape: Shape) -> Iterator[Check]:
     facet = fleet.hosts.facet(_taints_of)
     if any(facet.values):
         yield Match("taints", facet.where(lambda present: not untolerated(present)), describe)
+
+
+def avoided_for_taints(fleet: Fleet, shape: Shape) -> Bools | None:
+    """None where no host is."""
+    facet = fleet.hosts.facet(_taints_of)
+    if not any(facet.values):
+        return None
+    avoided = facet.where(lambda present: any(taint.effect == "avoid" for taint in _untolerated(shape, present)))
+    return avoided if avoided.any() else None
+
+
+def _untolerated(shape: Shape, present: tuple[Taint, ...]) -> Iterator[Taint]:
+    return (taint for taint in present if not any(tolerates(each, taint) for each in shape.tolerations))
 
 
 def tolerates(toleration: Toleration, taint: Taint) -> bool:

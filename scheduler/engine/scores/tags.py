@@ -8,6 +8,7 @@ from scheduler.engine.arrays import Floats, Rows
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.rules.network import nic_need
 from scheduler.engine.rules.storage import disk_need
+from scheduler.engine.rules.taints import avoided_for_taints
 from scheduler.engine.scores.rating import Rating
 from scheduler.engine.shape import Shape
 from scheduler.engine.tagging import Carriers, carriers, strategies
@@ -19,7 +20,8 @@ def preferred_tags(fleet: Fleet, shape: Shape) -> Rating | None:
 
 
 def avoided_tags(fleet: Fleet, shape: Shape) -> Rating | None:
-    carrying = _carrying(list(_carriers(fleet, shape, "avoid")))
+    tainted = avoided_for_taints(fleet, shape)
+    carrying = _carrying([*_carriers(fleet, shape, "avoid"), *([] if tainted is None else [tainted])])
     return (lambda rows: 1 - carrying(rows)) if carrying else None
 
 
