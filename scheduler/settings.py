@@ -14,6 +14,8 @@ from scheduler.model.caller import Role
 from scheduler.model.errors import InvalidError
 from scheduler.model.hints import did_you_mean
 from scheduler.model.limits import CPUS, MEMORY_MIB
+from scheduler.model.load import Target, Targets
+from scheduler.model.units import to_milli
 
 
 class HistorySettings(msgspec.Struct, frozen=True):
@@ -36,6 +38,20 @@ class UsageSettings(msgspec.Struct, frozen=True):
     @property
     def max_age_ms(self) -> int:
         return round(self.max_age_days * 86_400_000)
+
+
+class OvercommitSettings(msgspec.Struct, frozen=True):
+    cpu_target: Annotated[float, Meta(ge=0.001, le=0.999)] = 0.6
+    memory_target: Annotated[float, Meta(ge=0.001, le=0.999)] = 0.8
+    cpu_estimate: Annotated[float, Meta(ge=0.001, le=0.999)] = 0.4
+    memory_estimate: Annotated[float, Meta(ge=0.001, le=0.999)] = 0.8
+
+    @property
+    def targets(self) -> Targets:
+        return Targets(
+            Target(to_milli(self.cpu_target), to_milli(self.cpu_estimate)),
+            Target(to_milli(self.memory_target), to_milli(self.memory_estimate)),
+        )
 
 
 class CloudpodsSettings(msgspec.Struct, frozen=True):
@@ -134,6 +150,7 @@ class Settings(msgspec.Struct, frozen=True):
     connections: Annotated[int, Meta(ge=4, le=16_384)] = 1000
     history: HistorySettings = HistorySettings()
     usage: UsageSettings = UsageSettings()
+    overcommit: OvercommitSettings = OvercommitSettings()
     auth: AuthSettings = AuthSettings()
     tls: TlsSettings = TlsSettings()
     cloudpods: CloudpodsSettings = CloudpodsSettings()

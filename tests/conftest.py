@@ -18,7 +18,13 @@ settings.load_profile("seeded")
 
 # Where the ledger matters. Other tests run on SQLite, unless they parametrize `database_kind` themselves.
 _ON_EVERY_KIND = ("store/", "managers/", "api/", "cloudpods/test_sessions.py")
-_EXCEPT = ("api/test_bad_input.py", "api/test_description.py", "api/test_access.py", "managers/test_policies.py")
+_EXCEPT = (
+    "api/test_bad_input.py",
+    "api/test_overcommit.py",
+    "api/test_description.py",
+    "api/test_access.py",
+    "managers/test_policies.py",
+)
 
 
 def pytest_generate_tests(metafunc):

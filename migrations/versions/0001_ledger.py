@@ -34,6 +34,7 @@ def upgrade() -> None:
         sa.Column("revision", NUMBER, nullable=False),
         sa.Column("log_starts_at", NUMBER, nullable=False),
         sa.Column("restored_at_ms", NUMBER),
+        sa.Column("load_sequence", NUMBER, nullable=False, server_default="0"),
     )
     op.bulk_insert(head, [{"id": 1, "revision": 0, "log_starts_at": 0}])
 
@@ -118,6 +119,15 @@ def upgrade() -> None:
         sa.Column("oldest_ms", NUMBER, nullable=False, index=True),
         sa.Column("body", BODY, nullable=False),
     )
+
+    op.create_table(
+        "loads",
+        sa.Column("sequence", NUMBER, primary_key=True, autoincrement=False),
+        sa.Column("host", ID, nullable=False),
+        sa.Column("written_at_ms", NUMBER, nullable=False),
+        sa.Column("body", BODY, nullable=False),
+    )
+    op.create_index("ix_loads_host", "loads", ["host", "sequence"])
 
     op.create_table(
         "leases",

@@ -5,14 +5,23 @@ from typing import Any
 
 import flask
 
-from scheduler.api import health, history, inventory, placements, plans, usage
+from scheduler.api import health, history, inventory, loads, placements, plans, usage
 from scheduler.api.access import needs
 from scheduler.api.openapi import openapi_document
 from scheduler.api.routing import Routes
 from scheduler.managers.scheduler import SchedulerManager
 
 _description = Routes("Description")
-GROUPS = (placements.routes, plans.routes, inventory.routes, history.routes, usage.routes, health.routes, _description)
+GROUPS = (
+    placements.routes,
+    plans.routes,
+    inventory.routes,
+    loads.routes,
+    history.routes,
+    usage.routes,
+    health.routes,
+    _description,
+)
 
 
 @_description.add("GET /openapi.json", "This document", replies={200: None})

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from scheduler.engine.usage import Standing
-from scheduler.engine.words import refusal_message, tell_decision, tell_verdict
+from scheduler.engine.words import APPROXIMATE, refusal_message, tell_decision, tell_verdict
 from scheduler.managers.history import Replay
 from scheduler.model.books import Booking, PlacementStatus
 from scheduler.model.decision import Decision, Refusal, Verdict
@@ -133,15 +133,16 @@ def replay(again: Replay) -> Document:
     request = msgspec.structs.replace(again.entry.request, policy=again.policy)
     return {
         "same": again.same,
+        "approximate": again.approximate,
         "policy": again.policy,
         "result": _result(request, again.decision),
         "original": _result(again.entry.request, again.entry.decision),
-        "explanation": tell_decision(request, again.decision),
+        "explanation": [APPROXIMATE] * again.approximate + tell_decision(request, again.decision),
     }
 
 
 def verdict(judged: Verdict) -> Document:
-    return {**_fields(judged), "explanation": tell_verdict(judged)}
+    return {**_fields(judged), "explanation": [APPROXIMATE] * judged.approximate + tell_verdict(judged)}
 
 
 def _result(request: PlacementRequest, decision: Decision) -> Document:

@@ -13,9 +13,10 @@ from scheduler.cli.service import read_pages
 from scheduler.model.units import format_mib
 
 if TYPE_CHECKING:
-    from scheduler.client import Client, Device, Host, PhysicalDisk, Port, Storage, Usage
+    from scheduler.client import Client, Device, Host, Measurement, PhysicalDisk, Port, Reckoning, Storage, Usage
 
 _STEPS = ("physical", "- reserved", "x ratio", "= total", "- held", "- used", "- pending", "= free")
+_LOAD_STEPS = ("requested", "of it unreported", "used", "target", "assumed load", "measured ratio")
 _STORAGE_STEPS = ("CAPACITY", "- RESERVED", "x RATIO", "= TOTAL", "- HELD", "- USED", "- PENDING", "= FREE")
 _FIGURES = (*FIGURES, *_STORAGE_STEPS, "MEASURED FREE", "FREE", "SLOTS", "SIZE")
 
@@ -26,6 +27,8 @@ def print_host(client: Client, id: str) -> None:
     cpus = _arithmetic(host["cpus"], host["usage"]["cpus"], str)
     memory = _arithmetic(host["memory_mib"], host["usage"]["memory_mib"], _size)
     print_table(("", "CPUS", "MEMORY"), zip(_STEPS, cpus, memory, strict=True), right=("CPUS", "MEMORY"))
+    if host["load"]:
+        _print_load(host["load"], is_measured=host["overcommit"] == "measured")
     _print_section([_device(each, host["usage"]["devices"][each["id"]]["free"]) for each in host["devices"]])
     _print_section([_storage(client.get("storages", each)) for each in host["storages"]])
     networks = ({"NETWORK": each} | ROW_OF["networks"](client.get("networks", each)) for each in host["networks"])
@@ -54,6 +57,22 @@ def _print_facts(host: Host) -> None:
         "source": host["source"],
     }
     print_lines(*(f"{name:8}{value}" for name, value in facts.items() if value), "")
+
+
+def _print_load(load: Measurement, *, is_measured: bool) -> None:
+    words = "No load report." if load["age_seconds"] is None else f"Load was reported {load['age_seconds']:,.0f} s ago."
+    words += " Its load is stale, so all that is booked counts as used." * load["stale"]
+    words += "" if is_measured else " The host's ratios are fixed."
+    print_lines("", words)
+    steps = (*_LOAD_STEPS, "ceiling" if is_measured else "fixed ratio")
+    rows = zip(steps, _reckoning(load["cpus"], str), _reckoning(load["memory_mib"], _size), strict=True)
+    print_table(("", "CPUS", "MEMORY"), rows, right=("CPUS", "MEMORY"))
+
+
+def _reckoning(terms: Reckoning, shown: Callable[[float], str]) -> list[str]:
+    amounts = map(shown, (terms["requested"], terms["unreported"], terms["used"]))
+    shares = (f"{share:.1%}" for share in (terms["target"], terms["assumed_load"]))
+    return [*amounts, *shares, str(terms["measured_ratio"]), str(terms["ceiling"])]
 
 
 def _print_section(rows: Sequence[Row]) -> None:

@@ -27,7 +27,9 @@ _REQUEST_FIELDS = ("id", "policy", "ttl_seconds", "dry_run", "confirm", "best_ef
 @click.option("--file", "-f", metavar="FILE", help="A request in JSON or YAML; the same as the argument.")
 @with_workload_flags
 @click.option("--id", metavar="ID", help="Names the placement, and makes the command safe to repeat.")
-@click.option("--policy", metavar="NAME", help="balanced (the default), spread, pack, or one from the settings.")
+@click.option(
+    "--policy", metavar="NAME", help="balanced (the default), spread, pack, least_used, or one from the settings."
+)
 @click.option("--ttl", "ttl_seconds", type=parse_seconds, metavar="TIME", help="How long it stays pending (30m).")
 @click.option("--dry-run", is_flag=True, default=None, help="Decide, and hold nothing.")
 @click.option("--confirm", is_flag=True, default=None, help="Skip the pending state.")

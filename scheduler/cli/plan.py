@@ -60,6 +60,7 @@ def drain(client: Client, **flags: Any) -> None:
 
 @plan.command()
 @click.option("--tolerance", type=parse_amount, metavar="N", help="The gap in load that may remain, from 0 to 1 (0.1).")
+@click.option("--load", type=click.Choice(["booked", "measured"]), help="What to even out (booked).")
 @_max_moves
 @_with_moves
 @with_client

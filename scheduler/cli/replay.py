@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("id")
-@click.option("--policy", metavar="NAME", help="balanced, spread or pack; by default the decision's own weights.")
+@click.option("--policy", metavar="NAME", help="Any that `place` takes; by default the decision's own weights.")
 @with_client
 def replay(client: Client, id: str, policy: str | None, as_json: bool) -> None:
     """Decide a past request again, on the fleet as it then was.

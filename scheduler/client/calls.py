@@ -24,6 +24,7 @@ from scheduler.client.replies import (
     Inventory,
     Page,
     Placement,
+    Receipt,
     Replay,
     Tally,
     Verdict,
@@ -143,6 +144,11 @@ class Client:
 
     def host(self, id: str) -> Host:
         return cast(Host, self._call("GET", "hosts", id))
+
+    def report_load(self, workloads_by_host: Mapping[str, Sequence[Mapping[str, Any]]]) -> Receipt:
+        """Each workload has its `id`, and the `cpus` and `memory_mib` that it uses now."""
+        hosts = [{"id": id, "workloads": workloads} for id, workloads in workloads_by_host.items()]
+        return cast(Receipt, self._call("POST", "load", body={"hosts": hosts}))
 
     def workloads(
         self,

@@ -162,6 +162,30 @@ class HostUsage(TypedDict):
     workloads: int
 
 
+class Reckoning(TypedDict):
+    allocatable: float
+    requested: float
+    unreported: float
+    used: float
+    target: float
+    assumed_load: float
+    measured_ratio: float
+    ceiling: float
+    ratio: float
+
+
+class Measurement(TypedDict):
+    stale: bool
+    age_seconds: float | None
+    cpus: Reckoning
+    memory_mib: Reckoning
+
+
+class Receipt(TypedDict):
+    accepted: int
+    ignored: list[str]
+
+
 class Host(Owned):
     zone: str | None
     type: str
@@ -188,6 +212,7 @@ class Host(Owned):
     ports: list[Port]
     taints: list[Taint]
     usage: HostUsage
+    load: Measurement | None
     available: bool
     overcommitted: bool
 
@@ -266,6 +291,7 @@ class Assignment(TypedDict):
 
 
 class Shortfall(TypedDict):
+    load: NotRequired[Measurement]
     rule: str
     subject: NotRequired[str]
     detail: NotRequired[str]
@@ -315,6 +341,7 @@ class Placement(Why):
 
 
 class ScoredHost(TypedDict):
+    load: NotRequired[Measurement]
     host: str
     score: float
     parts: dict[str, float]
@@ -360,6 +387,7 @@ class Decision(HistoryItem):
 
 
 class Verdict(TypedDict):
+    approximate: bool
     workload: str
     host: str
     shortfalls: list[Shortfall]
@@ -370,6 +398,7 @@ class Verdict(TypedDict):
 
 class Replay(TypedDict):
     same: bool
+    approximate: bool
     policy: str
     result: Result
     original: Result

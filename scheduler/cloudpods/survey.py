@@ -36,7 +36,7 @@ def capacities_by_filter(ranking: Ranking, row: int, *, bare_metal: bool) -> dic
     capacities: dict[str, int] = {}
     for supply in ranking.supplies:
         name = filters.name_of(supply.rule, None, bare_metal=bare_metal)
-        capacities[name] = min(supply.copies(only(row)).item(), capacities.get(name, _UNLIMITED))
+        capacities[name] = min(supply.exact_copies(only(row)).item(), capacities.get(name, _UNLIMITED))
     return capacities
 
 

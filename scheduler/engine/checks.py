@@ -53,9 +53,14 @@ class Supply:
     """More fields for the shortfall of the host in this row."""
     count: Callable[[Rows], Ints] | None = None
     """How many copies fit, where `free` is only the largest of several pieces."""
+    recount: Callable[[Rows], Ints] | None = None
+    """Where each copy may take more from `free` than `wanted`, so that `copies` is only a bound. It may be slow."""
 
     def copies(self, rows: Rows) -> Ints:
         return self.count(rows) if self.count else np.maximum(self.free(rows), 0) // self.wanted
+
+    def exact_copies(self, rows: Rows) -> Ints:
+        return (self.recount or self.copies)(rows)
 
     def shortfall(self, row: int) -> Shortfall:
         fields = {"detail": self.detail, **(self.arithmetic(row) if self.arithmetic else {})}
@@ -110,6 +115,8 @@ def only_where(applies: Bools, checks: Iterable[Check]) -> Iterator[Check]:
         if isinstance(check, Match):
             yield replace(check, suits=check.at(EVERY_HOST) | ~applies)
         elif isinstance(check, Supply):
-            yield replace(check, free=amounts(check.free), count=amounts(check.copies))
+            yield replace(
+                check, free=amounts(check.free), count=amounts(check.copies), recount=amounts(check.exact_copies)
+            )
         else:
             yield replace(check, options=options(check)) if isinstance(check, Pick) else check

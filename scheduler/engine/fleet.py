@@ -11,6 +11,7 @@ from scheduler.engine.arrays import Bools, Ints, Rows, carry_over
 from scheduler.engine.claims import Claim, claims_of
 from scheduler.engine.devices import DeviceTable
 from scheduler.engine.links import Links
+from scheduler.engine.loads import Loads
 from scheduler.engine.pools import NETWORKS, STORAGES, Pool, PoolKind
 from scheduler.engine.quota_books import QuotaBooks
 from scheduler.engine.resources import CPUS, MEMORY, Resource
@@ -20,6 +21,7 @@ from scheduler.model.books import LOGGED, Booking, Change
 from scheduler.model.demand import MIX_ID, Mix
 from scheduler.model.governance import Group, Quota, Tag
 from scheduler.model.inventory import Host, Zone
+from scheduler.model.load import MatchedReport, Targets
 
 T = TypeVar("T")
 
@@ -34,7 +36,7 @@ _JOURNAL_VERSIONS = 10_000
 class Fleet:
     """Holds sums, not workloads. Not safe for two threads: each takes a copy, which is cheap."""
 
-    def __init__(self) -> None:
+    def __init__(self, targets: Targets | None = None) -> None:
         self.tables: Mapping[str, Table[Any]] = {name: Table() for name in LOGGED if name != "workloads"}
         self.hosts: Table[Host] = self.tables["hosts"]
         self.devices = DeviceTable(self.hosts)
@@ -45,6 +47,7 @@ class Fleet:
         self.project_guests = Headcounts()
         self.quota_books = QuotaBooks()
         self._sums = np.zeros((3, 3, 0), np.int64)
+        self.loads = Loads(targets or Targets(), self.hosts)
         self.version = 0
         self._journal: list[int] = []
         """The row that each of the latest versions changed."""
@@ -62,6 +65,7 @@ class Fleet:
         twin.group_members, twin.project_guests = self.group_members.copy(), self.project_guests.copy()
         twin.group_moves, twin.quota_books = self.group_moves.copy(), self.quota_books.copy()
         twin._sums, twin._journal = self._sums.copy(), []
+        twin.loads = self.loads.copy()
         twin.rankings = OrderedDict()
         twin.closed = None if self.closed is None else self.closed.copy()
         return twin
@@ -110,7 +114,11 @@ class Fleet:
 
     def free(self, resource: Resource, rows: Rows) -> Ints:
         """With what is kept for devices counted as free."""
-        return self.hosts.column(resource.offered)[rows] - self.booked(resource, rows)
+        return self.loads.offered[resource.index][rows] - self.booked(resource, rows)
+
+    def in_use(self, resource: Resource, rows: Rows) -> Ints:
+        """What fresh reports show, and in full whatever else is booked."""
+        return self.booked(resource, rows) - self.loads.idle[resource.index][rows] * self.loads.is_fresh[rows]
 
     def workload_count(self, rows: Rows) -> Ints:
         return self._sums[_BOOKED, _GUESTS][rows]
@@ -129,8 +137,25 @@ class Fleet:
             self.closed = np.zeros(len(self.hosts), np.bool_)
             self.rankings.clear()
         self.closed[list(rows)] = is_closed
+        self._note_changed(rows)
+
+    def take_reports(self, reports: Iterable[MatchedReport]) -> None:
+        """The fleet must hold every workload that they list."""
+        self._note_changed(self.loads.take(reports, self._sums[_BOOKED]))
+
+    def forget_reports(self, targets: Targets) -> None:
+        self.loads = Loads(targets, self.hosts)
+        self.rankings.clear()
+
+    def set_clock(self, now_ms: int) -> None:
+        """Which reports are fresh depends on it, and nothing else does."""
+        self._note_changed(self.loads.set_clock(now_ms, self._sums[_BOOKED]))
+
+    def _note_changed(self, rows: Sequence[int]) -> None:
         self.version += len(rows)
         self._journal += rows
+        if len(self._journal) > 2 * _JOURNAL_VERSIONS:
+            del self._journal[:-_JOURNAL_VERSIONS]
 
     def apply(self, changes: Iterable[Change]) -> None:
         """Take in changes to different objects as one step: the state between them need not make sense."""
@@ -162,6 +187,8 @@ class Fleet:
             sums[block, CPUS.index, row] += cpus
             sums[block, MEMORY.index, row] += memory_mib
             sums[block, _GUESTS, row] += sign * claim.is_guest
+        if self.loads.reports:
+            self.loads.book(claim, row, sign, self._sums[_BOOKED])
         if claim.devices:
             self.devices.book(row, claim.devices, sign)
         # The tallies go by the host's own id, since each booking that was read has a copy of its own.
@@ -210,6 +237,7 @@ class Fleet:
         changed_rows = [row for row in map(self.hosts.find, changed) if row is not None]
         self.devices = self.devices.revised(self.hosts, origins, changed_rows)
         self._sums = carry_over(self._sums, origins)
+        self.loads = self.loads.revised(self.hosts, origins, changed_rows, self._sums[_BOOKED])
         self._journal = []
         self.group_members.forget_rows()
         self.project_guests.forget_rows()

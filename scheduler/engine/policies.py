@@ -21,6 +21,7 @@ POLICIES: Mapping[str, Weights] = {
     | {"low_load": 4.0, "few_workloads": 1.0, "few_pending": 0.25, "project_spread": 1.0}
     | {"spare_devices": 1.0, "smallest_device": 1.0},
     "pack": WISHES | _PACKING | _PACKING_TIES,
+    "least_used": WISHES | _DEVICES | {"measured_load": 3.0, "headroom": 0.1, "project_spread": 0.1},
 }
 
 

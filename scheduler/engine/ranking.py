@@ -10,6 +10,7 @@ import numpy as np
 from scheduler.engine.arrays import EVERY_HOST, Bools, Floats, Ints, Rows, only
 from scheduler.engine.checks import Match, Pick, Picked, Supply, Watch
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.measurement import measurement_of
 from scheduler.engine.rules import rules_for
 from scheduler.engine.scores import SCORES
 from scheduler.engine.shape import Shape
@@ -174,6 +175,7 @@ class Ranking:
             host=self.fleet.hosts.ids[row],
             score=round(self.totals.item(row) / 1e9 / self._weight_sum, 6),
             parts={name: round(kept.item(row), 6) for name, kept in zip(self.weights, self._parts, strict=True)},
+            load=measurement_of(self.fleet, row),
         )
 
 

@@ -24,14 +24,23 @@ class Resource:
     configured_ratio: Callable[[Host], Amount]
 
     def ratio(self, host: Host) -> Amount:
+        """As configured. On a measured host that is a ceiling, and so are `total` and `offered`."""
         # A tenant gets the machine itself, so there is nobody to share it with.
         return 1 if host.type == "baremetal" else self.configured_ratio(host)
 
+    def allocatable(self, host: Host) -> int:
+        return max(self.physical(host) - self.reserved(host), 0)
+
     def total(self, host: Host) -> int:
-        return max(self.physical(host) - self.reserved(host), 0) * to_milli(self.ratio(host)) // 1000
+        return self.allocatable(host) * to_milli(self.ratio(host)) // 1000
 
     def offered(self, host: Host) -> int:
         return self.total(host) - self.held(host)
+
+    def offered_without_report(self, host: Host) -> int:
+        if host.overcommit == "fixed":
+            return self.offered(host)
+        return min(self.total(host), self.allocatable(host)) - self.held(host)
 
 
 CPUS = Resource(

@@ -8,6 +8,7 @@ from scheduler.engine.arrays import EVERY_HOST, Bools, only
 from scheduler.engine.claims import Charge
 from scheduler.engine.domains import domains
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.measurement import measurement_of
 from scheduler.engine.pools import NETWORKS, STORAGES, PoolKind
 from scheduler.engine.resources import RESOURCES
 from scheduler.engine.rules.baremetal import is_bare_metal
@@ -32,7 +33,11 @@ def standings(fleet: Fleet, collection: str, rows: list[int]) -> list[Standing]:
         return [Standing(table[row], _derived(fleet, table[row], row)) for row in rows]
     flags = {"available": available_hosts(fleet), "overcommitted": overcommitted_hosts(fleet)}
     return [
-        Standing(table[row], {"usage": _host_usage(fleet, row), **{name: bool(flags[name][row]) for name in flags}})
+        Standing(
+            table[row],
+            {"usage": _host_usage(fleet, row), "load": measurement_of(fleet, row)}
+            | {name: bool(flags[name][row]) for name in flags},
+        )
         for row in rows
     ]
 

@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from scheduler.model.decision import Assignment, Choice, Decision, Refusal, ScoredHost, Verdict
+from scheduler.model.load import FRESH_MS, Measurement, Reckoning
 from scheduler.model.request import PlacementRequest, WorkloadRequest
 from scheduler.model.shortfall import NearMiss, Reason, Shortfall, Unit
 from scheduler.model.units import Amount, format_mib, from_milli, plural, to_milli
+
+APPROXIMATE = "This is approximate: load reports of that time have been pruned, so their hosts count as stale."
 
 # Each completes "3 hosts ...": what a mismatch under the rule means, and what a shortage does.
 _MISMATCHES = {
@@ -137,6 +140,37 @@ def _score_table(choice: Choice, hosts: Sequence[ScoredHost]) -> Iterator[str]:
     for name, *cells in rows:
         figures = (cell.rjust(width) for cell, width in zip(cells, widths[1:], strict=True))
         yield f"  {name.ljust(widths[0])}  {'  '.join(figures)}"
+    for position, each in enumerate(hosts):
+        if each.load and (position == 0 or "measured_load" in choice.weights):
+            yield from _tell_load(each.host, each.load)
+
+
+def _tell_load(host: str, load: Measurement) -> Iterator[str]:
+    yield f"  {host}: {_tell_age(load)}"
+    yield f"    cpus: {_tell_reckoning('cpus', load.cpus)}"
+    yield f"    memory: {_tell_reckoning('mib', load.memory_mib)}"
+
+
+def _tell_age(load: Measurement) -> str:
+    if load.age_seconds is None:
+        return "no load report, so all that is booked counts as used"
+    words = f"load reported {load.age_seconds:,} s ago"
+    return (
+        f"{words}, which is stale after {FRESH_MS // 1000} s, so all that is booked counts as used"
+        if load.stale
+        else words
+    )
+
+
+def _tell_reckoning(unit: Unit, terms: Reckoning) -> str:
+    used, requested, unreported, allocatable = (
+        _amount(unit, each) for each in (terms.used, terms.requested, terms.unreported, terms.allocatable)
+    )
+    return (
+        f"{used} used of {requested} requested ({unreported} unreported); "
+        f"target {terms.target * 100:g}% of {allocatable}; "
+        f"measured ratio {terms.measured_ratio}, ceiling {terms.ceiling}, in force {terms.ratio}"
+    )
 
 
 def _tell_refusal(refusal: Refusal, shape: WorkloadRequest) -> Iterator[str]:
@@ -161,6 +195,10 @@ def _tell_shortfalls(shortfalls: Sequence[Shortfall], indent: str) -> Iterator[s
         yield f"{indent}{shortfall.rule}: {tell_shortfall(shortfall)}"
         if shortfall.total is not None:
             yield f"{indent}  {_arithmetic(shortfall)}"
+        if (load := shortfall.load) and shortfall.unit:
+            yield f"{indent}  {_tell_age(load)}"
+            terms = load.cpus if shortfall.unit == "cpus" else load.memory_mib
+            yield f"{indent}  {_tell_reckoning(shortfall.unit, terms)}"
 
 
 def tell_failure(rule: str, is_shortage: bool) -> str:
@@ -202,6 +240,9 @@ def _arithmetic(shortfall: Shortfall) -> str:
     )
     if shortfall.measured_free is not None:
         words += f", but its measured use leaves only {shown('measured_free')}"
+    taken = sum(to_milli(each or 0) for each in (shortfall.held, shortfall.used, shortfall.pending))
+    if shortfall.load and to_milli(shortfall.free or 0) < to_milli(shortfall.total or 0) - taken:
+        words += f", but only {shown('free')} for a move, which counts as using all that it asks for"
     return words
 
 

@@ -10,10 +10,12 @@ from scheduler.managers.references import references_of
 from scheduler.managers.usage_audit import usage_findings
 from scheduler.model.audit import Audit, Finding
 from scheduler.model.books import LOGGED, Booking, Placement
-from scheduler.store import bookings, raw
+from scheduler.model.load import FRESH_MS, MatchedReport
+from scheduler.model.units import to_milli
+from scheduler.store import bookings, loads, raw
 from scheduler.store.database import Database
 from scheduler.store.schema import require_schema, unreadable_as_invalid
-from scheduler.store.transaction import read
+from scheduler.store.transaction import Transaction, read
 
 
 def audit(database: Database) -> Audit:
@@ -30,14 +32,19 @@ def audit(database: Database) -> Audit:
             id for id, body in raw.placement_bodies(transaction) if _decode("placements", id, body, findings)
         }
         recount, workloads = Recount(inventory), 0
+        reported = _reported_sizes(transaction, list(inventory["hosts"]), findings)
         for row in raw.workload_rows(transaction):
             stored: Booking | None = _decode("workloads", row["id"], row["body"], findings)
             findings += _stray_columns(row, stored) if stored else ()
+            if stored and reported.get(key := (stored.workload.host, stored.id)) == _size_of(stored):
+                del reported[key]
             if booking := stored and stored.as_of(transaction.now_ms):
                 findings += (*_dangling("workloads", booking, inventory), *_lost_placements(booking, placement_ids))
                 recount.add(booking)
                 workloads += 1
         findings += usage_findings(transaction)
+    for host, id in reported:
+        findings.append(Finding("dangling", "hosts", host, f"its load report counts {id!r}, which is not so booked"))
     findings += recount.findings()
     findings.sort(key=msgspec.structs.astuple)
     hosts = len(inventory["hosts"])
@@ -50,6 +57,26 @@ def _decode(collection: str, id: str, body: bytes, findings: list[Finding]) -> A
     except (ValueError, KeyError) as error:
         findings.append(Finding("unreadable", collection, id, str(error)))
         return None
+
+
+def _reported_sizes(
+    transaction: Transaction, hosts: list[str], findings: list[Finding]
+) -> dict[tuple[str, str], tuple[int, int]]:
+    """By host and workload, what the fresh load reports take to be booked."""
+    sizes = {}
+    for host, body in loads.latest_bodies(transaction, hosts, transaction.load_sequence):
+        try:
+            report = msgspec.json.decode(body, type=MatchedReport)
+        except ValueError as error:
+            findings.append(Finding("unreadable", "hosts", host, f"its load report: {error}"))
+            continue
+        if transaction.now_ms - report.at_ms <= FRESH_MS:
+            sizes.update({(host, id): entry[:2] for id, entry in report.workloads.items()})
+    return sizes
+
+
+def _size_of(booking: Booking) -> tuple[int, int]:
+    return to_milli(booking.workload.cpus), booking.workload.memory_mib
 
 
 def _stray_columns(row: Mapping[Any, Any], booking: Booking) -> Iterator[Finding]:

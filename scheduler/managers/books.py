@@ -7,9 +7,11 @@ from typing import Literal
 from msgspec.structs import replace
 
 from scheduler.engine.fleet import Fleet
-from scheduler.model.books import Booking, Change
+from scheduler.managers.matching import amended
+from scheduler.model.books import Booking, Change, net_effect
+from scheduler.model.load import MatchedReport
 from scheduler.model.request import PlacementRequest
-from scheduler.store import bookings, changelog, inventory, placements
+from scheduler.store import bookings, changelog, inventory, loads, placements
 from scheduler.store.transaction import Transaction
 
 
@@ -20,6 +22,7 @@ class Books:
         self.transaction = transaction
         self.fleet = fleet
         self.applied: list[Change] = []
+        self._former_reports: dict[str, MatchedReport] = {}
 
     def change(self, changes: Sequence[Change]) -> None:
         self.fleet.apply(changes)
@@ -34,6 +37,22 @@ class Books:
         changelog.append(self.transaction, changes)
         left = {id for each in workload_changes if each.before for id in _ties(each.before) - _ties(each.after)}
         placements.mark_for_review(self.transaction, sorted(left), self.transaction.now_ms)
+        if self.fleet.loads.reports:
+            self.take_reports(amended(self.fleet.loads.reports, changes, self.transaction.now_ms))
+
+    def take_reports(self, reports: Sequence[MatchedReport]) -> None:
+        if not reports:
+            return
+        for report in reports:
+            former = self.fleet.loads.reports.get(report.host) or MatchedReport(host=report.host, at_ms=0)
+            self._former_reports.setdefault(report.host, former)
+        self.fleet.take_reports(reports)
+        loads.append(self.transaction, reports)
+
+    def take_back(self) -> None:
+        """Off the snapshot, when the transaction has failed."""
+        self.fleet.apply(change.reversed() for change in net_effect(self.applied))
+        self.fleet.take_reports(self._former_reports.values())
 
     def look_ahead(self, requests: Sequence[PlacementRequest]) -> None:
         """Two queries for the ids of a whole batch, instead of two for each request."""

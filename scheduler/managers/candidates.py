@@ -9,13 +9,17 @@ from scheduler.engine.fleet import Fleet
 from scheduler.engine.listing import select_hosts
 from scheduler.engine.usage import Standing, standings
 from scheduler.managers.books import Books, lapse_of
-from scheduler.model.books import LogPosition, net_effect, noun_of
+from scheduler.model.books import Change, LogPosition, net_effect, noun_of
 from scheduler.model.errors import NotFoundError, SchedulerError, UnavailableError
 from scheduler.model.inventory import HostFilter
+from scheduler.model.load import MatchedReport, Targets
 from scheduler.model.page import Page, Window
-from scheduler.store import bookings, changelog, inventory
+from scheduler.store import bookings, changelog, inventory, loads
 from scheduler.store.database import Database
 from scheduler.store.transaction import Transaction, write
+
+# A snapshot that is further behind reads only the last of each host.
+_MANY_REPORTS = 1000
 
 
 class View(NamedTuple):
@@ -26,12 +30,13 @@ class View(NamedTuple):
 
 
 class CandidateManager:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, targets: Targets) -> None:
         self._database = database
+        self.targets = targets
         # A writer holds this until it has committed, so that nobody copies what might yet be undone.
         self._lock = threading.Lock()
         self._fleet: Fleet | None = None
-        self._revision = 0
+        self._revision = self._load_sequence = 0
         self._restored_at_ms: int | None = None
         self._schema: str | None = None
 
@@ -66,10 +71,10 @@ class CandidateManager:
                     books = Books(transaction, self._catch_up(transaction, transaction.revision - 1))
                     books.expire_overdue()
                     yield books
-                self._revision = transaction.revision
+                self._revision, self._load_sequence = transaction.revision, transaction.load_sequence
             except SchedulerError:
                 if books:
-                    books.fleet.apply(change.reversed() for change in net_effect(books.applied))
+                    books.take_back()
                 raise
             except BaseException:
                 # A fault of ours may have struck in the middle of a change.
@@ -102,20 +107,31 @@ class CandidateManager:
         is_replaced = revision < self._revision or transaction.restored_at_ms != self._restored_at_ms
         if fleet is None or is_replaced or not changelog.reaches(transaction, unseen):
             self._fleet, self._restored_at_ms = None, transaction.restored_at_ms
-            fleet = _load(transaction)
+            fleet = _load(transaction, self.targets)
         elif revision > self._revision:
             # Read in full first, so that losing the database meanwhile does not cost the snapshot.
             changes = net_effect(changelog.since(transaction, unseen))
+            reports = self._unseen_reports(transaction, fleet, changes)
             # Set aside, so that a fault of ours leaves no half-updated snapshot behind.
             self._fleet = None
             fleet.apply(changes)
-        self._fleet, self._revision = fleet, revision
+            fleet.take_reports(reports)
+        fleet.set_clock(transaction.now_ms)
+        self._fleet, self._revision, self._load_sequence = fleet, revision, transaction.load_sequence
         return fleet
 
+    def _unseen_reports(self, transaction: Transaction, fleet: Fleet, changes: list[Change]) -> list[MatchedReport]:
+        unseen = transaction.load_sequence - self._load_sequence
+        if unseen <= max(_MANY_REPORTS, len(fleet.hosts)):
+            return loads.after(transaction, self._load_sequence) if unseen else []
+        hosts = {*fleet.hosts.ids, *(change.id for change in changes if change.collection == "hosts")}
+        return loads.latest(transaction, sorted(hosts), transaction.load_sequence)
 
-def _load(transaction: Transaction) -> Fleet:
-    fleet = Fleet()
+
+def _load(transaction: Transaction, targets: Targets) -> Fleet:
+    fleet = Fleet(targets)
     fleet.apply(inventory.load(transaction))
     for booking in bookings.every(transaction):
         fleet.add(booking)
+    fleet.take_reports(loads.latest(transaction, fleet.hosts.ids, transaction.load_sequence))
     return fleet

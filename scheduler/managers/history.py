@@ -5,6 +5,8 @@ import uuid
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from scheduler.engine.attempt import Question
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.placement import place
@@ -19,7 +21,7 @@ from scheduler.model.errors import ConflictError, InvalidError, NotFoundError
 from scheduler.model.history import HistoryEntry, HistoryFilter, Summary
 from scheduler.model.page import Page, Window
 from scheduler.settings import HistorySettings
-from scheduler.store import bookings, changelog, decisions, leases
+from scheduler.store import bookings, changelog, decisions, leases, loads
 from scheduler.store.database import Database
 from scheduler.store.transaction import Transaction, read
 
@@ -30,6 +32,8 @@ class Replay(NamedTuple):
     entry: HistoryEntry
     policy: str
     decision: Decision
+    approximate: bool
+    """Load reports that the decision saw have been pruned, so their hosts count as stale."""
 
     @property
     def same(self) -> bool:
@@ -70,7 +74,7 @@ class HistoryManager:
         weights = weights_of(policy, self._policies) if policy else None
         entry, fleet, subjects = self.rewind(id)
         decision = place(fleet, entry.request, weights or entry.weights, subjects=subjects).decision
-        return Replay(entry, policy or entry.request.policy, decision)
+        return Replay(entry, policy or entry.request.policy, decision, _lacks_reports(entry, fleet))
 
     def why_not(self, id: str, host: str, workload: str | None = None) -> Verdict:
         """How a host stood for a workload: by default the one that was refused, or else the first."""
@@ -83,7 +87,7 @@ class HistoryManager:
         question = Question(workload or (refusal.workload if refusal else ids[0]), host)
         verdict = place(fleet, entry.request, entry.weights, subjects=subjects, question=question).verdict
         assert verdict, "every workload of a request gets its turn"
-        return verdict
+        return replace(verdict, approximate=_lacks_reports(entry, fleet))
 
     def prune(self, stopping: threading.Event) -> None:
         with read(self._database) as transaction:
@@ -105,12 +109,21 @@ class HistoryManager:
             subject_ids = entry.request.subject_ids()
             then = {booking.id: booking for booking in bookings.overdue(transaction, entry.at_ms)}
             then |= bookings.by_ids(transaction, subject_ids)
+            hosts = sorted({*fleet.hosts.ids, *(change.id for change in undo if change.collection == "hosts")})
+            reports = loads.latest(transaction, hosts, entry.loads.sequence) if entry.loads else []
+        fleet.forget_reports(entry.loads.targets if entry.loads else fleet.loads.targets)
         fleet.apply(undo)
+        fleet.set_clock(entry.at_ms)
+        fleet.take_reports(reports)
         then |= {change.id: change.after for change in undo if change.collection == "workloads"}
         # A dry run did not count the reservations that were overdue, though they were still in the ledger.
         fleet.apply(lapse_of(each) for each in then.values() if each and each.is_overdue(entry.at_ms))
         subjects = {id: booking for id in subject_ids if then.get(id) and (booking := then[id].as_of(entry.at_ms))}
         return entry, fleet, subjects
+
+
+def _lacks_reports(entry: HistoryEntry, fleet: Fleet) -> bool:
+    return bool(entry.loads and fleet.loads.fresh_count() < entry.loads.fresh_reports)
 
 
 def _latest(transaction: Transaction, id: str) -> HistoryEntry:

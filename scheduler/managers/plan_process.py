@@ -14,6 +14,7 @@ from scheduler.managers.references import check_plan_references
 from scheduler.model.books import Booking
 from scheduler.model.decision import Weights
 from scheduler.model.errors import InvalidError, SchedulerError
+from scheduler.model.load import Targets
 from scheduler.model.plan import Plan, PlanRequest
 from scheduler.store.database import Database
 
@@ -35,9 +36,12 @@ class _LoadedTenants:
         return self._bookings
 
 
-def _plan(database_url: str, request: PlanRequest, policies: Mapping[str, Weights]) -> Plan:
+def _plan(database_url: str, request: PlanRequest, policies: Mapping[str, Weights], targets: Targets) -> Plan:
     load_plugins()
-    with closing(Database(database_url, must_exist=True)) as database, CandidateManager(database).view() as view:
+    with (
+        closing(Database(database_url, must_exist=True)) as database,
+        CandidateManager(database, targets).view() as view,
+    ):
         tenants = _LoadedTenants(StoredTenants(view.transaction).every())
     check_plan_references(view.fleet, request)
     gc.freeze()

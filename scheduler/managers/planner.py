@@ -72,7 +72,7 @@ class Planner:
             done = subprocess.run(
                 [sys.executable, "-P", "-m", "scheduler.managers.plan_process", *map(str, _CORES)],
                 # Not as an argument, which would show the database's password to the whole machine.
-                input=pickle.dumps((self._database_url, request, self._policies)),
+                input=pickle.dumps((self._database_url, request, self._policies, self._candidates.targets)),
                 stdout=subprocess.PIPE,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                 timeout=request.budget_seconds + _LOADING_SECONDS,

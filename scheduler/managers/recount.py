@@ -135,6 +135,7 @@ def _room_in(collection: str, item: Any) -> Amounts:
 
 
 def _room_on(host: Host) -> Amounts:
+    """A measured host's is that under its ceilings: a ratio that has fallen is no fault in the books."""
     is_bare = host.type == "baremetal"
     cpus = _stretched(to_milli(host.cpus) - to_milli(host.reserved_cpus), 1 if is_bare else host.cpu_ratio)
     memory_mib = _stretched(host.memory_mib - host.reserved_memory_mib, 1 if is_bare else host.memory_ratio)

@@ -16,6 +16,7 @@ from scheduler.managers.data import DataManager
 from scheduler.managers.expire import ExpireManager
 from scheduler.managers.follower import HEARTBEAT_SECONDS, TICK_SECONDS, Follower
 from scheduler.managers.history import HistoryManager
+from scheduler.managers.loads import LoadManager
 from scheduler.managers.planner import Planner
 from scheduler.managers.plugins import load_plugins
 from scheduler.managers.tasks import TaskManager
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _REFRESH_SECONDS = 1
 _SWEEP_SECONDS = 5
+_PRUNE_LOADS_SECONDS = 10
 _AGEING_SECONDS = 60
 
 
@@ -43,10 +45,11 @@ class SchedulerManager:
         self.policies = with_configured(settings.policies)
         self.metrics = Metrics()
         self.database = Database(settings.database)
-        self.candidates = CandidateManager(self.database)
+        self.candidates = CandidateManager(self.database, settings.overcommit.targets)
         self.writer = Writer(self.candidates.writing, max_waiting=settings.connections * 3 // 4)
         self.tasks = TaskManager(self.database, self.candidates, self.writer, self.policies)
         self.planner = Planner(settings.database, self.candidates, self.policies)
+        self.loads = LoadManager(self.database, self.writer)
         self.completed = CompletedManager(self.writer)
         self.expire = ExpireManager(self.database, self.writer)
         self.data = DataManager(self.database, self.candidates, self.completed, self.writer)
@@ -62,6 +65,7 @@ class SchedulerManager:
         self._jobs = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
         self.every(_REFRESH_SECONDS, "refresh", self.candidates.refresh)
         self.every(_SWEEP_SECONDS, "expire", self.expire.sweep)
+        self.every(_PRUNE_LOADS_SECONDS, "prune-loads", partial(self.loads.prune, self._stopping))
         self.every(settings.history.prune_interval_seconds, "prune", partial(self.history.prune, self.stopping))
         self.every(_REFRESH_SECONDS, "refresh-usage", self.usage.refresh)
         self.every(_AGEING_SECONDS, "age-usage", partial(self.usage.age, self.stopping))

@@ -25,6 +25,7 @@ from scheduler.model.decision import Decision, Weights
 from scheduler.model.demand import Recent
 from scheduler.model.errors import ConflictError, InvalidError
 from scheduler.model.history import HistoryEntry, Timings
+from scheduler.model.load import LoadMark
 from scheduler.model.record import essentials
 from scheduler.model.request import PlacementRequest
 from scheduler.model.units import to_milli
@@ -133,12 +134,18 @@ class TaskManager:
             weights=dict(weights),
             actor=transaction.actor,
             subject_projects=tuple(dict.fromkeys(filter(None, (each.workload.project for each in subjects.values())))),
+            loads=_load_mark(transaction, fleet) if fleet.loads.reports else None,
             timings=Timings(
                 queued_ms=round((started - arrived) * 1000, 3),
                 decided_ms=round((time.perf_counter() - started) * 1000, 3),
             ),
         )
         return entry, result
+
+
+def _load_mark(transaction: Transaction, fleet: Fleet) -> LoadMark:
+    loads = fleet.loads
+    return LoadMark(sequence=transaction.load_sequence, fresh_reports=loads.fresh_count(), targets=loads.targets)
 
 
 def _subjects(transaction: Transaction, request: PlacementRequest) -> dict[str, Booking]:

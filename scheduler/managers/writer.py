@@ -118,11 +118,11 @@ class Writer:
 
 def _attempt(task: _Task, books: Books) -> object:
     """A task that is turned down before it changed anything leaves its batch unharmed."""
-    changes_before = len(books.applied)
+    before = len(books.applied), books.transaction.load_sequence
     try:
         books.transaction.actor = task.actor
         return task.work(books)
     except SchedulerError as error:
-        if len(books.applied) > changes_before:
+        if (len(books.applied), books.transaction.load_sequence) != before:
             raise
         return error

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal
 
+from scheduler.model.load import Measurement
 from scheduler.model.parts import DeviceUse, DiskUse, NicUse, Volume
 from scheduler.model.record import Record
 from scheduler.model.shortfall import NearMiss, Reason, Shortfall
@@ -31,6 +32,7 @@ class ScoredHost(Record, frozen=True, kw_only=True):
     score: float
     parts: dict[str, float]
     """Each score from 0 to 1, before weighting."""
+    load: Measurement | None = None
 
 
 class Choice(Record, frozen=True, kw_only=True):
@@ -75,3 +77,5 @@ class Verdict(Record, frozen=True, kw_only=True):
     shortfalls: tuple[Shortfall, ...]
     scored: ScoredHost | None
     choice: Choice | None
+    approximate: bool = False
+    """Load reports that the decision saw have been pruned."""

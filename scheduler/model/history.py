@@ -6,6 +6,7 @@ from msgspec import field
 
 from scheduler.model.books import LogPosition
 from scheduler.model.decision import Decision, Outcome
+from scheduler.model.load import LoadMark
 from scheduler.model.record import Record
 from scheduler.model.request import PlacementRequest
 from scheduler.model.units import Amount, from_milli, to_milli
@@ -52,6 +53,8 @@ class HistoryEntry(Record, frozen=True, kw_only=True):
     """The exchange in the terms of the adapter that it came through."""
     subject_projects: tuple[str, ...] = ()
     """The projects of the workloads that it moved, resized or released, which the request does not name."""
+    loads: LoadMark | None = None
+    """None if no host had a report."""
 
     def projects(self) -> list[str]:
         named = (entry.project for entry in self.request.workloads)

@@ -27,6 +27,7 @@ class Drain(Relocation, frozen=True, kw_only=True):
 class Rebalance(Relocation, frozen=True, kw_only=True):
     max_moves: int | None = None
     tolerance: Amount = 0.1
+    load: str = "booked"
 
 
 class Consolidate(Relocation, frozen=True, kw_only=True):

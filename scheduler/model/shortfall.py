@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from scheduler.model.load import Measurement
 from scheduler.model.record import Record
 from scheduler.model.units import Amount
 
@@ -39,6 +40,8 @@ class Shortfall(Record, frozen=True, kw_only=True):
     pending: Amount | None = None
     measured_free: int | None = None
     """Set where a storage's measured use, rather than its books, is the limit."""
+    load: Measurement | None = None
+    """Set where the ratio follows load."""
 
 
 class Reason(Record, frozen=True, kw_only=True):

@@ -79,7 +79,7 @@ def _by_arithmetic(ranking: Ranking) -> _Count | None:
     """Where no host's count can depend on another's, or on the order, each takes what its scarcest supply allows."""
     if ranking.shape.standby or not ranking.picks_always_work or _changeable(ranking):
         return None
-    limits = [(supply.rule, supply.copies(EVERY_HOST)) for supply in ranking.supplies]
+    limits = [(supply.rule, supply.exact_copies(EVERY_HOST)) for supply in ranking.supplies]
     copies = np.minimum.reduce([ranking.passes(EVERY_HOST) * UNLIMITED, *(limit for _, limit in limits)])
     if not all(watch.outlasts and watch.outlasts(copies.astype(np.float64)) for watch in ranking.watches):
         return None

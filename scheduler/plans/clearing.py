@@ -96,7 +96,8 @@ class Clearing:
         These only spare the engine sets that cannot do. Whether a set does, the engine says.
         """
         host = ranking.fleet.hosts.ids[row]
-        for supply in filter(_is_plain, ranking.supplies):
+        # Where the ratio follows load, a busy victim gives back more than it asked for.
+        for supply in () if ranking.fleet.loads.sets_ratio(row) else filter(_is_plain, ranking.supplies):
             if (lack := supply.wanted - supply.free(only(row)).item()) > 0:
                 gives: Counter[str] = Counter()
                 for id in self._on_row[row]:

@@ -13,27 +13,62 @@ from scheduler.engine.rules.status import open_hosts
 from scheduler.model.books import Booking
 from scheduler.model.units import to_milli
 from scheduler.model.workload import Workload
-from scheduler.plans.sandbox import target_of
+from scheduler.plans.sandbox import Sandbox, Step, target_of
 
 
 class Gauge:
-    """A host's load is the fuller of its CPUs and its memory. A workload that is moving counts on its target."""
+    """A host's load is the fuller of its CPUs and its memory. A workload that is moving counts on its target.
+
+    A measured host is held against its ceilings. Its ratios in force change with each move, and so would the scale.
+    """
 
     def __init__(self, fleet: Fleet, bookings: Iterable[Booking]) -> None:
         self._fleet = fleet
-        self._offered = np.maximum([fleet.hosts.column(resource.offered) for resource in RESOURCES], 1)
-        self._leaving = np.zeros_like(self._offered)
+        self._whole = np.maximum([fleet.hosts.column(resource.offered) for resource in RESOURCES], 1)
+        self._leaving = np.zeros_like(self._whole)
         for booking in filter(target_of, bookings):
-            self._leaving[:, fleet.hosts.row_of[booking.workload.host]] += size_of(booking.workload)
+            self._leaving[:, fleet.hosts.row_of[booking.workload.host]] += self.size_of(booking)
 
     def loads(self, more: Ints | None = None) -> Floats:
         """Each host's, or what it would be with this size more."""
-        booked = np.array([self._fleet.booked(resource, EVERY_HOST) for resource in RESOURCES]) - self._leaving
-        return ((booked if more is None else booked + more[:, None]) / self._offered).max(axis=0).round(9)
+        taken = self._taken() - self._leaving
+        return ((taken if more is None else taken + more[:, None]) / self._whole).max(axis=0).round(9)
+
+    def size_of(self, booking: Booking) -> Ints:
+        return np.array([resource.wanted(booking.workload) for resource in RESOURCES])
+
+    def _taken(self) -> Ints:
+        return np.array([self._fleet.booked(resource, EVERY_HOST) for resource in RESOURCES])
 
 
-def size_of(workload: Workload) -> Ints:
-    return np.array([resource.wanted(workload) for resource in RESOURCES])
+class UseGauge(Gauge):
+    """Use as a share of the hardware, after the sandbox's steps. A workload takes its reported use along.
+
+    Whether there is room is still for the engine to say, which counts a newcomer in full.
+    """
+
+    def __init__(self, box: Sandbox) -> None:
+        """Make it before the first step."""
+        self._box, self._reported_on = box, {id: each.workload.host for id, each in box.bookings.items()}
+        super().__init__(box.start, box.bookings.values())
+        self._whole = np.maximum([box.start.hosts.column(resource.allocatable) for resource in RESOURCES], 1)
+        self._at_first = np.array([box.start.in_use(resource, EVERY_HOST) for resource in RESOURCES])
+        self._used, self._steps = self._at_first.copy(), list[Step]()
+
+    def size_of(self, booking: Booking) -> Ints:
+        use = self._fleet.loads.use_of(self._reported_on[booking.id], booking.id)
+        return np.array(use) if use else super().size_of(booking)
+
+    def _taken(self) -> Ints:
+        steps, row_of = self._box.steps, self._fleet.hosts.row_of
+        if self._steps != steps[: len(self._steps)]:
+            self._used, self._steps = self._at_first.copy(), []
+        for step in steps[len(self._steps) :]:
+            size = self.size_of(step.before)
+            self._used[:, row_of[step.before.workload.host]] -= size
+            self._used[:, row_of[step.after.workload.host]] += size
+            self._steps.append(step)
+        return self._used
 
 
 def shared_hosts(fleet: Fleet) -> Bools:

@@ -11,7 +11,7 @@ from scheduler.model.books import Booking
 from scheduler.model.decision import Weights
 from scheduler.model.plan import Rebalance, RebalancePlan, Unresolved
 from scheduler.model.units import plural
-from scheduler.plans.costs import Gauge, shared_hosts, size_of, trouble_of
+from scheduler.plans.costs import Gauge, UseGauge, shared_hosts, trouble_of
 from scheduler.plans.repairs import Repairs
 from scheduler.plans.report import move_fields, with_lateness, with_unmodelled
 from scheduler.plans.sandbox import OutOfTimeError, Sandbox
@@ -25,7 +25,9 @@ _LEAST_GAIN = 0.01
 
 def plan_rebalance(box: Sandbox, request: Rebalance, weights: Weights) -> RebalancePlan:
     box.read()
-    repairs, levelling = Repairs(box, weights), Levelling(box, request.tolerance)
+    gauge = UseGauge(box) if request.load == "measured" else Gauge(box.fleet, box.bookings.values())
+    before = gauge.loads()
+    repairs, levelling = Repairs(box, weights), Levelling(box, gauge, request.tolerance)
     stopped_early = False
     try:
         for _ in islice(_moves(repairs, levelling), request.max_moves):
@@ -44,7 +46,8 @@ def plan_rebalance(box: Sandbox, request: Rebalance, weights: Weights) -> Rebala
         opening = f"After {moves}, no other" if box.steps else "No move"
         message = f"{opening} would help with {plural(len(unresolved), 'problem')}."
     message = with_unmodelled(message, box)
-    return RebalancePlan(**with_lateness(message, stopped_early), **move_fields(box), unresolved=unresolved)
+    fields = move_fields(box, (before, gauge.loads()))
+    return RebalancePlan(**with_lateness(message, stopped_early), **fields, unresolved=unresolved)
 
 
 def _moves(repairs: Repairs, levelling: "Levelling") -> Iterator[None]:
@@ -68,10 +71,10 @@ class Levelling:
     Both must end up below where the fullest was. So the sorted loads only ever fall, and it comes to an end.
     """
 
-    def __init__(self, box: Sandbox, tolerance: float) -> None:
+    def __init__(self, box: Sandbox, gauge: Gauge, tolerance: float) -> None:
         self._box = box
         self._tolerance = tolerance + 1e-9
-        self._gauge = Gauge(box.fleet, box.bookings.values())
+        self._gauge = gauge
         self._among = shared_hosts(box.fleet)
 
     def moves(self) -> Iterator[None]:
@@ -108,7 +111,7 @@ class Levelling:
         box.check_time()
         options, relief = [], 0.0
         for booking in box.movers_on(box.fleet.hosts.ids[row]):
-            size = size_of(booking.workload)
+            size = self._gauge.size_of(booking)
             left, raised = self._gauge.loads(-size)[row], self._gauge.loads(size)
             if left < loads[row] and (helps := cooler & (raised < loads[row])).any():
                 target = np.where(helps, raised, np.inf).argmin()

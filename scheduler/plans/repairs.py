@@ -111,7 +111,7 @@ def _excess_of(fleet: Fleet, row: int) -> float:
     """The sum, over all that the host offers, of the fraction by which it is overbooked."""
     host, devices, links = fleet.hosts[row], fleet.devices, fleet.links(STORAGES)
     books: list[tuple[float, float]] = [
-        (fleet.booked(each, only(row)).item(), each.offered(host)) for each in RESOURCES
+        (fleet.booked(each, only(row)).item(), fleet.loads.offered.item(each.index, row)) for each in RESOURCES
     ]
     books.append((fleet.workload_count(only(row)).item(), workload_limit(host)))
     own = devices.members.of_owner(row)

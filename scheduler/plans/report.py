@@ -25,8 +25,8 @@ OUT_OF_TIME = "The time ran out, so this is not the whole answer."
 _MOST_CONSTRAINTS_TOLD = 5
 
 
-def move_fields(box: Sandbox) -> dict[str, Any]:
-    """What every `MovePlan` has."""
+def move_fields(box: Sandbox, gauged: tuple[Floats, Floats] | None = None) -> dict[str, Any]:
+    """What every `MovePlan` has. `gauged` is each host's load before and after, by default as booked."""
     start, row_of = box.start, box.start.hosts.row_of
     moves = tuple(
         PlannedMove(
@@ -42,7 +42,7 @@ def move_fields(box: Sandbox) -> dict[str, Any]:
         )
         for step, is_ready in zip(box.steps, _readiness(box), strict=True)
     )
-    before, after = (Gauge(fleet, box.bookings.values()).loads() for fleet in (start, box.fleet))
+    before, after = gauged or (Gauge(fleet, box.bookings.values()).loads() for fleet in (start, box.fleet))
     loads = tuple(
         HostLoad(host=host, before=_shown(before[row_of[host]]), after=_shown(after[row_of[host]]))
         for host in sorted({host for move in moves for host in (move.source, move.target)})

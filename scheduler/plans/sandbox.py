@@ -117,6 +117,9 @@ class Sandbox:
         for row in ranking.best_first() if rows is None else rows:
             if ids[row] == booking.workload.host or isinstance(options := ranking.options(row), Shortfall):
                 continue
+            # Here it would count as reported again. In the ledger, that ends when it leaves.
+            if self.fleet.loads.sets_ratio(row) and self.fleet.loads.use_of(ids[row], booking.id):
+                continue
             # The first way, since that is the one that reserving the move will take.
             picked = next(options)
             if not accepts or accepts(row, picked):

@@ -14,6 +14,7 @@ head = sa.Table(
     sa.Column("revision", NUMBER, nullable=False),
     sa.Column("log_starts_at", NUMBER, nullable=False),
     sa.Column("restored_at_ms", NUMBER),
+    sa.Column("load_sequence", NUMBER, nullable=False, server_default="0"),
 )
 
 inventory = sa.Table(
@@ -84,6 +85,16 @@ decision_keys = sa.Table(
     sa.Column("value", ID, primary_key=True),
     sa.Column("number", NUMBER, primary_key=True, autoincrement=False),
     sqlite_with_rowid=False,
+)
+
+loads = sa.Table(
+    "loads",
+    metadata,
+    sa.Column("sequence", NUMBER, primary_key=True, autoincrement=False),
+    sa.Column("host", ID, nullable=False),
+    sa.Column("written_at_ms", NUMBER, nullable=False),
+    sa.Column("body", BODY, nullable=False),
+    sa.Index("ix_loads_host", "host", "sequence"),
 )
 
 leases = sa.Table(

@@ -26,7 +26,7 @@ _LAST_DECISION = sa.select(sa.func.coalesce(sa.func.max(tables.decisions.c.numbe
 _SCHEMA = sa.select(sa.column("version_num")).select_from(sa.table("alembic_version")).scalar_subquery()
 _HEAD = sa.select(
     tables.head.c.revision, tables.head.c.log_starts_at, NowMs(), _LAST_DECISION, tables.head.c.restored_at_ms, _SCHEMA
-)
+).add_columns(tables.head.c.load_sequence)
 _BUMP = tables.head.update().values(revision=tables.head.c.revision + 1)
 
 
@@ -50,7 +50,9 @@ class Transaction:
         self.schema: str
         if not (head := session.execute(_HEAD).one_or_none()):
             raise UnavailableError("the ledger is damaged: the table `head` has no row")
-        self.revision, self.log_starts_at, self.now_ms, self.last_decision, self.restored_at_ms, self.schema = head
+        self.revision, self.log_starts_at, self.now_ms, self.last_decision, self.restored_at_ms, self.schema = head[:-1]
+        self.load_sequence: int = head.load_sequence
+        """The number of the last load report."""
         self.steps_logged = 0
         self.serial = itertools.count()
         self.actor: str | None = None

@@ -5,9 +5,11 @@ import random
 import pytest
 
 from tests.support.chance import HOST_IDS, random_host, random_region, random_shape
+from tests.support.loads import report_at_random
 from tests.support.plans import carry_out, ids_on, plan, reserve
 
-SEEDS = range(8)
+SEEDS = range(11)
+MEASURED_FROM = 8
 
 
 @pytest.fixture(params=SEEDS)
@@ -16,7 +18,12 @@ def chance(request, api):
     chance = random.Random(request.param)
     hosts = [random_host(chance, id) for id in HOST_IDS]
     api.apply(*(each | {"cpus": 2 * each["cpus"]} for each in hosts), **random_region(chance))
-    for _ in range(70):
+    measured = chance.sample(HOST_IDS, len(HOST_IDS) - 2) if request.param >= MEASURED_FROM else []
+    for id in measured:
+        api.patch(f"/v1/hosts/{id}", {"overcommit": "measured", "cpu_ratio": 3, "memory_ratio": 2})
+    for turn in range(70):
+        if measured and turn % 20 == 5:
+            report_at_random(api, chance, measured)
         own = {"priority": chance.randrange(3), "movable": chance.random() < 0.93}
         options = {"confirm": chance.random() < 0.93, "policy": chance.choice(["pack", "balanced"])}
         api.place(random_shape(chance) | own, **options)
@@ -47,6 +54,10 @@ def test_rebalancing_is_accepted_step_by_step_and_then_done(api, chance):
 
     again = plan(api, "rebalance")
     assert (again["moves"], again["before"], again["unresolved"]) == ([], made["after"], made["unresolved"])
+
+
+def test_rebalancing_by_measured_load_is_accepted_step_by_step(api, chance):
+    carry_out(api, plan(api, "rebalance", load="measured"))
 
 
 def test_consolidation_frees_whatever_it_moves_from(api, chance):

@@ -138,7 +138,7 @@ class Flag(fields.Boolean):
         return value
 
 
-def _in_range(value: Any, least: Amount, most: Amount) -> Amount:
+def in_range(value: Any, least: Amount, most: Amount) -> Amount:
     if type(value) not in (int, float):
         raise ValidationError("must be a number")
     if isinstance(value, float) and not math.isfinite(value):
@@ -156,7 +156,7 @@ class Whole(fields.Integer):
         self._range = least, most
 
     def _deserialize(self, value: Any, *_: Any, **__: Any) -> int:
-        if _in_range(value, *self._range) % 1:
+        if in_range(value, *self._range) % 1:
             raise ValidationError("must be a whole number")
         return int(value)
 
@@ -169,7 +169,7 @@ class Decimal(fields.Float):
         self._range = least, most
 
     def _deserialize(self, value: Any, *_: Any, **__: Any) -> Amount:
-        if 0 < _in_range(value, *self._range) < 0.001:
+        if 0 < in_range(value, *self._range) < 0.001:
             raise ValidationError("must be 0, or at least 0.001")
         return from_milli(to_milli(value))
 
@@ -178,7 +178,7 @@ class Reading(Decimal):
     """Something measured, which may be as fine as it likes."""
 
     def _deserialize(self, value: Any, *_: Any, **__: Any) -> Amount:
-        return _in_range(value, *self._range)
+        return in_range(value, *self._range)
 
 
 class Many(fields.List[Any]):

@@ -150,6 +150,9 @@ class HostSchema(OwnedSchema):
         reported = stated.get("overridden", {})
         if not reported.keys() <= self.fields.keys() or not isinstance(reported.get("labels", {}), dict):
             return {"overridden": "must map fields of a host to their values"}
+        too_low = [field for field in ("cpu_ratio", "memory_ratio") if stated.get(field, 1) < 1]
+        if too_low and stated.get("overcommit") == "measured":
+            return dict.fromkeys(too_low, "must be at least 1 where overcommit is measured")
         return {
             f"reserved_{field}": f"is more than the host's {field}"
             for field in ("cpus", "memory_mib")

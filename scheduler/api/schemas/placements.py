@@ -20,7 +20,7 @@ class PlacementRequestSchema(Schema):
         unique_by=lambda entry: entry.subject or entry.id,
         required=True,
     )
-    policy = Name("`balanced` (the default), `spread`, `pack`, or one from the settings.")
+    policy = Name("`balanced` (the default), `spread`, `pack`, `least_used`, or one from the settings.")
     best_effort = Flag("Place those that fit, rather than all or nothing.")
     dry_run = Flag("Decide, and hold nothing.")
     confirm = Flag("Skip the pending state.")

@@ -65,7 +65,27 @@ class HostUsage(Schema):
     workloads = fields.Integer()
 
 
+class Reckoning(Schema):
+    allocatable = field_of(fields.Float, "physical - reserved")
+    requested = field_of(fields.Float, "All that is booked, pending or not.")
+    unreported = field_of(fields.Float, "The part of `requested` that no fresh report covers. It is all in `used`.")
+    used = fields.Float()
+    target = field_of(fields.Float, "The share of `allocatable` that use should not pass.")
+    assumed_load = field_of(fields.Float, "The share of its request that a workload yet to come is taken to use.")
+    measured_ratio = fields.Float()
+    ceiling = field_of(fields.Float, "The configured ratio.")
+    ratio = field_of(fields.Float, "The one in force.")
+
+
+class Measurement(Schema):
+    stale = field_of(fields.Boolean, "There is no report from the last 180 s.")
+    age_seconds = field_of(fields.Float, "Null without a report in the last hour.", allow_none=True)
+    cpus = fields.Nested(Reckoning)
+    memory_mib = fields.Nested(Reckoning)
+
+
 class HostReply(HostSchema):
+    load = fields.Nested(Measurement, allow_none=True, dump_only=True)
     usage = fields.Nested(HostUsage, dump_only=True)
     available = fields.Boolean(dump_only=True)
     overcommitted = fields.Boolean(dump_only=True)
@@ -139,6 +159,7 @@ class Shortfall(Usage):
     detail = field_of(fields.String, "Of a shortage, what is counted. Of a mismatch, what is wrong.")
     unit = OneOf(get_args(Unit))
     wanted = field_of(fields.Float, "Absent for a mismatch.")
+    load = fields.Nested(Measurement)
 
 
 class Reason(Schema):
@@ -182,6 +203,7 @@ class ScoredHost(Schema):
     host = fields.String()
     score = field_of(fields.Float, "The weighted mean of the parts.")
     parts = _numbers_by_name("Each score, from 0 to 1.")
+    load = fields.Nested(Measurement)
 
 
 class Choice(Schema):
@@ -232,6 +254,7 @@ class HistoryReply(HistoryItem):
 
 
 class ReplayReply(Schema):
+    approximate = field_of(fields.Boolean, "Load reports that the decision saw have been pruned.")
     same = field_of(fields.Boolean, "Whether every workload got what it got then.", required=True)
     policy = fields.String()
     result = fields.Nested(Result, required=True)
@@ -240,6 +263,7 @@ class ReplayReply(Schema):
 
 
 class VerdictReply(Schema):
+    approximate = field_of(fields.Boolean, "Load reports that the decision saw have been pruned.")
     workload = fields.String()
     host = fields.String()
     shortfalls = list_of(Shortfall)

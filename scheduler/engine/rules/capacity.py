@@ -1,6 +1,7 @@
 """CPUs and memory, and how many workloads a host takes."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from scheduler.engine.arrays import UNLIMITED, Ints, Rows, only
 from scheduler.engine.checks import Check, Match, Supply
 from scheduler.engine.claims import is_guest
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.measurement import measurement_of
 from scheduler.engine.resources import RESOURCES, Resource, in_user_units
 from scheduler.engine.shape import Shape
 from scheduler.model.inventory import Host
@@ -49,22 +51,26 @@ def cpus_and_memory(fleet: Fleet, shape: Shape) -> Iterator[Check]:
     for resource in RESOURCES:
         if wanted := resource.wanted(shape):
             has_all = shape.with_devices or not fleet.derived(_holds_for_devices, resource)
-            free = partial(fleet.free, resource) if has_all else partial(_free_without_devices, fleet, resource)
+            is_move = shape.role == "move"
+            free = partial(_free_for_a_move, fleet, resource) if is_move else partial(fleet.free, resource)
+            if not has_all:
+                free = partial(_without_what_is_kept, free, fleet, resource)
             arithmetic = partial(_arithmetic, fleet, resource, shape.with_devices)
-            yield Supply(resource.name, resource.unit, wanted, free, arithmetic=arithmetic)
+            recount = None if is_move else partial(_recount, free, fleet, resource, wanted)
+            yield Supply(resource.name, resource.unit, wanted, free, arithmetic=arithmetic, recount=recount)
 
 
 def usage_of(fleet: Fleet, resource: Resource, row: int, *, with_devices: bool = False) -> Usage:
     host = fleet.hosts[row]
     shown = partial(in_user_units, resource.unit)
-    pending = fleet.pending(resource, only(row)).item()
+    booked, pending = fleet.booked(resource, only(row)).item(), fleet.pending(resource, only(row)).item()
     kept = 0 if with_devices else fleet.kept_for_devices(resource, only(row)).item()
     return Usage(
-        total=shown(resource.total(host)),
-        ratio=resource.ratio(host),
+        total=shown(fleet.loads.offered.item(resource.index, row) + resource.held(host)),
+        ratio=fleet.loads.ratio(resource, row, booked).shown(),
         reserved=shown(resource.reserved(host)),
         held=shown(resource.held(host) + kept),
-        used=shown(fleet.booked(resource, only(row)).item() - pending),
+        used=shown(booked - pending),
         pending=shown(pending),
         free=shown(fleet.free(resource, only(row)).item() - kept),
     )
@@ -78,9 +84,36 @@ def _holds_for_devices(fleet: Fleet, resource: Resource) -> bool:
     return bool(np.any(fleet.hosts.column(resource.device_held)))
 
 
-def _free_without_devices(fleet: Fleet, resource: Resource, rows: Rows) -> Ints:
-    return fleet.free(resource, rows) - fleet.kept_for_devices(resource, rows)
+def _without_what_is_kept(free: Callable[[Rows], Ints], fleet: Fleet, resource: Resource, rows: Rows) -> Ints:
+    return free(rows) - fleet.kept_for_devices(resource, rows)
+
+
+def _free_for_a_move(fleet: Fleet, resource: Resource, rows: Rows) -> Ints:
+    """It must fit under the ratio that its arrival leaves, or mending one host could overfill the next."""
+    return fleet.loads.offered_in_full[resource.index][rows] - fleet.booked(resource, rows)
+
+
+def _recount(free: Callable[[Rows], Ints], fleet: Fleet, resource: Resource, wanted: int, rows: Rows) -> Ints:
+    """Each copy lowers a measured ratio, since no report covers it yet."""
+    loads, spare = fleet.loads, free(rows)
+    copies = np.maximum(spare, 0) // wanted
+
+    def exactly(row: int, at_most: int, spare_now: int) -> int:
+        booked, offered = fleet.booked(resource, only(row)).item(), loads.offered.item(resource.index, row)
+
+        def is_full(count: int) -> bool:
+            lost = offered - loads.offered_at(resource, row, booked + count * wanted)
+            return bool(spare_now - lost - count * wanted < wanted)
+
+        return bisect_left(range(at_most), True, key=is_full)
+
+    if loads.reports:
+        numbers = np.arange(len(fleet.hosts))[rows]
+        for at in np.flatnonzero(loads.is_fresh[rows] & (copies > 1)).tolist():
+            copies[at] = exactly(numbers.item(at), copies.item(at), spare.item(at))
+    return copies
 
 
 def _arithmetic(fleet: Fleet, resource: Resource, with_devices: bool, row: int) -> dict[str, Any]:
-    return msgspec.structs.asdict(usage_of(fleet, resource, row, with_devices=with_devices))
+    load = measurement_of(fleet, row) if fleet.hosts[row].overcommit == "measured" else None
+    return msgspec.structs.asdict(usage_of(fleet, resource, row, with_devices=with_devices)) | {"load": load}

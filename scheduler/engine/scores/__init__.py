@@ -2,7 +2,7 @@
 
 A score is a function of a fleet and a shape. It returns the function that rates rows, or None where it has
 nothing to say about that shape. A host's rating may depend on inventory, the learned mix and what that
-host holds.
+host holds and reports.
 """
 
 from scheduler.engine.scores import baremetal, devices, emptiness, load, neighbours, room, tags
@@ -16,6 +16,7 @@ SCORES: dict[str, Score] = {
     "headroom": load.headroom,
     "even_use": load.even_use,
     "low_load": load.low_load,
+    "measured_load": load.measured_load,
     "tight_fit": load.tight_fit,
     "in_use": load.in_use,
     "few_hosts": emptiness.few_hosts,

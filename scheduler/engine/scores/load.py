@@ -13,14 +13,8 @@ from scheduler.model.inventory import Host
 
 def free_fraction(fleet: Fleet, resource: Resource, shape: Shape | None) -> Rating:
     """The fraction of each host that is free, after it has taken the shape if one is given."""
-    offered = fleet.hosts.column(resource.offered)
-    divisor = fleet.hosts.derived(_divisor, resource)
-    wanted = resource.wanted(shape) if shape else 0
-    return lambda rows: np.maximum(offered[rows] - fleet.booked(resource, rows) - wanted, 0) / divisor[rows]
-
-
-def _divisor(hosts: Table[Host], resource: Resource) -> Floats:
-    return np.maximum(hosts.column(resource.offered), 1).astype(np.float64)
+    wanted, line = resource.wanted(shape) if shape else 0, resource.index
+    return lambda rows: np.maximum(fleet.free(resource, rows) - wanted, 0) / fleet.loads.divisor[line][rows]
 
 
 def _mean_free(fleet: Fleet, shape: Shape | None) -> Rating:
@@ -58,3 +52,19 @@ def in_use(fleet: Fleet, shape: Shape) -> Rating:
         return (fleet.workload_count(rows) > 0).astype(np.float64)
 
     return rate
+
+
+@for_shared_hosts
+def measured_load(fleet: Fleet, shape: Shape) -> Rating:
+    """What would really be idle. A host without a fresh report is judged by what is booked on it."""
+
+    def idle(resource: Resource) -> Rating:
+        size, wanted = fleet.hosts.derived(_allocatable, resource), resource.wanted(shape)
+        return lambda rows: np.maximum(1 - (fleet.in_use(resource, rows) + wanted) / size[rows], 0)
+
+    cpus, memory = idle(CPUS), idle(MEMORY)
+    return lambda rows: (cpus(rows) + memory(rows)) / 2
+
+
+def _allocatable(hosts: Table[Host], resource: Resource) -> Floats:
+    return np.maximum(hosts.column(resource.allocatable), 1.0)

@@ -1,0 +1,46 @@
+"""Hosts report what their workloads use."""
+
+from typing import Any
+
+from scheduler.api.access import caller
+from scheduler.api.routing import Routes
+from scheduler.api.schemas.loads import LoadReportSchema, LoadReportsSchema, ReceiptReply
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.errors import ForbiddenError, InvalidError, NotFoundError
+from scheduler.model.load import LoadReport
+
+routes = Routes("Load")
+
+_EXAMPLE = {"workloads": [{"id": "vm1", "cpus": 0.4, "memory_mib": 1800}]}
+
+
+@routes.add(
+    "POST /v1/hosts/<id>/load",
+    "Report what a host's workloads use",
+    need="report",
+    body=LoadReportSchema(),
+    example=_EXAMPLE,
+    replies={200: ReceiptReply},
+)
+def report_one(manager: SchedulerManager, id: str, body: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return report_many(manager, {"hosts": [body | {"id": id}]})
+    except InvalidError as error:
+        if "hosts[0].id" in error.errors:
+            raise NotFoundError("host", id) from None
+        raise InvalidError({path.removeprefix("hosts[0]."): text for path, text in error.errors.items()}) from None
+
+
+@routes.add(
+    "POST /v1/load",
+    "Report for many hosts, atomically",
+    need="report",
+    body=LoadReportsSchema(),
+    example={"hosts": [{"id": "h1", **_EXAMPLE}]},
+    replies={200: ReceiptReply},
+)
+def report_many(manager: SchedulerManager, body: dict[str, Any]) -> dict[str, Any]:
+    reports = [LoadReport(each["id"], each["workloads"], each.get("at")) for each in body["hosts"]]
+    if caller().role == "agent" and any(report.host != caller().host for report in reports):
+        raise ForbiddenError(f"this agent may report only for host {caller().host!r}")
+    return manager.loads.report(reports)._asdict()

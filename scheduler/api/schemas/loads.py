@@ -1,0 +1,59 @@
+"""Load reports."""
+
+from datetime import datetime
+from operator import attrgetter, itemgetter
+from typing import Any
+
+from marshmallow import ValidationError, fields
+
+from scheduler.api.schemas.fields import Decimal, Id, Many, Schema, described, in_range
+from scheduler.api.schemas.replies import field_of, list_of
+from scheduler.model import limits
+from scheduler.model.load import WorkloadLoad
+from scheduler.model.units import Amount
+
+
+class _Use(Decimal):
+    """As it was measured, however small."""
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Amount:
+        return in_range(value, *self._range)
+
+
+class _Instant(fields.String):
+    """Loaded as milliseconds since the epoch. A guess at the time zone could make an old report look fresh."""
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
+        try:
+            if (moment := datetime.fromisoformat(value)).tzinfo:
+                return round(moment.timestamp() * 1000)
+        except (TypeError, ValueError, OverflowError):
+            pass
+        raise ValidationError("must be a time with its zone, such as 2026-01-05T10:30:00Z")
+
+
+class WorkloadLoadSchema(Schema):
+    id = Id(required=True)
+    cpus = _Use("Cores in use. Default: all that it asked for.", most=limits.CPUS)
+    memory_mib = _Use("MiB in use. Default: all that it asked for.", most=limits.MEMORY_MIB)
+
+    def make(self, stated: dict[str, Any]) -> WorkloadLoad:
+        return WorkloadLoad(stated["id"], stated.get("cpus"), stated.get("memory_mib"))
+
+
+class LoadReportSchema(Schema):
+    workloads = Many(WorkloadLoadSchema, most=limits.WORKLOADS_PER_REPORT, unique_by=attrgetter("id"), required=True)
+    at = _Instant(**described("When it was measured. Default: when it is received.", {}, format="date-time"))
+
+
+class HostReportSchema(LoadReportSchema):
+    id = Id(required=True)
+
+
+class LoadReportsSchema(Schema):
+    hosts = Many(HostReportSchema, most=limits.REPORTS_PER_CALL, unique_by=itemgetter("id"), required=True)
+
+
+class ReceiptReply(Schema):
+    accepted = field_of(fields.Integer, "How many reports are now their host's latest.", required=True)
+    ignored = list_of(fields.String, "The hosts whose report is older than their last, or than an hour.", required=True)

@@ -1,0 +1,128 @@
+"""Load reports in the ledger: between replicas, through failures, and back in time."""
+
+import io
+import threading
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+
+from scheduler.managers.audit import audit
+from scheduler.managers.candidates import CandidateManager
+from scheduler.model.errors import UnavailableError
+from scheduler.model.load import LoadReport, MatchedReport, Targets, WorkloadLoad
+from scheduler.model.plan import Capacity
+from scheduler.model.request import WorkloadRequest
+from scheduler.store import loads, tables
+from scheduler.store.backup import back_up, restore
+from scheduler.store.backup_format import BackupReader
+from scheduler.store.database import Database
+from scheduler.store.transaction import read, write
+from tests.support.builders import vm
+from tests.support.loads import cpu_load, each_using, measured, report, tenants
+
+
+@pytest.fixture
+def api(api):
+    api.apply(measured("h1"), workloads=tenants("h1"))
+    report(api, "h1", each_using(2))
+    return api
+
+
+def rows_in(api, table):
+    with read(api.manager.database) as transaction:
+        return transaction.execute(sa.select(sa.func.count()).select_from(table)).scalar_one()
+
+
+def test_report_is_in_force_on_every_replica_and_not_in_the_change_log(api, start_replica):
+    other, logged = start_replica(), rows_in(api, tables.changes)
+    assert cpu_load(other)["used"] == 8
+
+    report(api, "h1", each_using(3))
+
+    assert (cpu_load(other)["used"], rows_in(api, tables.changes)) == (12, logged)
+
+
+def test_replica_that_is_far_behind_takes_the_last_report(api):
+    with write(api.manager.database) as transaction:
+        many = [MatchedReport(host="h1", at_ms=transaction.now_ms, unbooked=(n, 0)) for n in range(1501)]
+        loads.append(transaction, many)
+
+    assert cpu_load(api)["used"] == 33.5
+
+
+def test_host_that_is_made_again_has_no_report(api, start_replica):
+    api.apply(measured("h2"))
+    report(api, "h2", {"stray": 3})
+    other = start_replica()
+
+    api.delete("/v1/hosts/h2")
+    api.apply(measured("h2"))
+
+    assert [each.get("/v1/hosts/h2").json["load"]["age_seconds"] for each in (api, other)] == [None, None]
+
+
+def test_failed_commit_takes_its_reports_off_the_snapshot(api):
+    def fail():
+        with api.manager.candidates.writing() as books:
+            books.take_reports([MatchedReport(host="h1", at_ms=books.transaction.now_ms)])
+            raise UnavailableError("lost")
+
+    with pytest.raises(UnavailableError):
+        fail()
+
+    assert cpu_load(api)["used"] == 8
+
+
+def test_source_has_unknown_hosts_and_future_samples_skipped(api):
+    future = LoadReport("h1", [], round(api.clock.now_seconds * 1000) + 1)
+
+    assert api.manager.loads.report([LoadReport("h9", []), future], skip_unknown=True) == (0, ["h9", "h1"])
+    api.manager.loads.report([LoadReport("h9", []), LoadReport("h1", [WorkloadLoad("h1-0", 1, 0)])], skip_unknown=True)
+    assert cpu_load(api)["used"] == 25
+
+
+def test_replay_has_the_reports_and_targets_of_the_time_until_they_are_pruned(api, start_replica):
+    api.place(vm(cpus=8), id="p")
+    api.delete("/v1/workloads/h1-0")
+    api.clock.advance(3600)
+    report(api, "h1", each_using(8))
+    other = start_replica(overcommit={"cpu_target": 0.1})
+
+    api.manager.loads.prune(threading.Event())
+    again = other.post("/v1/history/p/replay", {}).json
+    assert (again["result"], again["approximate"]) == (again["original"], False)
+
+    api.clock.advance(1)
+    api.manager.loads.prune(threading.Event())
+    again = other.post("/v1/history/p/replay", {}).json
+    assert (again["same"], again["approximate"], rows_in(api, tables.loads)) == (False, True, 1)
+    assert "approximate" in again["explanation"][0]
+    assert other.get("/v1/history/p/hosts/h1").json["approximate"]
+
+
+def test_check_allows_a_fallen_ratio_and_finds_a_report_at_odds_with_the_books(api):
+    api.place(vm(cpus=8), confirm=True)
+    report(api, "h1", each_using(8))
+    assert audit(api.manager.database).findings == ()
+
+    with write(api.manager.database) as transaction:
+        loads.append(transaction, [MatchedReport(host="h1", at_ms=transaction.now_ms, workloads={"x": (1, 1, 0, 0)})])
+
+    assert [(each.kind, each.id) for each in audit(api.manager.database).findings] == [("dangling", "h1")]
+
+
+def test_backup_carries_the_reports(api, tmp_path):
+    back_up(api.manager.database, file := io.BytesIO())
+
+    with closing(Database(f"sqlite:///{tmp_path}/restored.db")) as restored:
+        restore(restored, BackupReader(file, "backup"))
+        with CandidateManager(restored, Targets()).view() as (transaction, fleet):
+            assert (transaction.load_sequence, fleet.loads.use_of("h1", "h1-0")) == (1, (2000, 0))
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+def test_plan_in_a_process_of_its_own_has_the_same_targets(api, start_replica):
+    planner = start_replica(overcommit={"cpu_target": 0.9}).manager.planner
+
+    assert planner._plan_in_process(Capacity(workload=WorkloadRequest(cpus=8))).fits == 3
