@@ -65,8 +65,8 @@ class SchedulerManager:
         self._jobs = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
         self.every(_REFRESH_SECONDS, "refresh", self.candidates.refresh)
         self.every(_SWEEP_SECONDS, "expire", self.expire.sweep)
-        self.every(_PRUNE_LOADS_SECONDS, "prune-loads", partial(self.loads.prune, self._stopping))
         self.every(settings.history.prune_interval_seconds, "prune", partial(self.history.prune, self.stopping))
+        self.every(_PRUNE_LOADS_SECONDS, "prune-loads", partial(self.loads.prune, self.stopping))
         self.every(_REFRESH_SECONDS, "refresh-usage", self.usage.refresh)
         self.every(_AGEING_SECONDS, "age-usage", partial(self.usage.age, self.stopping))
 

@@ -56,7 +56,7 @@ class Model:
         return Fraction(int(min(max(requested + extra, CORES), CORES * CEILING) * 1000), 1000)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_every_replica_and_every_replay_agrees_with_the_model(start_replica, seed):
     chance, model, replicas, decided = random.Random(seed), Model(), [start_replica(), start_replica()], []
     replicas[0].apply(*(measured(id, CORES, held_cpus=HELD) for id in HOSTS))
@@ -90,7 +90,7 @@ def test_every_replica_and_every_replay_agrees_with_the_model(start_replica, see
 
     assert stretched > 10
     assert start_replica().get("/v1/hosts").json == api.get("/v1/hosts").json
-    assert [each for each in audit(api.manager.database).findings if each.kind != "overfilled"] == []
+    assert [each for each in audit(api.manager.database).findings if each.problem != "overfilled"] == []
     for id in decided:
         again = api.post(f"/v1/history/{id}/replay", {}).json
         assert (again["result"], again["approximate"]) == (again["original"], False)

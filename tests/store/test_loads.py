@@ -109,7 +109,7 @@ def test_check_allows_a_fallen_ratio_and_finds_a_report_at_odds_with_the_books(a
     with write(api.manager.database) as transaction:
         loads.append(transaction, [MatchedReport(host="h1", at_ms=transaction.now_ms, workloads={"x": (1, 1, 0, 0)})])
 
-    assert [(each.kind, each.id) for each in audit(api.manager.database).findings] == [("dangling", "h1")]
+    assert [(each.problem, each.id) for each in audit(api.manager.database).findings] == [("dangling", "h1")]
 
 
 def test_backup_carries_the_reports(api, tmp_path):
