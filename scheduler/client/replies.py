@@ -177,6 +177,30 @@ class HostUsage(TypedDict):
     workloads: int
 
 
+class Reckoning(TypedDict):
+    allocatable: float
+    requested: float
+    unreported: float
+    used: float
+    target: float
+    assumed_load: float
+    measured_ratio: float
+    ceiling: float
+    ratio: float
+
+
+class Measurement(TypedDict):
+    stale: bool
+    age_seconds: float | None
+    cpus: Reckoning
+    memory_mib: Reckoning
+
+
+class Receipt(TypedDict):
+    accepted: int
+    ignored: list[str]
+
+
 class Host(Owned):
     zone: str | None
     type: str
@@ -206,6 +230,7 @@ class Host(Owned):
     ports: list[Port]
     taints: list[Taint]
     usage: HostUsage
+    load: Measurement | None
     available: bool
     overcommitted: bool
 
@@ -284,6 +309,7 @@ class Assignment(TypedDict):
 
 
 class Shortfall(TypedDict):
+    load: NotRequired[Measurement]
     rule: str
     subject: NotRequired[str]
     detail: NotRequired[str]
@@ -333,6 +359,7 @@ class Placement(Why):
 
 
 class ScoredHost(TypedDict):
+    load: NotRequired[Measurement]
     host: str
     score: float
     parts: dict[str, float]
@@ -378,6 +405,7 @@ class Decision(HistoryItem):
 
 
 class Verdict(TypedDict):
+    approximate: bool
     workload: str
     host: str
     shortfalls: list[Shortfall]
@@ -388,6 +416,7 @@ class Verdict(TypedDict):
 
 class Replay(TypedDict):
     same: bool
+    approximate: bool
     policy: str
     result: Result
     original: Result

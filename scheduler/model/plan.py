@@ -27,6 +27,7 @@ class Drain(Relocation, frozen=True, kw_only=True):
 class Rebalance(Relocation, frozen=True, kw_only=True):
     max_moves: int | None = None
     tolerance: Amount = 0.1
+    load: str = "booked"
 
 
 class Consolidate(Relocation, frozen=True, kw_only=True):
@@ -59,6 +60,7 @@ class Preemption(PlanRequest, frozen=True, kw_only=True):
 
 class PlannedMove(Struct, frozen=True, kw_only=True):
     workload: str
+    name: str | None
     source: str = field(name="from")
     target: str = field(name="to")
     cpus: Amount
@@ -71,6 +73,7 @@ class PlannedMove(Struct, frozen=True, kw_only=True):
 
 class Stranded(Struct, frozen=True, kw_only=True):
     workload: str
+    name: str | None
     host: str
     reasons: tuple[Reason, ...]
     near_misses: tuple[NearMiss, ...] = ()

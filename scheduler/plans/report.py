@@ -25,12 +25,13 @@ OUT_OF_TIME = "The time ran out, so this is not the whole answer."
 _MOST_CONSTRAINTS_TOLD = 5
 
 
-def move_fields(box: Sandbox) -> dict[str, Any]:
-    """What every `MovePlan` has."""
+def move_fields(box: Sandbox, gauged: tuple[Floats, Floats] | None = None) -> dict[str, Any]:
+    """What every `MovePlan` has. `gauged` is each host's load before and after, by default as booked."""
     start, row_of = box.start, box.start.hosts.row_of
     moves = tuple(
         PlannedMove(
             workload=step.before.id,
+            name=step.before.workload.name,
             source=step.before.workload.host,
             target=step.after.workload.host,
             cpus=step.before.workload.cpus,
@@ -41,7 +42,7 @@ def move_fields(box: Sandbox) -> dict[str, Any]:
         )
         for step, is_ready in zip(box.steps, _readiness(box), strict=True)
     )
-    before, after = (Gauge(fleet, box.bookings.values()).loads() for fleet in (start, box.fleet))
+    before, after = gauged or (Gauge(fleet, box.bookings.values()).loads() for fleet in (start, box.fleet))
     loads = tuple(
         HostLoad(host=host, before=_shown(before[row_of[host]]), after=_shown(after[row_of[host]]))
         for host in sorted({host for move in moves for host in (move.source, move.target)})
@@ -99,6 +100,7 @@ def without_room(booking: Booking, ranking: Ranking) -> Stranded:
         refusal = replace(refusal, reasons=tuple(each for each in refusal.reasons if each.rule != "hosts"))
     return Stranded(
         workload=booking.id,
+        name=booking.workload.name,
         host=booking.workload.host,
         reasons=refusal.reasons,
         near_misses=refusal.near_misses,
@@ -109,7 +111,13 @@ def without_room(booking: Booking, ranking: Ranking) -> Stranded:
 def held_back(booking: Booking, rule: str, message: str, host: str | None = None) -> Stranded:
     """For a cause that lies with the workload, and not with any host."""
     reasons = (Reason(rule=rule, hosts=0, short=0),)
-    return Stranded(workload=booking.id, host=host or booking.workload.host, reasons=reasons, message=message)
+    return Stranded(
+        workload=booking.id,
+        name=booking.workload.name,
+        host=host or booking.workload.host,
+        reasons=reasons,
+        message=message,
+    )
 
 
 def unmovable(booking: Booking) -> Stranded:

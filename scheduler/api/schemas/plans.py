@@ -50,6 +50,7 @@ class PlanRequestSchema(Schema):
     live = Flag("drain, rebalance, consolidate: only moves that can be made live.")
     max_moves = Whole("rebalance, consolidate. Default: no limit.", most=limits.OBJECTS_PER_COLLECTION, allow_none=True)
     tolerance = Decimal("rebalance: the gap in load that may remain between hosts. Default 0.1.", most=1)
+    load = OneOf(("booked", "measured"), "rebalance: what to even out. Default `booked`.")
     free = OneOf(("hosts", "devices"), "consolidate: what to free. Default `hosts`.")
     domain = Name("failover: `host` (the default), `zone` or the key of a label.")
     workload = fields.Nested(WorkloadRequestSchema, metadata={"description": "capacity: what to count."})
@@ -78,6 +79,7 @@ class PlanRequestSchema(Schema):
 
 class PlannedMove(Schema):
     workload = fields.String(required=True)
+    name = fields.String(allow_none=True)
     source = fields.String(data_key="from", required=True)
     target = fields.String(data_key="to", required=True)
     cpus = fields.Float()
@@ -89,6 +91,7 @@ class PlannedMove(Schema):
 
 class Stranded(Schema):
     workload = fields.String(required=True)
+    name = fields.String(allow_none=True)
     host = fields.String()
     reasons = list_of(
         Reason, "As in a refusal; or one with no hosts, whose cause is the workload's own.", required=True
