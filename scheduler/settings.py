@@ -56,6 +56,10 @@ class OvercommitSettings(msgspec.Struct, frozen=True):
         )
 
 
+class AgentsSettings(msgspec.Struct, frozen=True):
+    offline_after_seconds: Annotated[float, Meta(ge=1, le=86_400)] = 90
+
+
 class CloudpodsSettings(msgspec.Struct, frozen=True):
     auth_url: str = ""
     username: str = ""
@@ -153,6 +157,7 @@ class Settings(msgspec.Struct, frozen=True):
     history: HistorySettings = HistorySettings()
     usage: UsageSettings = UsageSettings()
     overcommit: OvercommitSettings = OvercommitSettings()
+    agents: AgentsSettings = AgentsSettings()
     auth: AuthSettings = AuthSettings()
     tls: TlsSettings = TlsSettings()
     cloudpods: CloudpodsSettings = CloudpodsSettings()

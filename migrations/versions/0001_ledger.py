@@ -147,6 +147,13 @@ def upgrade() -> None:
     )
 
     op.create_table(
+        "heartbeats",
+        sa.Column("host", ID, primary_key=True),
+        sa.Column("heard_at_ms", NUMBER, nullable=False),
+        sa.Column("boot_id", ID),
+    )
+
+    op.create_table(
         "facts",
         sa.Column("id", ID, primary_key=True),
         sa.Column("body", BODY, nullable=False),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from scheduler.agent.gpus import Gpu, discover_gpus
 from scheduler.agent.kernel_files import DiscoveryError, directories_in, field_of, number_of, text_of
+from scheduler.topology.cpu_lists import parse_cpu_list
 
 
 class Node(NamedTuple):
@@ -90,7 +91,6 @@ def _huge_pages(directory: Path) -> dict[int, int]:
 
 def _ids_in(path: Path) -> frozenset[int]:
     try:
-        spans = [[int(end) for end in part.split("-")] for part in (text_of(path) or "").split(",") if part]
-        return frozenset(cpu for span in spans for cpu in range(span[0], span[-1] + 1))
-    except ValueError:
-        raise DiscoveryError(path, "is not a list such as 0-7,16") from None
+        return parse_cpu_list(text_of(path) or "")
+    except ValueError as problem:
+        raise DiscoveryError(path, str(problem)) from None

@@ -11,17 +11,21 @@ from msgspec.structs import replace
 
 from scheduler.client import DEFAULT_URL
 from scheduler.model import limits
+from scheduler.model.errors import InvalidError
 from scheduler.settings import load_layers
 
 _Root = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*\Z")]
+_File = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
 _HostId = Annotated[str, Meta(max_length=limits.ID_LENGTH, pattern=r"^(?!\.\.?\Z)[^/\x00-\x1f\x7f-\x9f]*\Z")]
 
 
 class AgentSettings(msgspec.Struct, frozen=True):
     url: str = DEFAULT_URL
     token: str = ""
-    ca_file: str = ""
+    token_file: _File = ""
+    ca_file: _File = ""
     host_id: _HostId = ""
+    register: bool = True
     interval_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 20
     sys_root: _Root = "/sys"
     proc_root: _Root = "/proc"
@@ -34,5 +38,19 @@ class AgentSettings(msgspec.Struct, frozen=True):
 
 def load_agent_settings(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any]) -> AgentSettings:
     settings = load_layers(AgentSettings, "SCHEDULER_AGENT_", file, environment, flags)
+    if settings.ca_file:
+        _read("ca_file", settings.ca_file)
+    if settings.token_file and not settings.token:
+        settings = replace(settings, token=_read("token_file", settings.token_file))
     # In lower case, as the kubelet names its node.
     return replace(settings, host_id=settings.host_id or socket.gethostname().lower())
+
+
+def _read(setting: str, file: str) -> str:
+    try:
+        text = Path(file).read_text("utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise InvalidError({setting: f"{file}: {error.strerror}"}) from None
+    if not text:
+        raise InvalidError({setting: f"{file} is empty"})
+    return text

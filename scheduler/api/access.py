@@ -1,7 +1,6 @@
 """Lets a request in, or not. A route that does not say what it needs is for admins."""
 
 import hashlib
-import hmac
 import ipaddress
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -37,9 +36,9 @@ def caller() -> Caller:
 
 class Gate:
     def __init__(self, settings: AuthSettings, verifiers: Sequence[Verifier]) -> None:
-        self._tokens = [
-            (_digest(each.token), Caller(each.name, each.role, host=each.host or each.name)) for each in settings.tokens
-        ]
+        self._tokens = {
+            _digest(each.token): Caller(each.name, each.role, host=each.host or each.name) for each in settings.tokens
+        }
         self._certificates = {
             each.name: Caller(each.name, each.role, host=each.host or each.name) for each in settings.certificates
         }
@@ -67,10 +66,9 @@ class Gate:
             if known := self._certificates.get(_common_name(request.environ.get("gunicorn.socket"))):
                 return known
             raise UnauthorizedError("a token is needed, as Authorization: Bearer or X-Auth-Token")
-        # Digests have one length, and every one is compared, so the time taken tells nothing.
-        digest = _digest(token)
-        matches = [known for expected, known in self._tokens if hmac.compare_digest(expected, digest)]
-        known = matches[0] if matches else next(filter(None, (verify(token) for verify in self._verifiers)), None)
+        # There may be one for each host, so they are looked up. By digest, so the time taken tells nothing of a token.
+        verified = filter(None, (verify(token) for verify in self._verifiers))
+        known = self._tokens.get(_digest(token)) or next(verified, None)
         if not known:
             raise UnauthorizedError("the token is not valid")
         return known

@@ -7,11 +7,13 @@ from scheduler.api import views
 from scheduler.api.access import caller
 from scheduler.api.routing import Routes, load
 from scheduler.api.schemas import queries, replies
+from scheduler.api.schemas.agents import AgentReportSchema
 from scheduler.api.schemas.fields import Schema
 from scheduler.api.schemas.inventory import SCHEMAS, InventorySchema
 from scheduler.managers.overrides import patched
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model import limits
+from scheduler.model.agent import HARDWARE
 from scheduler.model.books import COLLECTIONS, WorkloadFilter, noun_of
 from scheduler.model.errors import ForbiddenError, InvalidError
 from scheduler.model.inventory import HostFilter, HostType
@@ -20,6 +22,7 @@ routes = Routes("Inventory")
 
 _EXAMPLE = {"zones": [{"id": "a"}], "hosts": [{"id": "h1", "zone": "a", "cpus": 64, "memory_mib": 262144}]}
 _HOST_TYPES: dict[str, tuple[HostType, ...]] = {"all": (), "host": ("hypervisor", "container")}
+_AGENT_REPORT = AgentReportSchema()
 _HOST_PAGE = replies.page_of(replies.HostReply)
 
 
@@ -106,24 +109,35 @@ def _host_filter(filters: dict[str, Any]) -> HostFilter:
     return HostFilter(types=_HOST_TYPES.get(type, (type,)), names=names, **filters)
 
 
+def _put_as_agent(manager: SchedulerManager, id: str, host: Mapping[str, Any]) -> None:
+    """It counts as a report, so that it replaces nothing of the operator's."""
+    caller().require_host(id)
+    if host.keys() - {"id", *HARDWARE}:
+        raise ForbiddenError(f"an agent may state only {', '.join(HARDWARE)}")
+    manager.agents.report(id, load(_AGENT_REPORT, {field: host[field] for field in HARDWARE if field in host}))
+
+
 def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[SchedulerManager, str], Any]) -> None:
     path, noun, schema = f"/v1/{collection}/<id>", noun_of(collection), SCHEMAS[collection]
     whole, read_only = schema(), reply().dump_fields.keys() - schema().load_fields.keys()
     writes: dict[str, Any] = {"raw_body": True, "replies": {200: reply}, "conflicts": ("in_use", "change_pending")}
-    writes["need"] = "report" if collection == "hosts" else "administer"
+    put_need = "report" if collection == "hosts" else "administer"
 
     def stated(id: str, body: Mapping[str, Any]) -> dict[str, Any]:
-        if caller().role == "agent" and caller().host != id:
-            raise ForbiddenError(f"this agent may write only host {caller().host!r}")
         if body.get("id", id) != id:
             raise InvalidError({"id": f"must be {id!r}, as in the path"})
         return {**body, "id": id}
 
     routes.add(f"GET {path}", f"Show a {noun}", replies={200: reply})(show)
 
-    @routes.add(f"PUT {path}", f"Create or replace a {noun}", body=schema(partial=["id"]), **writes)
+    @routes.add(f"PUT {path}", f"Create or replace a {noun}", body=schema(partial=["id"]), need=put_need, **writes)
     def put(manager: SchedulerManager, id: str, body: dict[str, Any]) -> Any:
+        if caller().role == "agent":
+            _put_as_agent(manager, id, stated(id, body))
+            return show(manager, id)
         # What GET added is ignored, so that an object can be fetched, edited and put back.
+        if isinstance(agent := body.get("agent"), dict) and agent.get("silent") and body.get("online") is False:
+            body = body | {"online": agent.get("online_if_heard", False)}
         body = {name: value for name, value in body.items() if name not in read_only}
         manager.data.put(collection, load(whole, stated(id, body)))
         return show(manager, id)

@@ -6,7 +6,7 @@ from scheduler.api.access import caller
 from scheduler.api.routing import Routes
 from scheduler.api.schemas.loads import LoadReportSchema, LoadReportsSchema, ReceiptReply
 from scheduler.managers.scheduler import SchedulerManager
-from scheduler.model.errors import ForbiddenError, InvalidError, NotFoundError
+from scheduler.model.errors import InvalidError, NotFoundError
 from scheduler.model.load import LoadReport
 
 routes = Routes("Load")
@@ -41,6 +41,6 @@ def report_one(manager: SchedulerManager, id: str, body: dict[str, Any]) -> dict
 )
 def report_many(manager: SchedulerManager, body: dict[str, Any]) -> dict[str, Any]:
     reports = [LoadReport(each["id"], each["workloads"], each.get("at")) for each in body["hosts"]]
-    if caller().role == "agent" and any(report.host != caller().host for report in reports):
-        raise ForbiddenError(f"this agent may report only for host {caller().host!r}")
+    for report in reports:
+        caller().require_host(report.host)
     return manager.loads.report(reports)._asdict()

@@ -12,6 +12,7 @@ from scheduler.managers.history import Replay
 from scheduler.model.books import Booking, PlacementStatus
 from scheduler.model.decision import Decision, Refusal, Verdict
 from scheduler.model.history import HistoryEntry, Summary
+from scheduler.model.inventory import Host
 from scheduler.model.page import Page
 from scheduler.model.plan import Eviction, Plan
 from scheduler.model.record import as_document, essentials
@@ -35,7 +36,10 @@ def page(listed: Page[T], view: Callable[[T], Any]) -> Document:
 
 
 def item(standing: Standing) -> Document:
-    return {**as_document(standing.item), **standing.derived}
+    shown, host = {**as_document(standing.item), **standing.derived}, standing.item
+    if isinstance(host, Host) and host.agent:
+        shown |= {"online": host.is_up, "agent": {"silent": host.agent.silent, "online_if_heard": host.online}}
+    return shown
 
 
 def workload(booking: Booking) -> Document:

@@ -4,12 +4,19 @@ import logging
 import os
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from scheduler.cli.output import print_json
+from scheduler.cli.output import print_json, print_lines
 from scheduler.cli.signals import stop_in_good_order
+from scheduler.cli.service import with_client
+
+if TYPE_CHECKING:
+    from scheduler.client import Client
+
+# Short enough that a replica which hangs costs one round, and not the host's standing.
+_TIMEOUT_SECONDS = 10
 
 
 @click.group()
@@ -31,6 +38,7 @@ def run(config: Path | None, dry_run: bool, once: bool, **flags: Any) -> None:
     """Register this host, keep it online and report its load."""
     from scheduler.agent.discovery import discover
     from scheduler.agent.loops import Loop, run_loops
+    from scheduler.agent.reporter import Reporter
     from scheduler.agent.settings import load_agent_settings
     from scheduler.client import Client
 
@@ -38,18 +46,30 @@ def run(config: Path | None, dry_run: bool, once: bool, **flags: Any) -> None:
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     machine = discover(Path(settings.sys_root), Path(settings.proc_root))
     with stop_in_good_order() as stopping, ExitStack() as cleanup:
-        client = cleanup.enter_context(Client(settings.url, settings.token, ca_file=settings.ca_file or None))
-        host = {"cpus": len(machine.cpus), "memory_mib": machine.memory_mib}
-
-        def report() -> None:
-            if dry_run:
-                print_json(host)
-            else:
-                client.put("hosts", settings.host_id, host)
-
+        client = Client(settings.url, settings.token, timeout_seconds=_TIMEOUT_SECONDS, ca_file=settings.ca_file or None)
+        cleanup.callback(client.close)
+        reporter = Reporter(settings, client, machine)
+        report = (lambda: print_json(reporter.preview())) if dry_run else reporter.report
         loops = [Loop("reporting", settings.interval_seconds, report)]
         if once or dry_run:
+            reporter.warm_up(stopping)
             for loop in loops:
                 loop.step()
         else:
             run_loops(loops, stopping)
+
+
+@agent.command()
+@click.argument("host")
+@click.option("--delete", is_flag=True, help="Remove the host too, unless it has workloads.")
+@with_client
+def detach(client: "Client", host: str, delete: bool, as_json: bool) -> None:
+    """Expect no more of a host's agent. Stop that first, or it attaches again."""
+    if delete:
+        client.delete("hosts", host)
+    else:
+        client.detach_agent(host)
+    if as_json:
+        print_json({"id": host, "deleted": delete})
+    else:
+        print_lines(f"Deleted {host}." if delete else f"{host} no longer has an agent.")

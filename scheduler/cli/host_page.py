@@ -55,6 +55,7 @@ def _print_facts(host: Host) -> None:
         "labels": labels_text(host["labels"]),
         "taints": ", ".join(f"{each['key']}={each['value']}".removesuffix("=") for each in host["taints"]),
         "source": host["source"],
+        "agent": host["agent"] and ("silent" if host["agent"]["silent"] else "reporting"),
     }
     print_lines(*(f"{name:8}{value}" for name, value in facts.items() if value), "")
 

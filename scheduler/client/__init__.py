@@ -14,6 +14,7 @@ from scheduler.client.plans import (
     UnsafeDomain,
 )
 from scheduler.client.replies import (
+    AgentReceipt,
     Assignment,
     Choice,
     Decision,
@@ -24,6 +25,7 @@ from scheduler.client.replies import (
     Group,
     HistoryItem,
     Host,
+    HostAgent,
     HostUsage,
     Inventory,
     Item,
@@ -65,6 +67,7 @@ from scheduler.client.usage import Bin, Bins, Recommendation, Recommendations, U
 
 __all__ = [
     "DEFAULT_URL",
+    "AgentReceipt",
     "Assignment",
     "Bin",
     "Bins",
@@ -79,6 +82,7 @@ __all__ = [
     "Group",
     "HistoryItem",
     "Host",
+    "HostAgent",
     "HostLoad",
     "HostUsage",
     "Inventory",

@@ -18,6 +18,7 @@ from scheduler import __version__
 from scheduler.client.errors import RefusedError, ServiceError, UnreachableError
 from scheduler.client.plans import Plan, PlanKind
 from scheduler.client.replies import (
+    AgentReceipt,
     Decision,
     HistoryItem,
     Host,
@@ -114,6 +115,13 @@ class Client:
 
     def zones(self, *, limit: int | None = None, offset: int = 0) -> Page[Zone]:
         return self.list("zones", limit=limit, offset=offset)
+
+    def report_host(self, id: str, report: Mapping[str, Any]) -> AgentReceipt:
+        """As an agent. From then on the host goes offline unless the call is repeated."""
+        return cast(AgentReceipt, self._call("PUT", "hosts", id, "agent", body=report))
+
+    def detach_agent(self, id: str) -> None:
+        self._call("DELETE", "hosts", id, "agent")
 
     def hosts(
         self,

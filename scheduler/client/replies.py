@@ -201,6 +201,16 @@ class Receipt(TypedDict):
     ignored: list[str]
 
 
+class HostAgent(TypedDict):
+    silent: bool
+    online_if_heard: bool
+
+
+class AgentReceipt(TypedDict):
+    source: str
+    offline_after_seconds: float
+
+
 class Host(Owned):
     zone: str | None
     type: str
@@ -229,6 +239,7 @@ class Host(Owned):
     physical_disks: list[PhysicalDisk]
     ports: list[Port]
     taints: list[Taint]
+    agent: HostAgent | None
     usage: HostUsage
     load: Measurement | None
     available: bool

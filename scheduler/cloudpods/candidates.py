@@ -122,7 +122,7 @@ def _row(fleet: Fleet, row: int, pending: Sequence[Booking], shows_tenants: bool
         "id": host.id,
         "name": host.name or host.id,
         "status": host.labels.get(labels.STATUS, "running"),
-        "host_status": "online" if host.online else "offline",
+        "host_status": "online" if host.is_up else "offline",
         "enable_status": "enable" if host.enabled else "disable",
         "host_type": host.labels.get(labels.PLATFORM, host.type),
         "pending_usage": None if is_bare_metal else _pending_usage(fleet, host, pending, shows_tenants),

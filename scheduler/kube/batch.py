@@ -12,7 +12,7 @@ from scheduler.kube.seating import Seating
 from scheduler.managers.books import Books, removal_of
 from scheduler.managers.data import DataManager, Keys
 from scheduler.model.books import Change
-from scheduler.model.inventory import Host
+from scheduler.model.inventory import AGENT_SOURCE, Host
 from scheduler.model.source import Fields
 from scheduler.store import bookings
 
@@ -58,7 +58,7 @@ class Batch:
             self.problems += (_of_node(name, words) for words in (node.problems if node else ()))
             if not node:
                 gone.add(("hosts", name))
-            elif before and before.source != SOURCE:
+            elif before and before.source not in (SOURCE, AGENT_SOURCE):
                 self.problems.append(
                     _of_node(name, f"a host of this id belongs to {before.source}, and stays as it is")
                 )

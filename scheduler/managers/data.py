@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from scheduler.managers.attachment import keeping_attachment
 from scheduler.managers.books import Books, removal_of
 from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.completed import CompletedManager
@@ -16,7 +17,7 @@ from scheduler.managers.references import Paths, check_changes, check_references
 from scheduler.managers.writer import Writer
 from scheduler.model.books import COLLECTIONS, Booking, Change, Move, WorkloadFilter, noun_of
 from scheduler.model.errors import ConflictError, NotFoundError
-from scheduler.model.inventory import API_SOURCE
+from scheduler.model.inventory import API_SOURCE, Host
 from scheduler.model.page import Page, Window
 from scheduler.model.source import Fields, Inventory
 from scheduler.model.workload import Workload
@@ -60,8 +61,9 @@ class DataManager:
         for collection in COLLECTIONS:
             stated = {id: {**fields, "source": source} for (name, id), fields in listed.items() if name == collection}
             for change in self._puts(books, collection, stated):
-                is_overridden = collection == "hosts" and change.before and change.before.overridden
-                proposed.append(change._replace(after=keeping_overrides(*change[2:])) if is_overridden else change)
+                if collection == "hosts" and change.before and change.before.overridden:
+                    change = change._replace(after=keeping_overrides(change.before, change.after))
+                proposed.append(_attached(change))
             suspects = None if gone is None else [id for name, id in gone if name == collection]
             unlisted = (each for each in _owned(books, collection, source, suspects) if each.id not in stated)
             proposed += (Change(collection, each.id, each, None) for each in unlisted)
@@ -86,8 +88,8 @@ class DataManager:
                     message = f"{id!r} is pending in {before.change.placement!r}; confirm or release that first"
                     raise ConflictError("change_pending", message)
             else:
-                after = COLLECTIONS[collection](**edited(before))
-            _make(books, [Change(collection, id, before, after)], {})
+                after = COLLECTIONS[collection](**edited(_without_agent(before)))
+            _make(books, [_attached(Change(collection, id, before, after))], {})
 
         self._writer.run(work)
 
@@ -109,7 +111,7 @@ class DataManager:
             return {
                 collection: sorted(confirmed, key=lambda workload: workload.id)
                 if collection == "workloads"
-                else list(fleet.tables[collection])
+                else list(map(_without_agent, fleet.tables[collection]))
                 for collection in COLLECTIONS
             }
 
@@ -128,7 +130,7 @@ class DataManager:
         proposed: list[Change] = []
         for collection in COLLECTIONS:
             listed = {fields["id"]: fields for fields in inventory.get(collection, ())}
-            proposed += self._puts(books, collection, listed)
+            proposed += map(_attached, self._puts(books, collection, listed))
             if collection in remove_from:
                 unlisted = (each for each in _owned(books, collection, API_SOURCE) if each.id not in listed)
                 proposed += (Change(collection, each.id, each, None) for each in unlisted)
@@ -144,6 +146,15 @@ class DataManager:
         else:
             for id, fields in listed.items():
                 yield Change(collection, id, books.fleet.get(collection, id), COLLECTIONS[collection](**fields))
+
+
+def _attached(change: Change) -> Change:
+    return change._replace(after=keeping_attachment(*change[2:])) if change.collection == "hosts" else change
+
+
+def _without_agent(item: Any) -> Any:
+    """No document can state it."""
+    return replace(item, agent=None) if isinstance(item, Host) and item.agent else item
 
 
 def _make(books: Books, proposed: Sequence[Change], paths: Paths) -> None:

@@ -10,6 +10,7 @@ from functools import partial
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from scheduler.engine.policies import with_configured
+from scheduler.managers.agents import AgentManager
 from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.completed import CompletedManager
 from scheduler.managers.data import DataManager
@@ -53,6 +54,7 @@ class SchedulerManager:
         self.completed = CompletedManager(self.writer)
         self.expire = ExpireManager(self.database, self.writer)
         self.data = DataManager(self.database, self.candidates, self.completed, self.writer)
+        self.agents = AgentManager(self.database, self.writer, settings.agents.offline_after_seconds)
         self.history = HistoryManager(self.database, self.candidates, self.writer, self.policies, settings.history)
         self.usage = UsageManager(self.database, self.writer, settings.usage, settings.webhooks.buffer_percent)
 
@@ -65,6 +67,7 @@ class SchedulerManager:
         self._jobs = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
         self.every(_REFRESH_SECONDS, "refresh", self.candidates.refresh)
         self.every(_SWEEP_SECONDS, "expire", self.expire.sweep)
+        self.every(self.agents.sweep_seconds, "liveness", self.agents.sweep)
         self.every(settings.history.prune_interval_seconds, "prune", partial(self.history.prune, self.stopping))
         self.every(_PRUNE_LOADS_SECONDS, "prune-loads", partial(self.loads.prune, self.stopping))
         self.every(_REFRESH_SECONDS, "refresh-usage", self.usage.refresh)

@@ -33,6 +33,10 @@ class Caller(NamedTuple):
         if not self.may(permission):
             raise ForbiddenError(f"the role {self.role} may not do this")
 
+    def require_host(self, id: str) -> None:
+        if self.role == "agent" and self.host != id:
+            raise ForbiddenError(f"this agent may write only host {self.host!r}")
+
 
 asking: ContextVar[str | None] = ContextVar("asking", default=None)
 """The name that history and the change log record for what this thread writes."""

@@ -9,6 +9,7 @@ from scheduler.model.record import Record
 from scheduler.model.units import Amount
 
 API_SOURCE = "api"
+AGENT_SOURCE = "agent"
 
 HostType = Literal["hypervisor", "baremetal", "container"]
 Overcommit = Literal["fixed", "measured"]
@@ -103,6 +104,15 @@ class Taint(Record, frozen=True, kw_only=True):
     """`avoid` is only a wish. With `evict`, whoever runs the host also ends what is there."""
 
 
+class Attachment(Record, frozen=True, kw_only=True):
+    """What a host keeps of its agent's last report."""
+
+    silent: bool = False
+    numa_nodes: tuple[NumaNode, ...] = ()
+    gpu_nodes: tuple[tuple[str, int | None], ...] = ()
+    """Each GPU's address and NUMA node, in the order of the bus."""
+
+
 class Host(Owned, frozen=True, kw_only=True):
     zone: str | None = None
     type: HostType = "hypervisor"
@@ -135,6 +145,12 @@ class Host(Owned, frozen=True, kw_only=True):
     taints: tuple[Taint, ...] = ()
     overridden: dict[str, Any] = msgspec.field(default_factory=dict)
     """On a source's host, the fields that an operator has set, each with what the source says."""
+    agent: Attachment | None = None
+
+    @property
+    def is_up(self) -> bool:
+        """`online` is its owner's word. Its agent's silence is kept apart, so that neither undoes the other."""
+        return self.online and not (self.agent and self.agent.silent)
 
 
 class HostFilter(Record, frozen=True, kw_only=True):

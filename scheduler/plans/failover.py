@@ -96,7 +96,7 @@ class _Loss:
         return tuple(sorted(stranded, key=lambda each: each.workload))
 
     def _is_up(self, host: str | None) -> bool:
-        return bool(host and host not in self._dead and self._fleet.hosts.need(host).online)
+        return bool(host and host not in self._dead and self._fleet.hosts.need(host).is_up)
 
     def _has_standby(self, booking: Booking) -> bool:
         return self._is_up(booking.workload.standby_host)

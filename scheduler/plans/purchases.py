@@ -22,7 +22,7 @@ def add_hosts(fleet: Fleet, purchases: Sequence[Purchase]) -> None:
 def _new_host(fleet: Fleet, purchase: Purchase, id: str) -> Iterator[Change]:
     """It gets empty local storages of its own, and shares the others."""
     if purchase.like:
-        host = replace(fleet.hosts.need(purchase.like), id=id, name=None, enabled=True, online=True)
+        host = replace(fleet.hosts.need(purchase.like), id=id, name=None, enabled=True, online=True, agent=None)
         host = replace(host, **purchase.changes)
     else:
         host = Host(id=id, **purchase.changes)

@@ -116,6 +116,14 @@ stale = sa.Table(
     sa.Column("placement", ID),
 )
 
+heartbeats = sa.Table(
+    "heartbeats",
+    metadata,
+    sa.Column("host", ID, primary_key=True),
+    sa.Column("heard_at_ms", NUMBER, nullable=False),
+    sa.Column("boot_id", ID),
+)
+
 facts = sa.Table(
     "facts",
     metadata,

@@ -84,7 +84,13 @@ class Measurement(Schema):
     memory_mib = fields.Nested(Reckoning)
 
 
+class HostAgent(Schema):
+    silent = field_of(fields.Boolean, "If so, the host is shown as offline.", required=True)
+    online_if_heard = field_of(fields.Boolean, "The host's `online`, as its owner states it.", required=True)
+
+
 class HostReply(HostSchema):
+    agent = fields.Nested(HostAgent, allow_none=True, dump_only=True)
     load = fields.Nested(Measurement, allow_none=True, dump_only=True)
     usage = fields.Nested(HostUsage, dump_only=True)
     available = fields.Boolean(dump_only=True)

@@ -25,7 +25,7 @@ def open_hosts(fleet: Fleet) -> Bools:
 
 
 def _status_of(host: Host) -> _Status:
-    return _Status(host.enabled, host.online, host.zone)
+    return _Status(host.enabled, host.is_up, host.zone)
 
 
 def _fault(fleet: Fleet, status: _Status) -> str:

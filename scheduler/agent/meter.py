@@ -1,0 +1,86 @@
+"""Measures what workloads use. A figure that is too low invites more work, so what is not known is left out."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scheduler.agent.cgroups import CgroupTree
+from scheduler.agent.kernel_files import field_of, number_of
+from scheduler.agent.workloads import workload_cgroups
+
+
+class _Reading(NamedTuple):
+    inode: int
+    """A workload that restarts gets a new cgroup of the same name, which counts from zero."""
+    at_ns: int
+    cpu_ns: int
+
+
+class Meter:
+    def __init__(self, tree: CgroupTree, clock_ns: Callable[[], int] = time.monotonic_ns) -> None:
+        self._tree = tree
+        self._clock_ns = clock_ns
+        self._last: dict[str, _Reading] = {}
+
+    @property
+    def has_workloads(self) -> bool:
+        return bool(self._last)
+
+    def measure(self, *, has_huge_pages: bool) -> list[dict[str, Any]]:
+        """The mean of the CPUs since the last call, and the memory now. The first call only reads the counters."""
+        is_v2 = self._tree.is_v2
+        cpu = workload_cgroups(self._tree, "cpuacct")
+        memory = cpu if is_v2 else workload_cgroups(self._tree, "memory")
+        huge = cpu if is_v2 else workload_cgroups(self._tree, "hugetlb")
+        readings = {id: reading for id, path in cpu.items() if (reading := self._read(path, is_v2))}
+        earlier, self._last = self._last, readings
+        loads = []
+        for id, reading in sorted(readings.items()):
+            cpus = _cpus_between(earlier[id], reading) if id in earlier else None
+            used_bytes = _working_set_bytes(memory[id], is_v2) if id in memory else None
+            if cpus is None or used_bytes is None:
+                continue
+            load: dict[str, Any] = {"id": id, "cpus": cpus}
+            # Huge pages have a controller of their own. Without it, a guest that lives in them would look empty.
+            huge_bytes = 0 if not has_huge_pages else _huge_bytes(huge[id], is_v2) if id in huge else None
+            if huge_bytes is not None:
+                load["memory_mib"] = math.ceil((used_bytes + huge_bytes) / 2**20)
+            loads.append(load)
+        return loads
+
+    def _read(self, cgroup: Path, is_v2: bool) -> _Reading | None:
+        """None for one that has not begun, or whose processes have gone: it may soon use all that it asked for."""
+        if not is_v2:
+            cpu_ns = number_of(cgroup / "cpuacct.usage")
+        elif field_of(cgroup / "cgroup.events", "populated") == 0:
+            return None
+        else:
+            cpu_ns = (field_of(cgroup / "cpu.stat", "usage_usec") or 0) * 1000
+        with suppress(OSError):
+            return _Reading(cgroup.stat().st_ino, self._clock_ns(), cpu_ns) if cpu_ns else None
+        return None
+
+
+def _cpus_between(first: _Reading, second: _Reading) -> float | None:
+    if first.inode != second.inode or second.cpu_ns < first.cpu_ns or second.at_ns <= first.at_ns:
+        return None
+    return -((first.cpu_ns - second.cpu_ns) * 1000 // (second.at_ns - first.at_ns)) / 1000
+
+
+def _working_set_bytes(cgroup: Path, is_v2: bool) -> int | None:
+    """Without the file cache that the kernel would drop first."""
+    charged = number_of(cgroup / ("memory.current" if is_v2 else "memory.usage_in_bytes"))
+    inactive = field_of(cgroup / "memory.stat", "inactive_file" if is_v2 else "total_inactive_file")
+    # The two are not read at one instant, and a difference of nothing is no measurement.
+    return charged - inactive if charged and inactive is not None and charged > inactive else None
+
+
+def _huge_bytes(cgroup: Path, is_v2: bool) -> int | None:
+    with suppress(OSError):
+        # A size ends in B, as in 2MB, which leaves out the counters of reservations.
+        sizes = [number_of(each) for each in cgroup.glob("hugetlb.*B." + ("current" if is_v2 else "usage_in_bytes"))]
+        return sum(filter(None, sizes)) if sizes and None not in sizes else None
+    return None

@@ -1,0 +1,82 @@
+"""One round of telling the service about this host."""
+
+import logging
+import platform
+import threading
+from pathlib import Path
+from typing import Any
+
+from scheduler.agent.cgroups import CgroupTree
+from scheduler.agent.description import described
+from scheduler.agent.discovery import Machine, discover
+from scheduler.agent.kernel_files import DiscoveryError, text_of
+from scheduler.agent.meter import Meter
+from scheduler.agent.settings import AgentSettings
+from scheduler.client import AgentReceipt, Client
+from scheduler.model.inventory import AGENT_SOURCE
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_SPAN_SECONDS = 1
+
+
+class Reporter:
+    """It queues nothing while the service is away: each report replaces all before it."""
+
+    def __init__(self, settings: AgentSettings, client: Client, machine: Machine) -> None:
+        self._settings = settings
+        self._client = client
+        self._machine = machine
+        self._meter = Meter(CgroupTree(Path(settings.cgroup_root)))
+        self._receipt: AgentReceipt | None = None
+        self._is_discovery_failing = False
+        self._has_load_standing = False
+
+    def warm_up(self, stopping: threading.Event) -> None:
+        """For a single round, since the use of CPUs is the difference between two readings."""
+        self._measure()
+        if self._meter.has_workloads:
+            stopping.wait(_SHORTEST_SPAN_SECONDS)
+
+    def preview(self) -> dict[str, Any]:
+        return {"id": self._settings.host_id, "host": self._host(), "workloads": self._measure()}
+
+    def report(self) -> None:
+        host, workloads = self._host(), self._measure()
+        self._note(self._client.report_host(self._settings.host_id, host))
+        # An empty report is worth sending only to withdraw the last.
+        if workloads or self._has_load_standing:
+            self._has_load_standing = True
+            self._client.report_load({self._settings.host_id: workloads})
+            self._has_load_standing = bool(workloads)
+
+    def _host(self) -> dict[str, Any]:
+        proc_root = Path(self._settings.proc_root)
+        try:
+            self._machine = discover(Path(self._settings.sys_root), proc_root)
+            self._is_discovery_failing = False
+        except DiscoveryError as error:
+            # The host is alive all the same, and may only be in the middle of a hot-plug.
+            if not self._is_discovery_failing:
+                log.warning("reporting the hardware as it last was: %s", error)
+            self._is_discovery_failing = True
+        return {
+            **described(self._machine),
+            "arch": platform.machine(),
+            "boot_id": text_of(proc_root / "sys/kernel/random/boot_id") or None,
+            "register": self._settings.register,
+        }
+
+    def _measure(self) -> list[dict[str, Any]]:
+        return self._meter.measure(has_huge_pages=any(node.huge_pages for node in self._machine.nodes))
+
+    def _note(self, receipt: AgentReceipt) -> None:
+        if receipt == self._receipt:
+            return
+        self._receipt, settings = receipt, self._settings
+        source = receipt["source"]
+        share = "" if source == AGENT_SOURCE else f", which belongs to {source}: adding its topology and liveness"
+        log.info("reporting to %s as host %s%s", self._client.url, settings.host_id, share)
+        if settings.interval_seconds * 3 > receipt["offline_after_seconds"]:
+            words = "interval_seconds is %g, and should be at most a third of the service's offline_after_seconds, %g"
+            log.warning(words, settings.interval_seconds, receipt["offline_after_seconds"])

@@ -1,0 +1,58 @@
+"""What an agent adds to a host. It fills the gaps that the host's owner leaves, and outlasts the owner's writes."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from scheduler.managers.overrides import keeping_overrides
+from scheduler.model.agent import HARDWARE, HostReport
+from scheduler.model.inventory import AGENT_SOURCE, Attachment, Device, Host
+
+
+def after_report(id: str, before: Host | None, report: HostReport) -> Host:
+    hardware = {field: getattr(report, field) for field in HARDWARE}
+    if not before:
+        host = Host(id=id, source=AGENT_SOURCE, **hardware)
+    elif before.source == AGENT_SOURCE:
+        host = replace(before, **hardware)
+        if overridden := {field: was for field, was in before.overridden.items() if field in HARDWARE}:
+            host = keeping_overrides(replace(before, overridden=overridden), host)
+            host = replace(host, overridden=before.overridden | host.overridden)
+    else:
+        host = _without_additions(before)
+    gpus = {device.id: device.numa_node for device in report.devices if device.type == "gpu"}
+    return _with_additions(host, Attachment(numa_nodes=report.numa_nodes, gpu_nodes=tuple(gpus.items())))
+
+
+def keeping_attachment(before: Host | None, stated: Host) -> Host:
+    return _with_additions(stated, before.agent) if before and before.agent else stated
+
+
+def _with_additions(host: Host, agent: Attachment) -> Host:
+    has_stated_nodes = {each.numa_node for each in host.devices} <= {None, *(node.id for node in agent.numa_nodes)}
+    if not host.numa_nodes and "numa_nodes" not in host.overridden and has_stated_nodes:
+        host = replace(host, numa_nodes=agent.numa_nodes)
+    # Another's topology may number the nodes in another way.
+    nodes = _device_nodes(host.devices, dict(agent.gpu_nodes)) if host.numa_nodes == agent.numa_nodes else {}
+    devices = (replace(each, numa_node=nodes.get(each.id)) if each.numa_node is None else each for each in host.devices)
+    return replace(host, devices=tuple(devices), agent=agent)
+
+
+def _without_additions(host: Host) -> Host:
+    """What agrees with the agent's last report follows its next."""
+    if not host.agent or host.numa_nodes != host.agent.numa_nodes or "numa_nodes" in host.overridden:
+        return host
+    nodes = _device_nodes(host.devices, dict(host.agent.gpu_nodes))
+    devices = (replace(each, numa_node=None) if each.numa_node == nodes.get(each.id) else each for each in host.devices)
+    return replace(host, numa_nodes=(), devices=tuple(devices))
+
+
+def _device_nodes(devices: Sequence[Device], gpu_nodes: Mapping[str, int | None]) -> dict[str, int | None]:
+    """By address. Failing that, GPUs that are numbered from 0 are taken in the order of the bus, as drivers do."""
+    nodes = {each.id: gpu_nodes[name] for each in devices for name in (each.path, each.id) if name and name in gpu_nodes}
+    gpus = [each.id for each in devices if each.type == "gpu"]
+    numbered = {found[1]: id for id in gpus if (found := re.fullmatch(r"[^0-9]*([0-9]+)", id))}
+    if nodes or len(gpus) != len(gpu_nodes) or numbered.keys() != set(map(str, range(len(gpus)))):
+        return nodes
+    return {numbered[str(index)]: node for index, node in enumerate(gpu_nodes.values())}
