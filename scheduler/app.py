@@ -19,9 +19,10 @@ def create_app(manager: SchedulerManager, settings: Settings) -> flask.Flask:
     # Otherwise `/v1/placements//confirm`, from an empty id, would be redirected to another route.
     app.url_map.merge_slashes = False
     cloudpods = CloudpodsAdapter(manager, settings.cloudpods)
-    app.before_request(Gate(settings.auth, cloudpods.verifiers).admit)
+    kubernetes = KubernetesAdapter(manager, settings)
+    app.before_request(Gate(settings.auth, [*kubernetes.verifiers, *cloudpods.verifiers]).admit)
     app.register_blueprint(api_blueprint(manager))
     app.register_blueprint(cloudpods.blueprint)
-    app.register_blueprint(KubernetesAdapter(manager, settings).blueprint)
+    app.register_blueprint(kubernetes.blueprint)
     handle_errors(app)
     return app

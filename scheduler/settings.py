@@ -89,6 +89,7 @@ class KubernetesSettings(msgspec.Struct, frozen=True):
     in_cluster: bool = False
     timeout_seconds: Annotated[float, Meta(gt=0, le=600)] = 30
     policy: str = "balanced"
+    agent_account: Annotated[str, Meta(pattern=r"^([a-z0-9-]+/[a-z0-9.-]+)?\Z")] = ""
 
     @property
     def is_set(self) -> bool:
@@ -206,7 +207,10 @@ def _with_token_file(settings: Settings) -> Settings:
         raise InvalidError({"auth.tokens": "two have the same token"})
     if auth.certificates and not settings.tls.client_ca_file:
         raise InvalidError({"auth.certificates": "need tls.client_ca_file"})
-    return replace(settings, auth=auth)
+    settings = replace(settings, auth=auth)
+    if settings.kubernetes.agent_account and not (settings.kubernetes.is_set and settings.is_guarded):
+        raise InvalidError({"kubernetes.agent_account": "needs a cluster, and tokens for other callers"})
+    return settings
 
 
 def _read_toml(file: Path) -> dict[str, Any]:

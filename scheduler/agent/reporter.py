@@ -11,7 +11,7 @@ from scheduler.agent.description import described
 from scheduler.agent.discovery import Machine, discover
 from scheduler.agent.kernel_files import DiscoveryError, text_of
 from scheduler.agent.meter import Meter
-from scheduler.agent.settings import AgentSettings
+from scheduler.agent.settings import AgentSettings, read_token
 from scheduler.client import AgentReceipt, Client
 from scheduler.model.inventory import AGENT_SOURCE
 
@@ -43,6 +43,8 @@ class Reporter:
 
     def report(self) -> None:
         host, workloads = self._host(), self._measure()
+        if self._settings.token_file:
+            self._client.use_token(read_token(self._settings))
         self._note(self._client.report_host(self._settings.host_id, host))
         # An empty report is worth sending only to withdraw the last.
         if workloads or self._has_load_standing:

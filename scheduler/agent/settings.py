@@ -40,10 +40,16 @@ def load_agent_settings(file: Path | None, environment: Mapping[str, str], flags
     settings = load_layers(AgentSettings, "SCHEDULER_AGENT_", file, environment, flags)
     if settings.ca_file:
         _read("ca_file", settings.ca_file)
-    if settings.token_file and not settings.token:
-        settings = replace(settings, token=_read("token_file", settings.token_file))
+    if settings.token:
+        settings = replace(settings, token_file="")
+    elif settings.token_file:
+        settings = replace(settings, token=read_token(settings))
     # In lower case, as the kubelet names its node.
     return replace(settings, host_id=settings.host_id or socket.gethostname().lower())
+
+
+def read_token(settings: AgentSettings) -> str:
+    return _read("token_file", settings.token_file)
 
 
 def _read(setting: str, file: str) -> str:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from scheduler.cli.output import print_json, print_lines
-from scheduler.cli.signals import stop_in_good_order
 from scheduler.cli.service import with_client
+from scheduler.cli.signals import stop_in_good_order
 
 if TYPE_CHECKING:
     from scheduler.client import Client
@@ -46,7 +46,9 @@ def run(config: Path | None, dry_run: bool, once: bool, **flags: Any) -> None:
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
     machine = discover(Path(settings.sys_root), Path(settings.proc_root))
     with stop_in_good_order() as stopping, ExitStack() as cleanup:
-        client = Client(settings.url, settings.token, timeout_seconds=_TIMEOUT_SECONDS, ca_file=settings.ca_file or None)
+        client = Client(
+            settings.url, settings.token, timeout_seconds=_TIMEOUT_SECONDS, ca_file=settings.ca_file or None
+        )
         cleanup.callback(client.close)
         reporter = Reporter(settings, client, machine)
         report = (lambda: print_json(reporter.preview())) if dry_run else reporter.report

@@ -58,10 +58,6 @@ class Client:
         """`ca_file` has the authority to trust for an https URL, in place of the system's."""
         address = _parse_url(url)
         headers = {"Content-Type": "application/json", "User-Agent": f"region-scheduler/{__version__}"}
-        if token:
-            if not re.fullmatch(r"[!-~]+", token.strip()):
-                raise InvalidError({"token": "must be ASCII, without spaces"})
-            headers["Authorization"] = f"Bearer {token.strip()}"
         self.url = address.url.rstrip("/")
         self._prefix = (address.path or "").rstrip("/")
         self._pool = urllib3.connection_from_url(
@@ -71,6 +67,8 @@ class Client:
             timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=timeout_seconds),
             **({"ca_certs": ca_file} if address.scheme == "https" else {}),
         )
+        if token:
+            self.use_token(token)
 
     def __enter__(self) -> Self:
         return self
@@ -80,6 +78,12 @@ class Client:
 
     def close(self) -> None:
         self._pool.close()
+
+    def use_token(self, token: str) -> None:
+        """For the calls from now on, as when a token is renewed."""
+        if not re.fullmatch(r"[!-~]+", token.strip()):
+            raise InvalidError({"token": "must be ASCII, without spaces"})
+        self._pool.headers = {**self._pool.headers, "Authorization": f"Bearer {token.strip()}"}
 
     def apply(self, inventory: Mapping[str, Any]) -> dict[str, Tally]:
         """Create or replace the objects listed, atomically."""

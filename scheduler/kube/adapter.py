@@ -10,6 +10,7 @@ from scheduler.kube.connection import Connection, load_configuration
 from scheduler.kube.explaining import Explainer
 from scheduler.kube.extender import Extender
 from scheduler.kube.names import SOURCE
+from scheduler.kube.node_tokens import NodeTokens
 from scheduler.kube.routes import kube_blueprint
 from scheduler.kube.source import follow_cluster
 from scheduler.kube.webhooks.cluster_rules import ClusterRules
@@ -31,6 +32,8 @@ class KubernetesAdapter:
         ask_of = partial(Ask, policies=manager.policies, default_policy=settings.kubernetes.policy)
         if cluster := _connect(settings.kubernetes):
             follow_cluster(manager, cluster)
+        account = settings.kubernetes.agent_account
+        self.verifiers = [NodeTokens(cluster, account).verify] if cluster and account else []
         extender = Extender(manager, manager.followers.get(SOURCE))
         binder = Binder(manager, cluster, ask_of) if cluster else None
         self.blueprint = kube_blueprint(extender, binder, Explainer(manager, cluster, ask_of), ask_of)

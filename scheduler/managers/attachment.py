@@ -50,7 +50,9 @@ def _without_additions(host: Host) -> Host:
 
 def _device_nodes(devices: Sequence[Device], gpu_nodes: Mapping[str, int | None]) -> dict[str, int | None]:
     """By address. Failing that, GPUs that are numbered from 0 are taken in the order of the bus, as drivers do."""
-    nodes = {each.id: gpu_nodes[name] for each in devices for name in (each.path, each.id) if name and name in gpu_nodes}
+    nodes = {
+        each.id: gpu_nodes[name] for each in devices for name in (each.path, each.id) if name and name in gpu_nodes
+    }
     gpus = [each.id for each in devices if each.type == "gpu"]
     numbered = {found[1]: id for id in gpus if (found := re.fullmatch(r"[^0-9]*([0-9]+)", id))}
     if nodes or len(gpus) != len(gpu_nodes) or numbered.keys() != set(map(str, range(len(gpus)))):
