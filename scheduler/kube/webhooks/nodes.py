@@ -75,9 +75,19 @@ def _originals(node: Node, stored: Node | None) -> Quantities:
     known, originals = original_allocatable(stored), dict(node.status.allocatable)
     notes = raises_of(stored), raises_of(node)
     for resource in _RESOURCES.keys() & originals.keys() & known.keys():
-        if any(is_same(originals[resource], note[resource].raised) for note in notes if resource in note):
+        is_ours = any(is_same(originals[resource], note[resource].raised) for note in notes if resource in note)
+        if is_ours and not _has_grown_into(resource, node, stored, known):
             originals[resource] = known[resource]
     return within_capacity(originals, node)
+
+
+def _has_grown_into(resource: str, node: Node, stored: Node, known: Quantities) -> bool:
+    """A machine that doubles while its ratio is 2 truly has the amount that we had raised it to."""
+    capacity, old_capacity, offered, old_original = (
+        millis_of(each, "status").get(resource, 0)
+        for each in (node.status.capacity, stored.status.capacity, node.status.allocatable, known)
+    )
+    return old_capacity > 0 and capacity - old_capacity >= offered - old_original
 
 
 def _raises(originals: Quantities, ratios: dict[str, Amount]) -> dict[str, Raise]:

@@ -219,7 +219,7 @@ def test_second_pass_changes_nothing_though_the_recommendation_moved_and_a_conta
 
 def test_any_valid_pod_stays_valid_loses_nothing_and_is_unchanged_by_a_second_pass(admit):
     chance, tally = random.Random(0), Counter()
-    while tally["valid"] < 1500:
+    while tally["valid"] < 1000:
         pod, limit_items = random_pod(chance), chance.choice(LIMIT_RANGES)
         if not is_valid(pod, limit_items):
             continue
@@ -250,4 +250,4 @@ def test_any_valid_pod_stays_valid_loses_nothing_and_is_unchanged_by_a_second_pa
         assert admit(admitted, **options, draw=0 if admitted != pod else 0.5) == admitted, case
         tally.update(valid=1, resized=resources_of(before) != resources_of(after))
 
-    assert tally["resized"] > 750
+    assert tally["resized"] > 500

@@ -1,4 +1,6 @@
+import json
 import signal
+import socket
 import subprocess
 import threading
 
@@ -98,6 +100,26 @@ def test_anything_but_what_it_is_for_is_admitted_as_it_is(api, path, asked):
     api.post("/v1/usage", samples(1))
 
     assert api.post(path, asked).json["response"] == {"uid": "call-1", "allowed": True}
+
+
+def test_pod_is_admitted_unchanged_while_the_clusters_rules_are_unknown(start_replica, tmp_path):
+    # Bound and not listening, so that every connection is refused.
+    with socket.socket() as nobody:
+        nobody.bind(("127.0.0.1", 0))
+        kubeconfig = {
+            "clusters": [{"name": "c", "cluster": {"server": f"http://127.0.0.1:{nobody.getsockname()[1]}"}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+            "current-context": "c",
+        }
+        (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
+        api = start_replica(kubernetes={"kubeconfig": str(tmp_path / "kubeconfig")})
+        api.post("/v1/usage", samples(1))
+
+        reply = api.post(PODS, review(new_pod())).json
+
+        assert (patched(new_pod(), reply), admissions(api)) == (new_pod(), {("unavailable", "pods"): 1})
+        assert "limitranges" in reply["response"]["warnings"][0]
+        api.manager.stop()
 
 
 def test_fault_admits_the_pod_and_keeps_its_environment_from_the_log(api, monkeypatch, caplog):

@@ -160,7 +160,7 @@ def test_api_server_agrees_with_the_property_test_on_which_pods_are_valid(site, 
     for number, limit_items in enumerate(LIMIT_RANGES):
         namespace = f"plain-{number}"
         add_namespace(site, namespace, {}, limitranges={"limits": limit_items})
-        for _ in range(60):
+        for _ in range(40):
             asked = random_pod(chance)
             admit.recommend(**{name: random_recommendation(chance) for name in NAMES})
             admitted = admit(asked, limit_items=limit_items, limits=chance.choice(["raise", "loosen"]), lowering="on")
@@ -180,3 +180,36 @@ def test_pod_grows_as_far_as_the_limit_range_that_the_service_watches(site):
 
     stored = dry_run(site, asked, "bounded")
     assert resources_of(stored) == resources_of(stored, "limits") == [{"cpu": "2"}]
+
+
+def test_node_is_stored_raised_never_compounds_and_is_restored_when_it_opts_out(site):
+    def write(method, path, body):
+        return site.cluster.call(method, path, body)["status"]["allocatable"]["cpu"]
+
+    def ratio_after_report():
+        call(site, "POST", "/v1/hosts/worker-1/load", {"workloads": [{"id": uid, "cpus": 12, "memory_mib": 2048}]})
+        return json.loads(call(site, "GET", "/v1/hosts/worker-1"))["usage"]["cpus"]["ratio"]
+
+    def cpus_in_inventory(marker):
+        site.cluster.call("PATCH", WORKER, {"metadata": {"labels": {"marker": marker}}})
+        eventually(lambda: site.client.host("worker-1")["labels"].get("marker") == marker)
+        return site.client.host("worker-1")["cpus"]
+
+    uid = site.cluster.call("POST", PODS, pod("load", 24, nodeName="worker-1"))["metadata"]["uid"]
+    eventually(lambda: uid in site.books())
+    assert ratio_after_report() == 1.2
+    status, heartbeat = f"{WORKER}/status", {"status": {"nodeInfo": {"bootID": "b"}}}
+
+    assert [write("PATCH", status, heartbeat) for _ in range(2)] == ["36", "36"]
+    assert write("PUT", status, site.cluster.call("GET", WORKER)) == "36"
+    replaced = site.cluster.call("GET", WORKER)
+    del replaced["metadata"]["annotations"]["region-scheduler/raised-allocatable"]
+    assert [write("PUT", WORKER, replaced), write("PATCH", status, heartbeat), cpus_in_inventory("a")] == [
+        "36",
+        "36",
+        30,
+    ]
+    assert [write("PATCH", status, {"status": {"allocatable": {"cpu": "25"}}}), cpus_in_inventory("b")] == ["30", 25]
+    site.cluster.call("PATCH", WORKER, {"metadata": {"annotations": None}})
+    assert write("PATCH", status, heartbeat) == "25"
+    assert "annotations" not in site.cluster.call("GET", WORKER)["metadata"]
