@@ -1,6 +1,7 @@
 """Raises an opted-in node's allocatable by the ratio in force."""
 
 import copy
+from fractions import Fraction
 
 from scheduler.engine.resources import CPUS, MEMORY
 from scheduler.engine.rules.capacity import usage_of
@@ -21,7 +22,7 @@ from scheduler.kube.quantities import millis_of, quantity_of
 from scheduler.kube.webhooks.review import Review, Verdict, part_of
 from scheduler.managers.candidates import CandidateManager
 from scheduler.model.errors import UnavailableError
-from scheduler.model.units import Amount, to_milli
+from scheduler.model.units import Amount
 
 _RESOURCES = {"cpu": CPUS, "memory": MEMORY}
 # Whole millicores and whole KiB, as a kubelet gives them.
@@ -93,7 +94,7 @@ def _has_grown_into(resource: str, node: Node, stored: Node, known: Quantities) 
 def _raises(originals: Quantities, ratios: dict[str, Amount]) -> dict[str, Raise]:
     raises, millis = {}, millis_of(originals, "status.allocatable")
     for resource in ratios.keys() & originals.keys():
-        raised = millis[resource] * to_milli(ratios[resource]) // 1000 // _STEPS[resource] * _STEPS[resource]
+        raised = millis[resource] * Fraction(str(ratios[resource])) // _STEPS[resource] * _STEPS[resource]
         if raised > millis[resource]:
             raises[resource] = Raise(str(originals[resource]), quantity_of(raised, resource))
     return raises

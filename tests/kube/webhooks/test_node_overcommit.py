@@ -59,7 +59,7 @@ def stored(api):
     return StoredNode(api)
 
 
-RAISED, ORIGINAL = ("54990m", "144Gi"), ("30", "122880Mi")
+RAISED, ORIGINAL = ("54999m", "144Gi"), ("30", "122880Mi")
 
 
 def test_allocatable_is_the_original_times_the_ratio_in_force_however_often_it_comes_back(stored):
@@ -78,7 +78,7 @@ def test_inventory_reads_the_original_amounts_and_the_ceilings(stored):
 def test_new_amount_from_the_kubelet_becomes_the_original(stored):
     stored.write()
 
-    assert (stored.write(memory="100Gi"), stored.host.memory_mib) == (("54990m", "120Gi"), 100 * GIB)
+    assert (stored.write(memory="100Gi"), stored.host.memory_mib) == (("54999m", "120Gi"), 100 * GIB)
 
 
 @pytest.mark.parametrize(("capacity", "original_gib"), [("152Gi", 144), ("151Gi", 120)])
@@ -125,7 +125,7 @@ def test_node_whose_note_was_lost_counts_as_no_more_than_its_capacity(stored):
     stored.write()
     stored.write(annotations=opted_in()["metadata"]["annotations"], is_status=False, is_away=True)
 
-    assert (stored.host.cpus, stored.write()[0]) == (32, "58656m")
+    assert (stored.host.cpus, stored.write()[0]) == (32, "58666m")
 
 
 @pytest.mark.parametrize(
