@@ -9,6 +9,7 @@ from scheduler.cloudpods.adapter import CloudpodsAdapter
 from scheduler.kube.adapter import KubernetesAdapter
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model import limits
+from scheduler.prometheus.adapter import follow_prometheus
 from scheduler.settings import Settings
 
 
@@ -23,5 +24,6 @@ def create_app(manager: SchedulerManager, settings: Settings) -> flask.Flask:
     app.register_blueprint(api_blueprint(manager))
     app.register_blueprint(cloudpods.blueprint)
     app.register_blueprint(KubernetesAdapter(manager, settings).blueprint)
+    follow_prometheus(manager, settings.prometheus)
     handle_errors(app)
     return app

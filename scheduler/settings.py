@@ -54,6 +54,48 @@ class OvercommitSettings(msgspec.Struct, frozen=True):
         )
 
 
+_Query = Annotated[str, Meta(pattern=r"\S")]
+
+
+class PrometheusQueries(msgspec.Struct, frozen=True):
+    cpu: _Query = 'rate(container_cpu_usage_seconds_total{container!="POD",container!=""}[3m])'
+    memory: _Query = 'container_memory_working_set_bytes{container!="POD",container!=""}'
+    sample_time: _Query = 'timestamp(container_memory_working_set_bytes{container!="POD",container!=""})'
+    throttling: _Query = (
+        'increase(container_cpu_cfs_throttled_periods_total{container!="POD",container!=""}[1h])\n'
+        '/ increase(container_cpu_cfs_periods_total{container!="POD",container!=""}[1h])\n'
+    )
+    oom_kills: _Query = (
+        "kube_pod_container_status_restarts_total > kube_pod_container_status_restarts_total offset 1m\n"
+        'and on (namespace, pod, container) kube_pod_container_status_last_terminated_reason{reason="OOMKilled"} == 1\n'
+        'or kube_pod_container_status_terminated_reason{reason="OOMKilled"} == 1\n'
+        "unless on (namespace, pod, container)\n"
+        'max_over_time(kube_pod_container_status_terminated_reason{reason="OOMKilled"}[1h] offset 1m) == 1\n'
+    )
+    running: _Query = "kube_pod_container_status_running"
+    cpu_requests: _Query = 'kube_pod_container_resource_requests{resource="cpu"}'
+    memory_requests: _Query = 'kube_pod_container_resource_requests{resource="memory"}'
+    labels: _Query = "kube_pod_labels"
+    owners: _Query = 'kube_pod_owner{owner_is_controller="true"}'
+    pods: _Query = "kube_pod_info"
+
+
+class PrometheusSettings(msgspec.Struct, frozen=True):
+    url: str = ""
+    token: Annotated[str, Meta(pattern=r"^[!-~]*\Z")] = ""
+    token_file: str = ""
+    ca_file: str = ""
+    timeout_seconds: Annotated[float, Meta(gt=0, le=600)] = 30
+    history_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 600
+    ignore_latest_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 120
+    load_seconds: Annotated[float, Meta(ge=0, le=120)] = 30
+    queries: PrometheusQueries = PrometheusQueries()
+
+    def __repr__(self) -> str:
+        """Without the token."""
+        return "PrometheusSettings(...)"
+
+
 class CloudpodsSettings(msgspec.Struct, frozen=True):
     auth_url: str = ""
     username: str = ""
@@ -151,6 +193,7 @@ class Settings(msgspec.Struct, frozen=True):
     history: HistorySettings = HistorySettings()
     usage: UsageSettings = UsageSettings()
     overcommit: OvercommitSettings = OvercommitSettings()
+    prometheus: PrometheusSettings = PrometheusSettings()
     auth: AuthSettings = AuthSettings()
     tls: TlsSettings = TlsSettings()
     cloudpods: CloudpodsSettings = CloudpodsSettings()

@@ -45,7 +45,9 @@ def health(manager: SchedulerManager) -> views.Document:
 
 
 @routes.add(
-    "GET /v1/sources", "List the sources of inventory, with their age and problems", replies={200: page_of(SourceReply)}
+    "GET /v1/sources",
+    "List the sources of inventory and of use, with their age and problems",
+    replies={200: page_of(SourceReply)},
 )
 def list_sources(manager: SchedulerManager) -> views.Document:
     return {"items": (items := _sources(manager)), "total": len(items)}

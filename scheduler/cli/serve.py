@@ -28,6 +28,7 @@ def serve(demo: bool, config: Path | None, **flags: Any) -> None:
     from scheduler.managers.scheduler import SchedulerManager
     from scheduler.metrics import share_between_workers
     from scheduler.model.errors import InvalidError
+    from scheduler.prometheus.adapter import check_prometheus_settings
     from scheduler.server import Server, listen, url_of
     from scheduler.settings import Settings, load_settings
     from scheduler.store.schema import prepare_schema
@@ -35,6 +36,7 @@ def serve(demo: bool, config: Path | None, **flags: Any) -> None:
     settings = load_settings(config, os.environ, flags)
     if demo and flags["database"]:
         raise InvalidError({"--database": "cannot be used with --demo, whose ledger is thrown away"})
+    check_prometheus_settings(settings.prometheus)
     listener = listen(settings.bind, is_guarded=settings.is_guarded)
     url = url_of(listener, settings.tls)
     with ExitStack() as cleanup:

@@ -41,6 +41,8 @@ _PAUSES_SECONDS = (0.0, 0.1, 0.4, 0.8)
 _LONGEST_RETRY_AFTER_SECONDS = 10
 _CONNECT_SECONDS = 2
 _IDLE_CONNECTIONS = 64
+# Every other call is safe to repeat.
+_AT_MOST_ONCE = {("usage",)}
 
 
 class Client:
@@ -223,7 +225,7 @@ class Client:
 
     def add_usage(self, samples: Sequence[Mapping[str, Any]]) -> UsageReceipt:
         """Not tried again once it may have arrived, since the samples would count twice."""
-        return cast(UsageReceipt, self._call("POST", "usage", body={"samples": samples}, at_most_once=True))
+        return cast(UsageReceipt, self._call("POST", "usage", body={"samples": samples}))
 
     def recommendations(
         self,
@@ -242,11 +244,9 @@ class Client:
     def histograms(self, namespace: str, workload: str, container: str) -> UsageHistograms:
         return cast(UsageHistograms, self._call("GET", "recommendations", namespace, workload, container))
 
-    def _call(
-        self, method: str, *path: str, body: Mapping[str, Any] | None = None, at_most_once: bool = False, **query: Any
-    ) -> Any:
+    def _call(self, method: str, *path: str, body: Mapping[str, Any] | None = None, **query: object) -> Any:
         target = "/".join([self._prefix, "v1", *map(_segment, path)]) + _query_string(query)
-        reply = self._send(method, target, None if body is None else json.dumps(body).encode(), at_most_once)
+        reply = self._send(method, target, None if body is None else json.dumps(body).encode(), path in _AT_MOST_ONCE)
         if reply.status == 204:
             return None
         try:

@@ -112,4 +112,4 @@ class Follower(ABC):
 
         with suppress(LeaseLostError):
             if self._run_under(lease, is_news):
-                log.warning("cannot read %s, so its last inventory stays: %r", self.name, message)
+                log.warning("cannot read %s, so what it last said stays: %r", self.name, message)

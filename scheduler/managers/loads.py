@@ -1,7 +1,7 @@
 """Takes load reports in, and prunes them."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -25,18 +25,21 @@ class Receipt(NamedTuple):
     """The hosts whose report was not taken."""
 
 
+Run = Callable[[Callable[[Books], Receipt]], Receipt]
+
+
 class LoadManager:
     def __init__(self, database: Database, writer: Writer) -> None:
         self._database = database
         self._writer = writer
 
-    def report(self, reports: Sequence[LoadReport], *, skip_unknown: bool = False) -> Receipt:
+    def report(self, reports: Sequence[LoadReport], *, skip_unknown: bool = False, run: Run | None = None) -> Receipt:
         """All or nothing, but one that is older than the host's last, or than an hour, is ignored.
 
         `skip_unknown` is for a source that cannot be told of its mistakes. It ignores the reports of hosts that are not
-        in the inventory, and those from the future.
+        in the inventory, and those from the future. With `run` it writes under its lease.
         """
-        return self._writer.run(partial(_take, reports, skip_unknown))
+        return (run or self._writer.run)(partial(_take, reports, skip_unknown))
 
     def prune(self, stopping: threading.Event) -> None:
         """It needs no lease: whoever drops a row that is due does right."""

@@ -2,8 +2,11 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
 
 _REST_FACTOR = 3
 _LONGEST_STRETCH_SECONDS = 0.005
@@ -32,3 +35,14 @@ class Pace:
         started = time.monotonic()
         yield
         self._busy_seconds += time.monotonic() - started
+
+    def each(self, items: Iterable[T]) -> Iterator[T]:
+        """Making an item and using it are one step."""
+        remaining = iter(items)
+        while True:
+            with self.step():
+                try:
+                    item = next(remaining)
+                except StopIteration:
+                    return
+                yield item

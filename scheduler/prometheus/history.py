@@ -1,0 +1,101 @@
+"""Reads containers' history of use, from where any process last stopped."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from scheduler.advice.observations import Observations, Observed
+from scheduler.managers import usage_writes
+from scheduler.managers.books import Books
+from scheduler.managers.follower import LeaseLostError
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model.record import Record
+from scheduler.model.usage import UsageKey
+from scheduler.prometheus.periodic import PeriodicFollower
+from scheduler.prometheus.reader import STEP_MS, Reader
+from scheduler.settings import PrometheusSettings
+from scheduler.store import facts
+from scheduler.store.leases import Lease
+from scheduler.store.transaction import chunked, read
+
+NAME = "prometheus-history"
+
+_POSITION = "prometheus:position"
+# Placements wait behind one write at most.
+_CONTAINERS_PER_WRITE = 50
+# Each window rewrites every container's rows, however few steps the server gives at a time.
+_FEWEST_STEPS_PER_WINDOW = 60
+
+
+class _Position(Record, frozen=True, kw_only=True):
+    """Committed with the samples that it describes."""
+
+    fingerprint: str = ""
+    reading: int = 0
+    """Counts the changes of query. Each starts from the beginning."""
+    next_ms: int = 0
+    """The first step that is not stored for every container."""
+    half_done: tuple[int, UsageKey] | None = None
+    """The last step of a window that is being written, and the last container, in order, that has it."""
+
+
+class HistoryFollower(PeriodicFollower):
+    def __init__(self, manager: SchedulerManager, settings: PrometheusSettings) -> None:
+        super().__init__(NAME, manager, settings, settings.history_seconds)
+        self._usage = manager.usage.settings
+        self._reader = Reader(self._connection, settings, self._usage, self._pace)
+        self._stored = _Position()
+
+    def _run(self, lease: Lease, now_ms: int) -> None:
+        with read(self._database) as transaction:
+            position = self._stored = facts.get(transaction, _POSITION, _Position())
+            problems: Sequence[str] = self.status(transaction).problems
+        if position.fingerprint != self._reader.fingerprint:
+            position = _Position(fingerprint=self._reader.fingerprint, reading=position.reading + 1)
+        oldest_ms = _step_at(now_ms - self._usage.max_age_ms) + STEP_MS
+        latest_ms = _step_at(now_ms - round(self._settings.ignore_latest_seconds * 1000))
+        evicted = 0
+        while (first_ms := max(position.next_ms, oldest_ms)) <= latest_ms:
+            steps = max(self._reader.ranges.steps, _FEWEST_STEPS_PER_WINDOW)
+            last_ms, done = position.half_done or (min(first_ms + (steps - 1) * STEP_MS, latest_ms), None)
+            if last_ms > latest_ms:
+                # It was begun with a shorter `ignore_latest_seconds`, or by a faster clock.
+                break
+            observations = Observations(self._usage, now_ms)
+            amiss = self._reader.read(observations, first_ms, last_ms)
+            # Only the present says whether the queries suit the cluster.
+            if last_ms == latest_ms:
+                self._reader.count_copies(observations, last_ms)
+                problems = amiss
+            news = observations.by_key
+            for keys in chunked(sorted(key for key in news if not done or key > done), _CONTAINERS_PER_WRITE):
+                position = replace(position, half_done=(last_ms, keys[-1]))
+                evicted += self._write(lease, position, {key: news[key] for key in keys})
+            position = replace(position, next_ms=last_ms + STEP_MS, half_done=None)
+            self._write(lease, position, {})
+            self._manager.usage.refresh()
+        if evicted:
+            problems = [*problems, f"{evicted:,} containers were forgotten to stay within usage.max_containers"]
+        self._run_under(lease, lambda books: self._note_reading(books, (), problems))
+
+    def _write(self, lease: Lease, position: _Position, news: Mapping[UsageKey, Observed]) -> int:
+        with self._pace.step():
+            evicted = self._run_under(lease, partial(self._advance, position, news))
+        self._stored = position
+        return evicted
+
+    def _advance(self, position: _Position, news: Mapping[UsageKey, Observed], books: Books) -> int:
+        # A restore can bring back our lease with an older position.
+        if facts.get(books.transaction, _POSITION, _Position()) != self._stored:
+            raise LeaseLostError
+        facts.put(books.transaction, _POSITION, position)
+        if not news:
+            # A long reading shows as alive, and an outage as over, as soon as one window is in.
+            self._note_reading(books, (), self.status(books.transaction).problems)
+            return 0
+        return usage_writes.add(books.transaction, news, position.reading, self._usage)
+
+
+def _step_at(at_ms: int) -> int:
+    return at_ms - at_ms % STEP_MS

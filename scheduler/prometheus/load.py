@@ -1,0 +1,86 @@
+"""Reads what each pod uses now, for overcommit. A pod that is left out counts as using all that it asked for."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+from scheduler.managers.scheduler import SchedulerManager
+from scheduler.model import limits
+from scheduler.model.load import LoadReport, WorkloadLoad
+from scheduler.model.usage import BYTES_PER_MIB
+from scheduler.prometheus.identity import by_container, container_name
+from scheduler.prometheus.periodic import PeriodicFollower
+from scheduler.settings import PrometheusSettings
+from scheduler.store.leases import Lease
+from scheduler.store.transaction import chunked
+
+NAME = "prometheus-load"
+
+_HOSTS_PER_WRITE = 100
+# A host's report is as old as its oldest pod, so one that has fallen this far behind the others is left out.
+_STRAGGLER_MS = 60_000
+
+_PodName = tuple[str, str]
+_ByContainer = Mapping[str, float]
+
+
+class _Seen(NamedTuple):
+    at_ms: int
+    load: WorkloadLoad
+
+
+class LoadFollower(PeriodicFollower):
+    def __init__(self, manager: SchedulerManager, settings: PrometheusSettings) -> None:
+        super().__init__(NAME, manager, settings, settings.load_seconds)
+
+    def _run(self, lease: Lease, now_ms: int) -> None:
+        by_host: defaultdict[str, list[_Seen]] = defaultdict(list)
+        for host, seen in self._pods(now_ms):
+            by_host[host].append(seen)
+        for reports in chunked([_report(host, pods) for host, pods in by_host.items()], _HOSTS_PER_WRITE):
+            with self._pace.step():
+                self._manager.loads.report(reports, skip_unknown=True, run=partial(self._run_under, lease))
+        problems = [] if by_host else ["no pod has a node, a UID and a sample of both CPU and memory"]
+        self._run_under(lease, lambda books: self._note_reading(books, (), problems))
+
+    def _pods(self, now_ms: int) -> Iterator[tuple[str, _Seen]]:
+        queries = self._settings.queries
+        places: defaultdict[_PodName, set[tuple[str, str]]] = defaultdict(set)
+        for labels, _ in self._pace.each(self._connection.instant(queries.pods, now_ms)):
+            if labels.get("uid") and labels.get("node"):
+                places[container_name(labels)[:2]].add((labels["uid"], labels["node"]))
+        times = self._by_pod("max", queries.sample_time, now_ms)
+        cpus, memory = self._by_pod("sum", queries.cpu, now_ms), self._by_pod("sum", queries.memory, now_ms)
+        declared = self._by_pod("max", queries.running, now_ms)
+        for pod, [(uid, host), *others] in self._pace.each(places.items()):
+            containers = {*declared[pod], *cpus[pod], *memory[pod]}
+            # Samples outlast their container, and a name can pass to a pod that has not started yet.
+            if others or not containers or any(running != 1 for running in declared[pod].values()):
+                continue
+            cores = _each_within(cpus[pod], containers, 0, limits.CPUS)
+            sizes = _each_within(memory[pod], containers, 1, limits.MEMORY_MIB * BYTES_PER_MIB)
+            seconds = _each_within(times[pod], containers, 0, now_ms / 1000)
+            if cores and sizes and seconds:
+                load = WorkloadLoad(uid, sum(cores), sum(sizes) / BYTES_PER_MIB)
+                yield host, _Seen(round(min(seconds) * 1000), load)
+
+    def _by_pod(self, operator: str, query: str, at_ms: int) -> Mapping[_PodName, _ByContainer]:
+        found: defaultdict[_PodName, dict[str, float]] = defaultdict(dict)
+        for labels, value in self._pace.each(self._connection.instant(by_container(operator, query), at_ms)):
+            namespace, pod, container = container_name(labels)
+            found[namespace, pod][container] = value
+        return found
+
+
+def _each_within(values: _ByContainer, containers: set[str], least: float, most: float) -> list[float] | None:
+    """None if any container's is missing or cannot be believed."""
+    found = [values.get(name, math.nan) for name in containers]
+    return found if all(least <= value <= most for value in found) else None
+
+
+def _report(host: str, pods: list[_Seen]) -> LoadReport:
+    newest_ms = max(each.at_ms for each in pods)
+    kept = [each for each in pods if each.at_ms >= newest_ms - _STRAGGLER_MS]
+    return LoadReport(host, [each.load for each in kept], min(each.at_ms for each in kept))

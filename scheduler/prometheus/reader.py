@@ -1,0 +1,95 @@
+"""Turns what Prometheus has about a window of time into observations."""
+
+import hashlib
+from collections import Counter, defaultdict
+
+from scheduler.advice.observations import Observations
+from scheduler.managers.pace import Pace
+from scheduler.model import limits
+from scheduler.model.usage import BYTES_PER_MIB, Census, Copies, Resource, UsageKey
+from scheduler.prometheus.connection import Connection
+from scheduler.prometheus.identity import ContainerName, Identity, by_container, container_name, is_measured
+from scheduler.prometheus.ranges import Ranges
+from scheduler.settings import PrometheusSettings, UsageSettings
+
+STEP_MS = 60_000
+_HOUR_MS = 3_600_000
+_REQUESTS_KEPT = 16
+
+_Request = tuple[int | None, int | None]
+_UNKNOWN = (None, None)
+
+
+class Reader:
+    def __init__(self, connection: Connection, settings: PrometheusSettings, usage: UsageSettings, pace: Pace) -> None:
+        self.ranges = Ranges(connection, pace)
+        self._connection = connection
+        self._pace = pace
+        self._queries = queries = settings.queries
+        self._census_ms = max(_HOUR_MS, round(3000 * settings.history_seconds))
+        self._identity = Identity(queries, usage.workload_labels)
+        self._use: dict[Resource, str] = {
+            "cpu": self._identity.joined(by_container("sum", queries.cpu)),
+            "memory": self._identity.joined(by_container("sum", queries.memory)),
+        }
+        self.fingerprint = hashlib.sha256("".join("".join(self._use.values()).split()).encode()).hexdigest()
+        """Of what decides the histograms."""
+
+    def read(self, into: Observations, first_ms: int, last_ms: int) -> list[str]:
+        """Returns what is amiss with the data, in words."""
+        identity, queries = self._identity, self._queries
+        found, has_labels = set(), False
+        for resource, query in self._use.items():
+            for labels, points in self.ranges.series(query, first_ms, last_ms, STEP_MS):
+                has_labels = has_labels or identity.has_workload_label(labels)
+                if key := identity.key_of(labels):
+                    into.add_use(key, resource, points, measured=is_measured(labels))
+                    found.add(resource)
+        # Most of a first reading lies before the server's retention, and needs no more questions.
+        if found:
+            oom_kills = identity.joined(by_container("max", queries.oom_kills))
+            # By the hour, so that no period is judged twice.
+            throttling = identity.joined(by_container("max", queries.throttling), looking_back="1h")
+            for query, step, add in (
+                (oom_kills, STEP_MS, into.add_oom_kills),
+                (throttling, _HOUR_MS, into.add_throttling),
+            ):
+                for labels, points in self.ranges.series(query, first_ms, last_ms, step):
+                    if key := identity.key_of(labels):
+                        add(key, points)
+        self.ranges.recover()
+        problems = [
+            f"the {name} query finds no pod with a label or an owner" for name in self._use if name not in found
+        ]
+        if found and not has_labels:
+            problems.append(
+                "no pod has any of usage.workload_labels, so admission will not find what is kept under an owner's"
+                " name; see kube-state-metrics' --metric-labels-allowlist"
+            )
+        return problems
+
+    def count_copies(self, into: Observations, at_ms: int) -> None:
+        millicores = self._requests(self._queries.cpu_requests, at_ms, 1000, limits.CPUS)
+        memory_bytes = self._requests(self._queries.memory_requests, at_ms, 1, limits.MEMORY_MIB * BYTES_PER_MIB)
+        query = self._identity.joined(by_container("max", self._queries.running))
+        counts: defaultdict[UsageKey, Counter[_Request]] = defaultdict(Counter)
+        for labels, running in self._pace.each(self._connection.instant(query, at_ms)):
+            if running == 1 and (key := self._identity.key_of(labels)):
+                name = container_name(labels)
+                # A measured pod was given more than it needs on purpose, and none of that is to be won back.
+                counts[key][_UNKNOWN if is_measured(labels) else (millicores.get(name), memory_bytes.get(name))] += 1
+        for key, requests in self._pace.each(counts.items()):
+            into.add_census(
+                key, Census(at_ms=at_ms, trusted_until_ms=at_ms + self._census_ms, copies=_copies(requests))
+            )
+
+    def _requests(self, query: str, at_ms: int, scale: int, most: int) -> dict[ContainerName, int]:
+        found = self._pace.each(self._connection.instant(by_container("max", query), at_ms))
+        return {container_name(labels): round(value * scale) for labels, value in found if 0 <= value <= most}
+
+
+def _copies(requests: Counter[_Request]) -> tuple[Copies, ...]:
+    """The most common requests. All other copies count as running, with none that is known."""
+    known = [each for each in requests.most_common() if each[0] != _UNKNOWN][:_REQUESTS_KEPT]
+    groups = [*known, (_UNKNOWN, requests.total() - sum(count for _, count in known))]
+    return tuple(Copies(count=count, millicores=cpu, memory_bytes=memory) for (cpu, memory), count in groups if count)
