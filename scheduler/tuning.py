@@ -8,7 +8,7 @@ from collections.abc import Sequence
 # The writer gives the GIL up at every SQL call, and by default then waits 5 ms for a busy request thread.
 _SWITCH_INTERVAL_SECONDS = 0.001
 # A large request makes objects by the ten thousand, and nearly none that only the collector could free.
-_ALLOCATIONS_PER_COLLECTION = 50_000
+_ALLOCATIONS_PER_COLLECTION = 5000
 
 
 def core_for_worker(worker_count: int, taken: Sequence[int | None]) -> int | None:

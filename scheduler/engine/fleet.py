@@ -66,6 +66,11 @@ class Fleet:
         twin.closed = None if self.closed is None else self.closed.copy()
         return twin
 
+    def stop_caching(self) -> None:
+        """Rankings refer to their fleet, so a copy that keeps any is freed only when the collector comes round."""
+        self.max_rankings = 0
+        self.rankings.clear()
+
     @property
     def zones(self) -> Table[Zone]:
         return self.tables["zones"]

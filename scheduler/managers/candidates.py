@@ -51,7 +51,10 @@ class CandidateManager:
                 fleet = self._catch_up(transaction, transaction.revision).copy()
             if not with_overdue:
                 fleet.apply(map(lapse_of, bookings.overdue(transaction, transaction.now_ms)))
-            yield View(transaction, fleet)
+            try:
+                yield View(transaction, fleet)
+            finally:
+                fleet.stop_caching()
 
     @contextmanager
     def writing(self) -> Iterator[Books]:

@@ -25,6 +25,14 @@ def make_plan(
     if isinstance(request, Capacity):
         add_hosts(fleet, request.add_hosts)
     box = Sandbox(fleet, tenants, is_late, live=getattr(request, "live", False))
+    try:
+        return _plan(box, request, policies)
+    finally:
+        box.fleet.stop_caching()
+
+
+def _plan(box: Sandbox, request: PlanRequest, policies: Mapping[str, Weights]) -> Plan:
+    fleet = box.start
     match request:
         case Drain():
             in_zone = (host.id for host in fleet.hosts if host.zone == request.zone) if request.zone else ()

@@ -1,5 +1,10 @@
 """Several processes' worth of managers on one ledger."""
 
+import gc
+
+import pytest
+
+from scheduler.engine.fleet import Fleet
 from tests.support.api import at_once, failure
 from tests.support.builders import GIB, gpu, gpus, host, vm
 
@@ -50,3 +55,26 @@ def test_read_sees_every_write_that_another_replica_has_answered(start_replica):
     for count in range(1, 20):
         writer.place(vm(cpus=1))
         assert reader.usage("h1", "cpus")["pending"] == count
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+def test_copies_of_the_fleet_are_freed_without_the_collector(api):
+    def fleets():
+        return sum(isinstance(each, Fleet) for each in gc.get_objects())
+
+    api.apply(host("h1", type="container"), host("h2"), workloads=[{"id": "w", "host": "h1", "cpus": 1}])
+    gc.collect()
+    gc.disable()
+    try:
+        before = fleets()
+        api.place(vm(cpus=1, project="p"), id="dry", dry_run=True)
+        api.post("/v1/history/dry/replay")
+        api.post("/v1/plans", {"kind": "drain", "hosts": ["h1"]})
+        api.post(
+            "/extender/filter", {"Pod": {"metadata": {"uid": "u", "name": "p", "namespace": "n"}}, "NodeNames": ["h1"]}
+        )
+        api.get("/v1/hosts")
+
+        assert fleets() == before
+    finally:
+        gc.enable()
