@@ -46,7 +46,10 @@ def capped(ratio: Ratio, ceiling_milli: int) -> Ratio:
     return ratio if ratio.over * 1000 < ceiling_milli * ratio.under else Ratio(ceiling_milli, 1000)
 
 
-def schedulable(allocatable: int, ratio: Ratio, pinned: int) -> int:
-    """What is pinned to one workload cannot be promised to another, so only the rest is stretched."""
-    pinned = min(pinned, allocatable)
-    return (allocatable - pinned) * ratio.over // ratio.under + pinned
+def schedulable(allocatable: int, ratio: Ratio, pinned: int, depth: int = 1) -> int:
+    """What is pinned to one workload cannot be promised to another, so only the rest is stretched.
+
+    `depth` is how many pins share one unit. A ratio that is no higher than that stretches nothing that they hold.
+    """
+    pinned = min(pinned, allocatable * depth) if ratio.over > ratio.under * depth else 0
+    return (allocatable * depth - pinned) * ratio.over // (ratio.under * depth) + pinned

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from scheduler.cli.agent_merge import merge
 from scheduler.cli.output import print_json, print_lines
 from scheduler.cli.service import with_client
 from scheduler.cli.signals import stop_in_good_order
@@ -22,6 +23,9 @@ _TIMEOUT_SECONDS = 10
 @click.group()
 def agent() -> None:
     """The agent that runs on each host."""
+
+
+agent.add_command(merge)
 
 
 @agent.command()

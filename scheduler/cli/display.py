@@ -10,7 +10,20 @@ from scheduler.cli.output import print_lines, print_note, print_records
 from scheduler.model.units import format_mib, plural
 
 if TYPE_CHECKING:
-    from scheduler.client import Assignment, DeviceUse, DiskUse, Host, NicUse, Owned, Page, Placement, Volume, Workload
+    from scheduler.client import (
+        Assignment,
+        DeviceUse,
+        DiskUse,
+        Host,
+        HugePages,
+        NicUse,
+        Owned,
+        Page,
+        Pin,
+        Placement,
+        Volume,
+        Workload,
+    )
 
 
 def to_the_second(timestamp: str) -> str:
@@ -57,10 +70,21 @@ def parts_of(workload: Assignment | Workload) -> dict[str, str | None]:
     return {
         "STANDBY": workload.get("standby_host"),
         "DEVICES": devices_text(workload.get("devices", ())),
+        "NUMA": "; ".join(map(_pin_text, workload.get("numa", ()))),
         "NETWORKS": ", ".join(map(_nic_text, workload.get("nics", ()))),
         "VOLUMES": ", ".join(_volumes_text(workload.get("volumes", ()))),
         "DISKS": ", ".join(map(_disk_text, workload.get("disks", ()))),
     }
+
+
+def _pin_text(pin: Pin) -> str:
+    held = [pin["cpus"] and f"CPUs {pin['cpus']}", pin["memory_mib"] and format_mib(pin["memory_mib"])]
+    held.append(pages_text([pin["huge_pages"]] if "huge_pages" in pin else []))
+    return f"node {pin['node']}: {', '.join(str(each) for each in held if each)}"
+
+
+def pages_text(pools: Iterable[HugePages]) -> str:
+    return ", ".join(f"{pages['count']:,} x {pages['size_kib']:,} KiB" for pages in pools)
 
 
 def _disk_text(disk: DiskUse) -> str:

@@ -6,19 +6,31 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from scheduler.cli.display import host_status, labels_text, owners_text
+from scheduler.cli.display import host_status, labels_text, owners_text, pages_text
 from scheduler.cli.output import print_lines, print_records, print_table
 from scheduler.cli.rows import FIGURES, ROW_OF, Row
 from scheduler.cli.service import read_pages
 from scheduler.model.units import format_mib
 
 if TYPE_CHECKING:
-    from scheduler.client import Client, Device, Host, Measurement, PhysicalDisk, Port, Reckoning, Storage, Usage
+    from scheduler.client import (
+        Client,
+        Device,
+        Host,
+        Measurement,
+        NodeUsage,
+        NumaNode,
+        PhysicalDisk,
+        Port,
+        Reckoning,
+        Storage,
+        Usage,
+    )
 
 _STEPS = ("physical", "- reserved", "x ratio", "= total", "- held", "- used", "- pending", "= free")
 _LOAD_STEPS = ("requested", "of it unreported", "used", "target", "assumed load", "measured ratio")
 _STORAGE_STEPS = ("CAPACITY", "- RESERVED", "x RATIO", "= TOTAL", "- HELD", "- USED", "- PENDING", "= FREE")
-_FIGURES = (*FIGURES, *_STORAGE_STEPS, "MEASURED FREE", "FREE", "SLOTS", "SIZE")
+_FIGURES = (*FIGURES, *_STORAGE_STEPS, "MEASURED FREE", "FREE", "SLOTS", "SIZE", "FREE CPUS", "FREE MEMORY")
 
 
 def print_host(client: Client, id: str) -> None:
@@ -29,6 +41,7 @@ def print_host(client: Client, id: str) -> None:
     print_table(("", "CPUS", "MEMORY"), zip(_STEPS, cpus, memory, strict=True), right=("CPUS", "MEMORY"))
     if host["load"]:
         _print_load(host["load"], is_measured=host["overcommit"] == "measured")
+    _print_section(list(map(_numa_node, host["numa_nodes"], host["usage"].get("numa_nodes", ()))))
     _print_section([_device(each, host["usage"]["devices"][each["id"]]["free"]) for each in host["devices"]])
     _print_section([_storage(client.get("storages", each)) for each in host["storages"]])
     networks = ({"NETWORK": each} | ROW_OF["networks"](client.get("networks", each)) for each in host["networks"])
@@ -51,6 +64,7 @@ def _print_facts(host: Host) -> None:
         "status": host_status(host),
         "private": owners_text(host),
         "at most": ", ".join(f"{most} {what}" for what, most in limits.items() if most is not None),
+        "no pins": host["reserved_cpu_set"] and f"CPUs {host['reserved_cpu_set']}",
         "tags": ", ".join(host["tags"]),
         "labels": labels_text(host["labels"]),
         "taints": ", ".join(f"{each['key']}={each['value']}".removesuffix("=") for each in host["taints"]),
@@ -91,6 +105,18 @@ def _size(mib: float) -> str:
     return format_mib(mib) if mib else "0"
 
 
+def _numa_node(node: NumaNode, usage: NodeUsage) -> Row:
+    return {
+        "NUMA NODE": str(node["id"]),
+        "CPUS": node["cpus"],
+        "PINNED": usage["pinned_cpus"],
+        "FREE CPUS": str(usage["free_cpus"]),
+        "MEMORY": format_mib(node["memory_mib"]) if node["memory_mib"] else None,
+        "FREE MEMORY": _size(usage["free_memory_mib"]) if "free_memory_mib" in usage else None,
+        "FREE HUGE PAGES": pages_text(usage.get("free_huge_pages", ())),
+    }
+
+
 def _device(device: Device, free: float) -> Row:
     return {
         "DEVICE": device["id"],
@@ -99,6 +125,7 @@ def _device(device: Device, free: float) -> Row:
         "MODEL": device["model"],
         "MODE": device["mode"],
         "MEMORY": format_mib(device["memory_mib"]) if device["memory_mib"] else None,
+        "NUMA NODE": None if device["numa_node"] is None else str(device["numa_node"]),
         "STATUS": None if device["enabled"] else "disabled",
         "SHARED": "yes" if device["shared"] else "no",
         "SLOTS": device["slots"],

@@ -72,6 +72,7 @@ _SHAPE_OPTIONS = (
         "A bare-metal array. Options: count=, slot=, medium=, driver=, adapter=, strip-kib=, split=.",
         type=parse_raid,
     ),
+    click.option("--numa-policy", metavar="NAME", help="Pin it: best-effort, restricted, single-numa-node or numeric."),
     click.option("--boot-mode", metavar="MODE", help="bios or uefi."),
     _switch("--exact-size", help="Only on a machine with exactly these CPUs and memory."),
 )

@@ -169,12 +169,32 @@ class DeviceUsage(TypedDict):
     free: float
 
 
+class NodeRoom(TypedDict):
+    node: int
+    free_cpus: int
+    free_memory_mib: NotRequired[int]
+    free_huge_pages: NotRequired[list[HugePages]]
+    free_devices: NotRequired[int]
+
+
+class NodeUsage(NodeRoom):
+    pinned_cpus: str
+
+
+class Pin(TypedDict):
+    node: int
+    cpus: str
+    memory_mib: int
+    huge_pages: NotRequired[HugePages]
+
+
 class HostUsage(TypedDict):
     cpus: Usage
     memory_mib: Usage
     devices: dict[str, DeviceUsage]
     storages: dict[str, Usage]
     workloads: int
+    numa_nodes: NotRequired[list[NodeUsage]]
 
 
 class Reckoning(TypedDict):
@@ -293,7 +313,9 @@ class Workload(TypedDict):
     disks: list[DiskUse]
     nics: list[NicUse]
     volumes: list[Volume]
+    numa: list[Pin]
     standby_host: str | None
+    standby_numa: list[Pin]
     standby_devices: list[DeviceUse]
     standby_disks: list[DiskUse]
     groups: list[str]
@@ -313,7 +335,9 @@ class Assignment(TypedDict):
     disks: NotRequired[list[DiskUse]]
     nics: NotRequired[list[NicUse]]
     volumes: NotRequired[list[Volume]]
+    numa: NotRequired[list[Pin]]
     standby_host: NotRequired[str]
+    standby_numa: NotRequired[list[Pin]]
     standby_devices: NotRequired[list[DeviceUse]]
     standby_disks: NotRequired[list[DiskUse]]
     state: NotRequired[State]
@@ -327,6 +351,7 @@ class Shortfall(TypedDict):
     unit: NotRequired[str]
     wanted: NotRequired[float]
     free: NotRequired[float]
+    nodes: NotRequired[list[NodeRoom]]
 
 
 class Reason(TypedDict):

@@ -56,6 +56,7 @@ _BY_RULE = {
     "arch": "host_cpu",
     "cpus": "host_cpu",
     "memory": "host_memory",
+    "numa": "host_memory",
     "storage": "host_storage",
     "raid": "host_storage",
     "network": "host_network",

@@ -11,7 +11,7 @@ from scheduler.model.books import Change
 from scheduler.model.workload import Workload
 
 _BEING_ASSEMBLED = ("init", "schedule", "network", "disk", "backup_creating", "migrating", "live_migrating")
-_PARTS = ("nics", "disks", "devices", "groups", "standby_disks", "standby_devices")
+_PARTS = ("nics", "disks", "devices", "groups", "numa", "standby_disks", "standby_devices")
 
 
 def is_half_made(guest: Workload) -> bool:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from scheduler.cloudpods.pins import cpu_numa_pin
 from scheduler.cloudpods.survey import Survey
 from scheduler.cloudpods.translation import Translation
 from scheduler.engine.fleet import Fleet
@@ -14,6 +15,7 @@ from scheduler.engine.rules.storage import disk_need
 from scheduler.engine.shaping import shape_of_new
 from scheduler.engine.words import nearest_miss
 from scheduler.model.decision import Assignment, Decision, Refusal
+from scheduler.model.numa import Pin
 
 Document = dict[str, Any]
 
@@ -56,7 +58,7 @@ def candidates(fleet: Fleet, translation: Translation, session_id: str, decision
     """One entry for each guest, in order; those that found no host have an error."""
     offers = Offers(fleet, translation)
 
-    def entry(host_id: str, storages: Sequence[str | None], networks: Sequence[str]) -> Document:
+    def entry(host_id: str, storages: Sequence[str | None], networks: Sequence[str], pins: Sequence[Pin]) -> Document:
         row = fleet.hosts.row_of[host_id]
         return {
             "session_id": session_id,
@@ -64,18 +66,18 @@ def candidates(fleet: Fleet, translation: Translation, session_id: str, decision
             "name": fleet.hosts[row].name or host_id,
             "disks": [{"index": at, "storage_ids": ids} for at, ids in enumerate(offers.storages(row, storages))],
             "nets": [{"index": at, "network_ids": ids} for at, ids in enumerate(offers.networks(row, networks))],
-            "cpu_numa_pin": None,
+            "cpu_numa_pin": cpu_numa_pin(fleet.hosts[row], pins, translation.request.get("extra_cpu_count", 0)),
             "backup_candidate": None,
             "error": "",
         }
 
     def entries_of(placed: Assignment) -> Document:
         storages, networks = [disk.storage for disk in placed.disks], [nic.network for nic in placed.nics]
-        primary = entry(placed.host, storages, networks)
+        primary = entry(placed.host, storages, networks, placed.numa)
         if standby := placed.standby_host:
             own, reached = iter(placed.standby_disks), fleet.hosts.need(standby).storages
             primary["backup_candidate"] = entry(
-                standby, [id if id in reached else next(own).storage for id in storages], networks
+                standby, [id if id in reached else next(own).storage for id in storages], networks, placed.standby_numa
             )
         return primary
 

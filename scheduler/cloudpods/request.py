@@ -9,6 +9,7 @@ from scheduler.cloudpods.values import Reader, amount, boolean, integer, list_of
 from scheduler.model import limits
 from scheduler.model.caller import Caller
 from scheduler.model.errors import InvalidError
+from scheduler.topology.policies import MAX_NODES
 
 Request = dict[str, Any]
 """Upstream's field names, with only the fields that placement reads."""
@@ -77,6 +78,7 @@ _top_level = object_of(
     | _each(boolean, "best_effort suggestion_all details live_migrate skip_cpu_check skip_kernel_check reuse_network")
     | _each(boolean, "change_config has_isolated_device reset_cpu_numa_pin")
     | _each(integer, "suggestion_limit host_mem_page_size")
+    | {"cpu_numa_pin": list_of(object_of({"node_id": integer}), MAX_NODES), "prefer_numa_nodes": list_of(integer)}
     | {"guest_ids": list_of(text, limits.WORKLOADS_PER_REQUEST), "host_path_requirements": list_of(_host_path)}
     | {"for_guests": list_of(object_of(_each(text, "id name")), limits.WORKLOADS_PER_REQUEST), "pod": _pod}
 )

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scheduler.cloudpods import conventions as labels
-from scheduler.cloudpods import filters, parts
+from scheduler.cloudpods import filters, parts, pins
 from scheduler.cloudpods.lookup import values_where
 from scheduler.cloudpods.request import Request
 from scheduler.cloudpods.values import text
@@ -103,6 +103,7 @@ def translate(
         with_devices=bool(request.get("change_config") and request.get("has_isolated_device")),
         ignore_rules=tuple(sorted(rules_off)),
         **place,
+        **pins.asked_by(fleet, request, ignored),
         **(_machine(fleet, request, ignored) if is_bare_metal else {}),
         **parts.tag_lists(fleet, "host", tags, skipped=skips_tags),
     )
@@ -133,6 +134,9 @@ def _place(fleet: Fleet, request: Request, ignored: frozenset[str]) -> tuple[dic
             place = {"hosts": tuple(sorted(set(hosts.ids) - {hosts.ids[row] for row in unable.tolist()}))}
 
     named = {field: request[field] for field in ("prefer_host_id", "prefer_backup_host") if request.get(field)}
+    # The region takes the pins of a re-pinning and ignores its host, so those of another host would be wrong.
+    if request.get("reset_cpu_numa_pin") and hosts.get(request.get("host_id", "")):
+        named["prefer_host_id"] = request["host_id"]
     for field, id in named.items():
         if not hosts.get(id):
             raise InvalidError({field: f"GetCandidatesByIds [{id}]: object {id} not found"})

@@ -48,6 +48,21 @@ def _disks(medium: str, count: int, size_mib: int) -> list[Fields]:
     return [{"id": f"{medium}{n}", "medium": medium, "size_mib": size_mib, **controller} for n in range(count)]
 
 
+def _two_sockets(cpus: int, memory_mib: int) -> list[Fields]:
+    """With two threads to a core, numbered as Linux does."""
+    cores = cpus // 4
+    return [
+        {
+            "id": node,
+            "cpus": ",".join(f"{first}-{first + cores - 1}" for first in (node * cores, (node + 2) * cores)),
+            "memory_mib": memory_mib // 2,
+            "siblings": [f"{core},{core + 2 * cores}" for core in range(node * cores, (node + 1) * cores)],
+            "distances": [10 if other == node else 21 for other in range(2)],
+        }
+        for node in range(2)
+    ]
+
+
 _GPU_HOST = {"tags": ["gpu"], "device_held_cpus": 16, "device_held_memory_mib": 64 * GIB}
 _SMALL_DISKS = [*_disks("ssd", 2, 480 * GIB), *_disks("rotate", 4, 4 * TIB)]
 _LARGE_DISKS = [*_disks("ssd", 4, 960 * GIB), *_disks("rotate", 8, 8 * TIB)]
@@ -55,7 +70,7 @@ _LARGE_DISKS = [*_disks("ssd", 4, 960 * GIB), *_disks("rotate", 8, 8 * TIB)]
 # Each kind of host: how many there are in each zone, and its fields.
 _HOST_KINDS: dict[str, tuple[tuple[int, int, int], Fields]] = {
     "general": ((8, 8, 6), {"cpus": 64, "memory_mib": 256 * GIB, "cpu_ratio": 2}),
-    "highmem": ((2, 2, 2), {"cpus": 96, "memory_mib": TIB, "cpu_ratio": 2}),
+    "highmem": ((2, 2, 2), {"cpus": 96, "memory_mib": TIB, "cpu_ratio": 2, "numa_nodes": _two_sockets(96, TIB)}),
     "arm": ((0, 2, 2), {"cpus": 128, "memory_mib": 512 * GIB, "arch": "aarch64"}),
     "kube": ((3, 3, 2), {"cpus": 32, "memory_mib": 128 * GIB, "type": "container", "max_workloads": 110}),
     "train": (

@@ -55,6 +55,10 @@ class Supply:
     """How many copies fit, where `free` is only the largest of several pieces."""
     recount: Callable[[Rows], Ints] | None = None
     """Where each copy may take more from `free` than `wanted`, so that `copies` is only a bound. It may be slow."""
+    is_countable: bool = True
+    """If not, every count is only a bound, and nothing short of placing the copies says how many fit."""
+    explain: Callable[[int], Shortfall] | None = None
+    """Where `free` is a measure that would tell an operator nothing."""
 
     def copies(self, rows: Rows) -> Ints:
         return self.count(rows) if self.count else np.maximum(self.free(rows), 0) // self.wanted
@@ -63,6 +67,8 @@ class Supply:
         return (self.recount or self.copies)(rows)
 
     def shortfall(self, row: int) -> Shortfall:
+        if self.explain:
+            return self.explain(row)
         fields = {"detail": self.detail, **(self.arithmetic(row) if self.arithmetic else {})}
         fields["free"] = in_user_units(self.unit, self.free(only(row)).item())
         return Shortfall(rule=self.rule, unit=self.unit, wanted=in_user_units(self.unit, self.wanted), **fields)

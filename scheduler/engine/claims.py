@@ -7,7 +7,9 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from scheduler.engine.numa.holdings import gained
 from scheduler.model.books import Booking, Move, Resize
+from scheduler.model.numa import Pin
 from scheduler.model.parts import DeviceUse, DiskUse, NicUse
 from scheduler.model.units import to_milli
 from scheduler.model.workload import Wants, Workload
@@ -42,6 +44,7 @@ class Claim(Struct, frozen=True, gc=False):
     disks: Sequence[DiskUse] = ()
     nics: Sequence[NicUse] = ()
     charge: Charge | None = None
+    pins: Sequence[Pin] = ()
     moved_from: str | None = None
     """A quota that covers this host too has counted the workload already."""
 
@@ -61,6 +64,7 @@ def claims_of(booking: Booking) -> Iterator[Claim]:
         workload.disks,
         workload.nics,
         charge,
+        workload.numa,
     )
     yield itself
     if workload.standby_host:
@@ -72,6 +76,7 @@ def claims_of(booking: Booking) -> Iterator[Claim]:
             disks=workload.standby_disks,
             nics=(),
             charge=None,
+            pins=workload.standby_numa,
         )
     if isinstance(change, Move):
         yield replace(
@@ -81,14 +86,19 @@ def claims_of(booking: Booking) -> Iterator[Claim]:
             devices=change.devices,
             disks=change.new_disks,
             nics=(),
+            pins=change.numa,
             moved_from=workload.host,
         )
     elif isinstance(change, Resize):
         cpus, memory_mib = max(to_milli(change.cpus) - itself.cpus, 0), max(change.memory_mib - workload.memory_mib, 0)
         growth = Claim(workload, workload.host, True, cpus, memory_mib, itself.with_devices)
-        yield replace(growth, charge=Charge(cpus=cpus, memory_mib=memory_mib))
+        yield replace(
+            growth, charge=Charge(cpus=cpus, memory_mib=memory_mib), pins=gained(workload.numa, change.numa or ())
+        )
         if workload.standby_host:
-            yield replace(growth, host=workload.standby_host)
+            yield replace(
+                growth, host=workload.standby_host, pins=gained(workload.standby_numa, change.standby_numa or ())
+            )
 
 
 def is_guest(workload: Workload | Wants) -> bool:

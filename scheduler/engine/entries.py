@@ -93,6 +93,7 @@ def book_move(subject: Booking, terms: Mapping[str, Any], id: str, host: str, pi
         devices=picked.get("devices", ()),
         nics=tuple(replace(new, existing=old.existing) for old, new in nics),
         volumes=picked.get("volumes", ()),
+        numa=picked.get("numa", ()),
         new_disks=tuple(new for _, new in replaced),
         left_storages=tuple(dict.fromkeys(old.storage for old, _ in replaced)),
         **terms,
@@ -101,7 +102,7 @@ def book_move(subject: Booking, terms: Mapping[str, Any], id: str, host: str, pi
 
 
 def _book_resize(subject: Booking, resize: Resize, id: str, host: str, picked: Picked) -> Booked:
-    return _book_change(subject, resize)
+    return _book_change(subject, replace(resize, numa=picked.get("numa"), standby_numa=picked.get("standby_numa")))
 
 
 def _book_change(subject: Booking, change: Move | Resize) -> Booked:

@@ -12,6 +12,7 @@ from scheduler.engine.claims import Claim, claims_of
 from scheduler.engine.devices import DeviceTable
 from scheduler.engine.links import Links
 from scheduler.engine.loads import Loads
+from scheduler.engine.numa.table import PinTable
 from scheduler.engine.pools import NETWORKS, STORAGES, Pool, PoolKind
 from scheduler.engine.quota_books import QuotaBooks
 from scheduler.engine.resources import CPUS, MEMORY, Resource
@@ -40,6 +41,7 @@ class Fleet:
         self.tables: Mapping[str, Table[Any]] = {name: Table() for name in LOGGED if name != "workloads"}
         self.hosts: Table[Host] = self.tables["hosts"]
         self.devices = DeviceTable(self.hosts)
+        self.pins = PinTable(self.hosts)
         self.pools = {kind: Pool.empty(kind) for kind in (STORAGES, NETWORKS)}
         self.group_members = Headcounts()
         self.group_moves: Tallies[str, tuple[str, str]] = Tallies()
@@ -60,7 +62,7 @@ class Fleet:
 
     def copy(self) -> "Fleet":
         twin = copy.copy(self)
-        twin.devices = self.devices.copy()
+        twin.devices, twin.pins = self.devices.copy(), self.pins.copy()
         twin.pools = {kind: pool.copy() for kind, pool in self.pools.items()}
         twin.group_members, twin.project_guests = self.group_members.copy(), self.project_guests.copy()
         twin.group_moves, twin.quota_books = self.group_moves.copy(), self.quota_books.copy()
@@ -69,6 +71,11 @@ class Fleet:
         twin.rankings = OrderedDict()
         twin.closed = None if self.closed is None else self.closed.copy()
         return twin
+
+    def stop_caching(self) -> None:
+        """Rankings refer to their fleet, so a copy that keeps any is freed only when the collector comes round."""
+        self.max_rankings = 0
+        self.rankings.clear()
 
     @property
     def zones(self) -> Table[Zone]:
@@ -144,7 +151,7 @@ class Fleet:
         self._note_changed(self.loads.take(reports, self._sums[_BOOKED]))
 
     def forget_reports(self, targets: Targets) -> None:
-        self.loads = Loads(targets, self.hosts)
+        self.loads = self.loads.without_reports(targets, self._sums[_BOOKED])
         self.rankings.clear()
 
     def set_clock(self, now_ms: int) -> None:
@@ -187,6 +194,9 @@ class Fleet:
             sums[block, CPUS.index, row] += cpus
             sums[block, MEMORY.index, row] += memory_mib
             sums[block, _GUESTS, row] += sign * claim.is_guest
+        if claim.pins:
+            self.pins.book(row, claim.pins, sign)
+            self.loads.pin(claim, row, sign, self._sums[_BOOKED])
         if self.loads.reports:
             self.loads.book(claim, row, sign, self._sums[_BOOKED])
         if claim.devices:
@@ -236,6 +246,7 @@ class Fleet:
         self.hosts = self.tables["hosts"]
         changed_rows = [row for row in map(self.hosts.find, changed) if row is not None]
         self.devices = self.devices.revised(self.hosts, origins, changed_rows)
+        self.pins = self.pins.revised(self.hosts, origins, changed_rows)
         self._sums = carry_over(self._sums, origins)
         self.loads = self.loads.revised(self.hosts, origins, changed_rows, self._sums[_BOOKED])
         self._journal = []

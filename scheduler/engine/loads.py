@@ -8,7 +8,8 @@ import numpy as np
 from scheduler.advice.overcommit import ONE, Ratio, capped, measured_ratio, schedulable
 from scheduler.engine.arrays import Bools, Floats, Ints, carry_over
 from scheduler.engine.claims import Claim
-from scheduler.engine.resources import RESOURCES, Resource
+from scheduler.engine.numa.holdings import pinned_cpus
+from scheduler.engine.resources import CPUS, RESOURCES, Resource
 from scheduler.engine.table import Table
 from scheduler.model.inventory import Host
 from scheduler.model.load import FRESH_MS, MatchedReport, Target, Targets
@@ -35,26 +36,40 @@ class Loads:
         self.offered_in_full: Ints = self.offered.copy()
         """To a newcomer that uses all that it asks for. Booking this much never overfills the host."""
         self.divisor: Floats = np.maximum(self.offered, 1.0)
+        self.ratio_milli: Ints = _unmeasured_ratios(hosts)
+        """The one in force, rounded up."""
+        self._pinned: Ints = self.covered.copy()
+        self._rounding: Ints = self.covered.copy()
+        """What pins hold beyond what their workloads asked for, as a pin takes a whole CPU."""
+        self._is_shared = False
 
     def copy(self) -> "Loads":
-        """Without reports nothing is written, so the arrays are shared until the first comes."""
+        """The two share the arrays until one of them writes."""
+        self._is_shared = True
         twin = copy.copy(self)
         twin.reports = dict(self.reports)
-        if self.reports:
-            twin._own_arrays()
         return twin
+
+    def without_reports(self, targets: Targets, booked: Ints) -> "Loads":
+        loads = Loads(targets, self._hosts)
+        loads._pinned, loads._rounding = self._pinned.copy(), self._rounding.copy()
+        for row in np.flatnonzero(self._pinned.any(axis=0)).tolist():
+            loads._reckon(row, booked)
+        return loads
 
     def revised(self, hosts: Table[Host], origins: Ints, changed_rows: list[int], booked: Ints) -> "Loads":
         loads = Loads(self.targets, hosts)
         loads.now_ms, loads.reports = self.now_ms, self.reports
-        if self.reports:
-            loads._at_ms, loads.covered, loads.idle = (
-                carry_over(each, origins) for each in (self._at_ms, self.covered, self.idle)
+        if self.reports or self._pinned.any():
+            loads._at_ms, loads.covered, loads.idle, loads._pinned, loads._rounding = (
+                carry_over(each, origins)
+                for each in (self._at_ms, self.covered, self.idle, self._pinned, self._rounding)
             )
             loads.is_fresh = loads._fresh()
             before = _unmeasured(self._hosts)
             loads.offered += carry_over(self.offered - before, origins)
             loads.offered_in_full += carry_over(self.offered_in_full - before, origins)
+            loads.ratio_milli += carry_over(self.ratio_milli - _unmeasured_ratios(self._hosts), origins)
             loads.divisor = np.maximum(loads.offered, 1.0)
             for row in changed_rows:
                 loads._reckon(row, booked)
@@ -64,8 +79,7 @@ class Loads:
         """Every workload that they list must be booked as they say. Returns the rows that changed."""
         rows = []
         for report in reports:
-            if not self.reports:
-                self._own_arrays()
+            self._own_arrays()
             row = self._hosts.row_of.get(report.host)
             if row is None or not report.at_ms:
                 self.reports.pop(report.host, None)
@@ -90,6 +104,7 @@ class Loads:
         was_fresh, self.is_fresh = self.is_fresh, self._fresh()
         rows: list[int] = np.flatnonzero(was_fresh != self.is_fresh).tolist()
         for row in rows:
+            self._own_arrays()
             self._reckon(row, booked)
         return rows
 
@@ -97,6 +112,7 @@ class Loads:
         """Call it once the claim is in `booked`. A reported workload takes its use along when it is lifted off."""
         if claim.host not in self.reports:
             return
+        self._own_arrays()
         entry = self.reports[claim.host].workloads.get(claim.workload.id)
         is_itself = claim.takes_seats and not claim.moved_from
         if entry and is_itself and entry[:2] == (claim.cpus, claim.memory_mib):
@@ -104,6 +120,17 @@ class Loads:
                 self.covered[line, row] += sign * entry[line]
                 self.idle[line, row] += sign * (entry[line] - entry[2 + line])
         if self.sets_ratio(row):
+            self._reckon(row, booked)
+
+    def pin(self, claim: Claim, row: int, sign: int, booked: Ints) -> None:
+        """Call it once the claim is in `booked`."""
+        self._own_arrays()
+        pinned = pinned_cpus(claim.pins) * 1000, sum(pin.memory_mib for pin in claim.pins)
+        for line, (amount, asked) in enumerate(zip(pinned, (claim.cpus, claim.memory_mib), strict=True)):
+            self._pinned.data[line, row] += sign * amount
+            self._rounding.data[line, row] += sign * max(amount - asked, 0)
+        host = self._hosts[row]
+        if host.cpu_ratio > 1 or host.memory_ratio > 1 or pinned[0] > claim.cpus or pinned[1] > claim.memory_mib:
             self._reckon(row, booked)
 
     def use_of(self, host: str, workload_id: str) -> tuple[int, int] | None:
@@ -134,15 +161,21 @@ class Loads:
         return measured_ratio(allocatable, requested, used, target or self.targets[resource.index])
 
     def offered_at(self, resource: Resource, row: int, requested: int, target: Target | None = None) -> int:
-        """Every amount that a report stretches comes from here. The engine pins no CPUs, so it passes none."""
-        host, ratio = self._hosts[row], self.ratio(resource, row, requested, target)
-        return schedulable(resource.allocatable(host), ratio, pinned=0) - resource.held(host)
+        """Every amount that a report stretches comes from here."""
+        host, ratio, line = self._hosts[row], self.ratio(resource, row, requested, target), resource.index
+        depth = host.pins_per_cpu if resource is CPUS else 1
+        total = schedulable(resource.allocatable(host), ratio, self._pinned.item(line, row), depth)
+        return total - resource.held(host) - self._rounding.item(line, row)
 
     def _reckon(self, row: int, booked: Ints) -> None:
         for resource in RESOURCES:
             line, requested = resource.index, booked.item(resource.index, row)
             self.offered[line, row] = offered = self.offered_at(resource, row, requested)
-            in_full = self.offered_at(resource, row, requested, Target(self.targets[line].load_milli, 1000))
+            in_full = offered
+            if self.sets_ratio(row):
+                in_full = self.offered_at(resource, row, requested, Target(self.targets[line].load_milli, 1000))
+            ratio = self.ratio(resource, row, requested)
+            self.ratio_milli[line, row] = -(-ratio.over * 1000 // ratio.under)
             self.offered_in_full[line, row] = min(offered, in_full)
             self.divisor[line, row] = max(offered, 1)
 
@@ -150,10 +183,16 @@ class Loads:
         return self._at_ms >= max(self.now_ms - FRESH_MS, 1)
 
     def _own_arrays(self) -> None:
-        for name, value in list(vars(self).items()):
-            if isinstance(value, np.ndarray):
-                setattr(self, name, value.copy())
+        if self._is_shared:
+            self._is_shared = False
+            for name, value in list(vars(self).items()):
+                if isinstance(value, np.ndarray):
+                    setattr(self, name, value.copy())
 
 
 def _unmeasured(hosts: Table[Host]) -> Ints:
     return np.array([hosts.column(resource.offered_without_report) for resource in RESOURCES])
+
+
+def _unmeasured_ratios(hosts: Table[Host]) -> Ints:
+    return np.array([hosts.column(resource.ratio_milli_without_report) for resource in RESOURCES])

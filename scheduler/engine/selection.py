@@ -65,6 +65,7 @@ def _standby(primary: Ranking, row: int, picked: Picked, hopeless: dict[object, 
     return {
         "standby_host": fleet.hosts.ids[standby_row],
         "standby_devices": standby.get("devices", ()),
+        **({"standby_numa": standby["numa"]} if "numa" in standby else {}),
         "standby_volumes": standby.get("volumes", ()),
         "standby_disks": tuple(disk for disk in standby.get("disks", ()) if not disk.existing),
     }

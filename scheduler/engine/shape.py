@@ -5,9 +5,19 @@ from typing import Literal
 import msgspec
 
 from scheduler.engine.claims import Charge
+from scheduler.model.numa import Pin
 from scheduler.model.record import Record
 from scheduler.model.units import Amount
 from scheduler.model.workload import Wants
+
+
+class Repin(Record, frozen=True, kw_only=True):
+    """The new size of a pinned workload, and the pins that it has."""
+
+    cpus: Amount
+    memory_mib: int
+    pins: tuple[Pin, ...]
+    standby_pins: tuple[Pin, ...] = ()
 
 
 class Shape(Wants, frozen=True, kw_only=True):
@@ -22,6 +32,7 @@ class Shape(Wants, frozen=True, kw_only=True):
     same_arch: bool = False
     present_cpus: Amount = 0
     """What a workload that grows has already."""
+    repin: Repin | None = None
     charge: Charge | None = None
     counted_quotas: tuple[str, ...] = ()
     """Those that count a workload where it is, and so need not make room for it again."""

@@ -9,9 +9,10 @@ from scheduler.engine.claims import Charge, charge_for, charge_of, has_devices
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.pools import STORAGES
 from scheduler.engine.rules.quota import quotas_counting
-from scheduler.engine.shape import Shape
+from scheduler.engine.shape import Repin, Shape
 from scheduler.engine.tagging import reads_names
 from scheduler.model.inventory import Device, Host
+from scheduler.model.numa import NumaPolicy
 from scheduler.model.parts import DeviceRequest, DeviceUse, DiskRequest, DiskUse, NicRequest, NicUse
 from scheduler.model.request import WorkloadRequest
 from scheduler.model.units import Amount, from_milli, to_milli
@@ -38,6 +39,10 @@ def shape_of_move(fleet: Fleet, workload: Workload, request: WorkloadRequest) ->
     }
     fields["hosts"] = _common(workload.hosts, request.hosts)
     fields["zones"] = _common(workload.zones, (request.zone,) if request.zone else None)
+    fields["numa_policy"] = _policy_of(workload)
+    if request.live and workload.numa_split and workload.numa:
+        # A running guest cannot change its topology.
+        fields["numa_split"] = replace(workload.numa_split, nodes=len(workload.numa))
     if source.type == "baremetal" or request.live:
         fields["host_type"] = source.type
     parts: dict[str, Any] = {
@@ -69,7 +74,12 @@ def shape_of_growth(workload: Workload, cpus: Amount, memory_mib: int) -> Shape:
     growth = Charge(
         cpus=max(to_milli(cpus) - to_milli(workload.cpus), 0), memory_mib=max(memory_mib - workload.memory_mib, 0)
     )
+    pinning: dict[str, Any] = {}
+    if workload.numa:
+        repin = Repin(cpus=cpus, memory_mib=memory_mib, pins=workload.numa, standby_pins=workload.standby_numa)
+        pinning = {"repin": repin, "numa_policy": _policy_of(workload), "huge_pages": workload.huge_pages}
     return Shape(
+        **pinning,
         role="growth",
         cpus=from_milli(growth.cpus),
         memory_mib=growth.memory_mib,
@@ -88,8 +98,11 @@ def shape_of_standby(
     fleet: Fleet, primary: Shape, host: Host, disks: Sequence[DiskUse], nics: Sequence[NicUse]
 ) -> Shape:
     """As if the workload moved there from `host`, but outside its groups and quotas: only one of the two runs."""
+    repin = primary.repin and replace(primary.repin, pins=primary.repin.standby_pins)
     return replace(
         primary,
+        repin=repin,
+        numa_policy=None if repin and not repin.pins else primary.numa_policy,
         role="growth" if primary.role == "growth" else "standby",
         as_asked=Wants(**fields_of(primary, Wants)),
         origin=host.id,
@@ -108,8 +121,17 @@ def failed_over(fleet: Fleet, ours: Workload, host: str) -> Workload:
     """What the standby held is now the workload's own."""
     reached, own = fleet.hosts.need(host).storages, iter(ours.standby_disks)
     disks = [disk if disk.storage in reached else next(own, None) for disk in ours.disks]
-    parts: dict[str, Any] = {"devices": ours.standby_devices, "volumes": ours.standby_volumes}
+    parts: dict[str, Any] = {
+        "devices": ours.standby_devices,
+        "volumes": ours.standby_volumes,
+        "numa": ours.standby_numa,
+    }
     return replace(ours.without_standby(), **parts, host=host, disks=(*filter(None, disks), *own))
+
+
+def _policy_of(workload: Workload) -> NumaPolicy | None:
+    """One that was reported with pins and no policy stays pinned."""
+    return workload.numa_policy or ("best-effort" if workload.numa else None)
 
 
 def _common(ours: tuple[str, ...] | None, theirs: tuple[str, ...] | None) -> tuple[str, ...] | None:

@@ -9,6 +9,7 @@ from scheduler.engine.claims import Charge
 from scheduler.engine.domains import domains
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.measurement import measurement_of
+from scheduler.engine.numa.rooms import node_usage
 from scheduler.engine.pools import NETWORKS, STORAGES, PoolKind
 from scheduler.engine.resources import RESOURCES
 from scheduler.engine.rules.baremetal import is_bare_metal
@@ -49,7 +50,7 @@ def available_hosts(fleet: Fleet) -> Bools:
 
 
 def overcommitted_hosts(fleet: Fleet) -> Bools:
-    flagged = fleet.devices.members.any_per_owner(fleet.devices.free < 0)
+    flagged = fleet.devices.members.any_per_owner(fleet.devices.free < 0) | fleet.pins.overbooked(fleet.hosts)
     flagged |= fleet.workload_count(EVERY_HOST) > fleet.hosts.column(workload_limit)
     for resource in RESOURCES:
         flagged |= (fleet.free(resource, EVERY_HOST) < 0) & (fleet.booked(resource, EVERY_HOST) > 0)
@@ -70,6 +71,7 @@ def _host_usage(fleet: Fleet, row: int) -> dict[str, Any]:
         "devices": {id: {"free": from_milli(milli)} for id, milli in free_milli_by_device(fleet, row).items()},
         "storages": {fleet.pools[STORAGES].table.ids[at]: _pool_usage(fleet, STORAGES, at) for at in storages},
         "workloads": fleet.workload_count(only(row)).item(),
+        **({"numa_nodes": list(node_usage(fleet, row))} if fleet.hosts[row].numa_nodes else {}),
     }
 
 

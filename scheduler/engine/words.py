@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from scheduler.model.decision import Assignment, Choice, Decision, Refusal, ScoredHost, Verdict
 from scheduler.model.load import FRESH_MS, Measurement, Reckoning
+from scheduler.model.numa import HugePages, NodeRoom, Pin
 from scheduler.model.request import PlacementRequest, WorkloadRequest
 from scheduler.model.shortfall import NearMiss, Reason, Shortfall, Unit
 from scheduler.model.units import Amount, format_mib, from_milli, plural, to_milli
@@ -33,6 +34,7 @@ _MISMATCHES = {
     "storage": "without a suitable storage",
     "raid": "whose disks do not allow the layout",
     "network": "without a suitable network",
+    "numa": "without NUMA nodes to pin it to",
     "group": "in the wrong place for a group",
 }
 _SHORTAGES = {
@@ -42,6 +44,7 @@ _SHORTAGES = {
     "occupied": "already occupied",
     "storage": "out of disk space",
     "network": "out of addresses or NIC hardware",
+    "numa": "without room on few enough NUMA nodes",
     "group": "without a seat in a group",
     "quota": "barred by a quota",
     "standby": "without another for the standby",
@@ -122,6 +125,7 @@ def _tell_choice(choice: Choice, shape: WorkloadRequest, assignment: Assignment)
     parts = [use.id if use.share == 1 else f"{use.share} of {use.id}" for use in assignment.devices]
     parts += [f"{format_mib(disk.size_mib)} on {disk.storage or f'volume {disk.volume}'}" for disk in assignment.disks]
     parts += [f"an address on {nic.network}" for nic in assignment.nics]
+    parts += map(_tell_pin, assignment.numa)
     parts += [f"a standby on {assignment.standby_host}"] if assignment.standby_host else []
     if parts:
         yield f"  It has {', '.join(parts)}."
@@ -195,10 +199,30 @@ def _tell_shortfalls(shortfalls: Sequence[Shortfall], indent: str) -> Iterator[s
         yield f"{indent}{shortfall.rule}: {tell_shortfall(shortfall)}"
         if shortfall.total is not None:
             yield f"{indent}  {_arithmetic(shortfall)}"
+        for room in shortfall.nodes:
+            yield f"{indent}  {_tell_room(room)}"
         if (load := shortfall.load) and shortfall.unit:
             yield f"{indent}  {_tell_age(load)}"
             terms = load.cpus if shortfall.unit == "cpus" else load.memory_mib
             yield f"{indent}  {_tell_reckoning(shortfall.unit, terms)}"
+
+
+def _tell_pin(pin: Pin) -> str:
+    held = [f"CPUs {pin.cpus}"] * bool(pin.cpus) + [format_mib(pin.memory_mib)] * bool(pin.memory_mib)
+    held += [_tell_pages(pin.huge_pages)] if pin.huge_pages else []
+    return f"{' and '.join(held)} on node {pin.node}"
+
+
+def _tell_room(room: NodeRoom) -> str:
+    free = [plural(room.free_cpus, "CPU")]
+    free += [] if room.free_memory_mib is None else [format_mib(room.free_memory_mib)]
+    free += map(_tell_pages, room.free_huge_pages)
+    free += [] if room.free_devices is None else [plural(room.free_devices, "suitable device")]
+    return f"node {room.node} has free: {', '.join(free)}"
+
+
+def _tell_pages(pages: HugePages) -> str:
+    return f"{plural(pages.count, 'huge page')} of {pages.size_kib:,} KiB"
 
 
 def tell_failure(rule: str, is_shortage: bool) -> str:

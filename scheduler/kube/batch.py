@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import asdict
 
 from scheduler.kube.mirror import Portion, Problem
-from scheduler.kube.names import GROUP, SOURCE
+from scheduler.kube.names import GROUP, NUMA, SOURCE
 from scheduler.kube.nodes import zone_for
+from scheduler.kube.pins import exceeds_its_size
 from scheduler.kube.pods import BoundPod
 from scheduler.kube.seating import Seating
 from scheduler.managers.books import Books, removal_of
@@ -103,6 +104,10 @@ class Batch:
             return None, [f"there is no node {workload.host}, so it is not counted"]
         devices, problems = seating.seat(pod, known)
         fields = asdict(workload) | {"devices": devices}
+        # One that has shrunk in place still holds what it was given.
+        if workload.numa and exceeds_its_size(workload) and not (known and known.workload.numa == workload.numa):
+            problems.append(f"{NUMA}: names more than the pod asks for; it is counted as unpinned")
+            fields["numa"] = ()
         if undefined := [id for id in workload.groups if not fleet.groups.get(id)]:
             problems += (f"{GROUP}: there is no group {id!r}" for id in undefined)
             fields["groups"] = tuple(id for id in workload.groups if id not in undefined)

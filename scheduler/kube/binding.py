@@ -11,6 +11,7 @@ from scheduler.engine.words import nearest_miss
 from scheduler.kube import intents, names
 from scheduler.kube.asking import Ask
 from scheduler.kube.connection import ClusterError, Connection, Document, pod_path
+from scheduler.kube.pins import annotation_of
 from scheduler.managers.books import Books, removal_of
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.managers.status import find_placement
@@ -43,11 +44,15 @@ class Binder:
         entry = self._manager.writer.run(partial(self._reserve, ask, node, arrived))
         if refusal := entry.decision.refusal:
             raise ConflictError("no_capacity", f"the node cannot take the pod. {nearest_miss(refusal.near_misses[0])}")
-        devices = ",".join(dict.fromkeys(use.id for use in entry.decision.workloads[0].devices))
+        [given] = entry.decision.workloads
+        told = {
+            names.DEVICES: ",".join(dict.fromkeys(use.id for use in given.devices)),
+            names.NUMA: annotation_of(given.numa),
+        }
         # A pod that was made from another's manifest may come with that one's.
-        is_told = devices or names.DEVICES in pod["metadata"].get("annotations", {})
+        annotations = {key: text for key, text in told.items() if text or key in pod["metadata"].get("annotations", {})}
         # The API server copies a binding's annotations to the pod.
-        metadata = {"name": name, "uid": uid, "annotations": {names.DEVICES: devices} if is_told else {}}
+        metadata = {"name": name, "uid": uid, "annotations": annotations}
         try:
             self._cluster.call("POST", f"{path}/binding", {"metadata": metadata, "target": {"name": node}})
         except ClusterError as error:

@@ -114,6 +114,8 @@ class Annotations(Part, frozen=True):
     group: str = field(default="", name=names.GROUP)
     gpu_share: str | None = field(default=None, name=names.GPU_SHARE)
     devices: str = field(default="", name=names.DEVICES)
+    numa_policy: str | None = field(default=None, name=names.NUMA_POLICY)
+    numa: str = field(default="", name=names.NUMA)
     mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
 
 

@@ -10,6 +10,7 @@ from scheduler.kube.constraints import alternatives_of, tolerations_of, unmodell
 from scheduler.kube.effective_request import effective_request
 from scheduler.kube.extended import GPU, requests_for
 from scheduler.kube.objects import Pod, decode, is_id
+from scheduler.kube.pins import numa_constraints, told_pins
 from scheduler.kube.quantities import cpus_of, memory_mib_of
 from scheduler.model import limits
 from scheduler.model.errors import InvalidError
@@ -57,9 +58,10 @@ def bound_pod(document: Document) -> BoundPod:
         known = _identity(metadata["uid"], metadata["namespace"], metadata["name"])
         workload = Workload(**known, **where, unmodelled=("unreadable specification",))
         return BoundPod(workload, problems=(f"{error.message}; only its seat is counted",))
-    workload = Workload(**constraints, **where, requested=Requested(devices=devices) if devices else None)
+    pins, unreadable = told_pins(pod.metadata.annotations.numa if "numa_policy" in constraints else "")
+    workload = Workload(**constraints, **where, numa=pins, requested=Requested(devices=devices) if devices else None)
     problems = tuple(f"{annotation}: {problem}" for annotation, problem in errors.items())
-    return BoundPod(workload, _listed(pod.metadata.annotations.devices), problems)
+    return BoundPod(workload, _listed(pod.metadata.annotations.devices), (*problems, *unreadable))
 
 
 def _identity(uid: str, namespace: str, name: str) -> dict[str, Any]:
@@ -69,7 +71,7 @@ def _identity(uid: str, namespace: str, name: str) -> dict[str, Any]:
 def _asked_by(pod: Pod) -> _Asked:
     metadata, spec, millis = pod.metadata, pod.spec, effective_request(pod)
     devices, uncounted = requests_for(millis)
-    errors = {}
+    pinning, errors = numa_constraints(metadata.annotations.numa_policy, millis)
     groups = _listed(metadata.annotations.group)
     if len(groups) > limits.PARTS_PER_WORKLOAD or not all(map(is_id, groups)):
         groups, errors[names.GROUP] = (), f"must be at most {limits.PARTS_PER_WORKLOAD} ids of groups, joined by commas"
@@ -80,6 +82,8 @@ def _asked_by(pod: Pod) -> _Asked:
             errors[names.GPU_SHARE] = "cannot be given together with a request for whole GPUs"
         else:
             devices = (DeviceRequest(type=GPU, share=from_milli(to_milli(float(share)))), *devices)
+    if pinning.get("huge_pages"):
+        uncounted = [name for name in uncounted if not name.startswith("hugepages-")]
     unmodelled = [*unmodelled_of(spec), *(f"request for {name}" for name in uncounted)]
     unmodelled += (f"annotation {name}" for name in errors)
     is_daemon = any(owner.controller and owner.kind == "DaemonSet" for owner in metadata.owner_references)
@@ -91,6 +95,7 @@ def _asked_by(pod: Pod) -> _Asked:
         "movable": not serves_host,
         "serves_host": serves_host,
         "groups": groups,
+        **pinning,
         "require_labels": {key: (value,) for key, value in spec.node_selector.items()},
         "any_of": alternatives_of(spec),
         "tolerations": tolerations_of(spec.tolerations),

@@ -12,7 +12,7 @@ from scheduler.engine.shaping import failed_over
 from scheduler.managers.books import Books
 from scheduler.managers.status import find_placement, held_by, status_of
 from scheduler.managers.writer import Writer
-from scheduler.model.books import Booking, Change, Move, PlacementStatus
+from scheduler.model.books import Booking, Change, Move, PlacementStatus, Resize
 from scheduler.model.errors import ConflictError
 from scheduler.model.inventory import API_SOURCE
 from scheduler.model.workload import Workload
@@ -38,9 +38,13 @@ class CompletedManager:
             return Booking(workload=Workload(**report))
         ours, change = known.workload, known.change
         has_moved = isinstance(change, Move) and change.host == report["host"]
-        if change and has_moved:
+        is_applied = has_moved or (isinstance(change, Resize) and _has_taken_its_pins(ours, change, report))
+        if change and is_applied:
             ours = change.applied_to(ours)
-        workload = _merged(fleet, ours, report) if known.placement or has_moved else Workload(**report)
+        workload = _merged(fleet, ours, report) if known.placement or is_applied else Workload(**report)
+        if isinstance(change, Resize) and _pinning_of(workload) != _pinning_of(ours):
+            # Its pins were chosen beside others, perhaps on another host.
+            change = replace(change, numa=None, standby_numa=None)
         if isinstance(change, Move) and workload.disks != ours.disks:
             change = _refitted(fleet, change, workload)
         is_pending = change and not change.is_done(workload)
@@ -54,6 +58,15 @@ class CompletedManager:
         )
         for listener in self.on_reports if reports else ():
             listener(books, reports)
+
+
+def _has_taken_its_pins(ours: Workload, resize: Resize, report: Mapping[str, Any]) -> bool:
+    size = report.get("cpus", ours.cpus), report.get("memory_mib", ours.memory_mib)
+    return resize.numa is not None and report["host"] == ours.host and size == (resize.cpus, resize.memory_mib)
+
+
+def _pinning_of(workload: Workload) -> tuple[object, ...]:
+    return workload.host, workload.numa, workload.standby_host, workload.standby_numa
 
 
 def _refitted(fleet: Fleet, move: Move, workload: Workload) -> Move:
@@ -72,7 +85,8 @@ def _merged(fleet: Fleet, ours: Workload, report: Mapping[str, Any]) -> Workload
     if report["host"] == ours.standby_host:
         kept = failed_over(fleet, ours, report["host"])
     elif report["host"] != ours.host:
-        kept = replace(ours, devices=(), volumes=(), disks=tuple(disk for disk in ours.disks if disk.storage))
+        disks = tuple(disk for disk in ours.disks if disk.storage)
+        kept = replace(ours, devices=(), volumes=(), numa=(), disks=disks)
     if report.get("standby_host", ours.standby_host) != ours.standby_host:
         kept = kept.without_standby()
     fields = asdict(kept) | {"source": API_SOURCE}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from typing import Any
 
+from scheduler.managers.pin_recount import PinRecount, reserved_on
 from scheduler.model.audit import Finding
 from scheduler.model.books import Booking, Move, Resize
 from scheduler.model.governance import Group, Quota
@@ -33,8 +34,10 @@ class Recount:
         self._taken: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
         self._devices: defaultdict[tuple[str, str], Fraction] = defaultdict(Fraction)
         self._members: defaultdict[str, Counter[str | None]] = defaultdict(Counter)
+        self._pins = PinRecount()
 
     def add(self, booking: Booking) -> None:
+        self._pins.add(booking)
         workload, change = booking.workload, booking.change
         size = _size_of(workload, change if isinstance(change, Resize) else None)
         target = change.host if isinstance(change, Move) else None
@@ -52,11 +55,12 @@ class Recount:
     def findings(self) -> Iterator[Finding]:
         for (collection, id), taken in self._taken.items():
             item = self._inventory[collection].get(id)
-            for field, room in _room_in(collection, item).items() if item else ():
+            for field, room in self._room_in(collection, item).items() if item else ():
                 if taken[field] > max(room, 0):
                     detail = f"{field}: {_shown(field, taken[field])} booked, room for {_shown(field, max(room, 0))}"
                     yield Finding("over_quota" if collection == "quotas" else "overfilled", collection, id, detail)
         for host in self._hosts.values():
+            yield from (Finding("overfilled", "hosts", host.id, detail) for detail in self._pins.faults(host))
             for device in host.devices:
                 if (part := self._devices.get((host.id, device.id), 0)) > device.slots:
                     detail = f"device {device.id!r}: {float(part):g} booked, room for {device.slots}"
@@ -64,6 +68,9 @@ class Recount:
         for id, members in self._members.items():
             for detail in _breaches(self._inventory["groups"][id], members):
                 yield Finding("broken_group", "groups", id, detail)
+
+    def _room_in(self, collection: str, item: Any) -> Amounts:
+        return _room_on(item, self._pins) if collection == "hosts" else _room_in(collection, item)
 
     def _occupy(self, host_id: str, size: Amounts, devices: Iterable[DeviceUse], disks: Iterable[DiskUse]) -> None:
         self._taken["hosts", host_id].update(size)
@@ -124,8 +131,6 @@ def _size_of(workload: Workload, resize: Resize | None) -> Amounts:
 
 def _room_in(collection: str, item: Any) -> Amounts:
     match collection:
-        case "hosts":
-            return _room_on(item)
         case "storages":
             return {"size_mib": _stretched(item.capacity_mib - item.reserved_mib, item.ratio) - item.held_mib}
         case "networks":
@@ -134,11 +139,12 @@ def _room_in(collection: str, item: Any) -> Amounts:
     return {field: to_milli(limit) if field in _IN_THOUSANDTHS else limit for field, limit in limits.items()}
 
 
-def _room_on(host: Host) -> Amounts:
+def _room_on(host: Host, pins: PinRecount) -> Amounts:
     """A measured host's is that under its ceilings: a ratio that has fallen is no fault in the books."""
     is_bare = host.type == "baremetal"
-    cpus = _stretched(to_milli(host.cpus) - to_milli(host.reserved_cpus), 1 if is_bare else host.cpu_ratio)
-    memory_mib = _stretched(host.memory_mib - host.reserved_memory_mib, 1 if is_bare else host.memory_ratio)
+    reserved_cpus, reserved_mib = reserved_on(host)
+    cpus = pins.room(host, "cpus", to_milli(host.cpus) - reserved_cpus, 1 if is_bare else host.cpu_ratio)
+    memory_mib = pins.room(host, "memory_mib", host.memory_mib - reserved_mib, 1 if is_bare else host.memory_ratio)
     room = {"cpus": cpus - to_milli(host.held_cpus), "memory_mib": memory_mib - host.held_memory_mib}
     seats = 1 if is_bare else host.max_workloads
     return room if seats is None else room | {"workloads": seats}

@@ -10,6 +10,7 @@ from scheduler.model.decision import Assignment, Refusal
 from scheduler.model.demand import Mix
 from scheduler.model.governance import Group, Quota, Tag
 from scheduler.model.inventory import Host, Network, Storage, Zone
+from scheduler.model.numa import Pin
 from scheduler.model.parts import DeviceUse, DiskUse, NicUse, Volume
 from scheduler.model.record import Record
 from scheduler.model.units import Amount
@@ -30,6 +31,7 @@ class Move(Reservation, frozen=True, kw_only=True, tag="move"):
     devices: tuple[DeviceUse, ...] = ()
     nics: tuple[NicUse, ...] = ()
     volumes: tuple[Volume, ...] = ()
+    numa: tuple[Pin, ...] = ()
     new_disks: tuple[DiskUse, ...] = ()
     left_storages: tuple[str | None, ...] = ()
     """The new disks take the places of those on these storages. None stands for a machine's own volumes."""
@@ -47,6 +49,7 @@ class Move(Reservation, frozen=True, kw_only=True, tag="move"):
             disks=(*filter(None, disks), *new),
             nics=nics,
             volumes=self.volumes,
+            numa=self.numa,
         )
 
     def is_done(self, workload: Workload) -> bool:
@@ -56,9 +59,13 @@ class Move(Reservation, frozen=True, kw_only=True, tag="move"):
 class Resize(Reservation, frozen=True, kw_only=True, tag="resize"):
     cpus: Amount
     memory_mib: int
+    numa: tuple[Pin, ...] | None = None
+    """All the pins that it will have. None leaves them as they are."""
+    standby_numa: tuple[Pin, ...] | None = None
 
     def applied_to(self, workload: Workload) -> Workload:
-        return replace(workload, cpus=self.cpus, memory_mib=self.memory_mib)
+        pins = {field: new for field in ("numa", "standby_numa") if (new := getattr(self, field)) is not None}
+        return replace(workload, cpus=self.cpus, memory_mib=self.memory_mib, **pins)
 
     def is_done(self, workload: Workload) -> bool:
         return (workload.cpus, workload.memory_mib) == (self.cpus, self.memory_mib)

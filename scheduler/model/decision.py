@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Literal
 
 from scheduler.model.load import Measurement
+from scheduler.model.numa import Pin
 from scheduler.model.parts import DeviceUse, DiskUse, NicUse, Volume
 from scheduler.model.record import Record
 from scheduler.model.shortfall import NearMiss, Reason, Shortfall
@@ -21,7 +22,9 @@ class Assignment(Record, frozen=True, kw_only=True):
     disks: tuple[DiskUse, ...] = ()
     nics: tuple[NicUse, ...] = ()
     volumes: tuple[Volume, ...] = ()
+    numa: tuple[Pin, ...] = ()
     standby_host: str | None = None
+    standby_numa: tuple[Pin, ...] = ()
     standby_devices: tuple[DeviceUse, ...] = ()
     standby_volumes: tuple[Volume, ...] = ()
     standby_disks: tuple[DiskUse, ...] = ()

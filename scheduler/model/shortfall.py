@@ -3,6 +3,7 @@
 from typing import Literal
 
 from scheduler.model.load import Measurement
+from scheduler.model.numa import NodeRoom
 from scheduler.model.record import Record
 from scheduler.model.units import Amount
 
@@ -40,6 +41,8 @@ class Shortfall(Record, frozen=True, kw_only=True):
     pending: Amount | None = None
     measured_free: int | None = None
     """Set where a storage's measured use, rather than its books, is the limit."""
+    nodes: tuple[NodeRoom, ...] = ()
+    """Under the rule `numa`, the room on each of the host's nodes."""
     load: Measurement | None = None
     """Set where the ratio follows load."""
 

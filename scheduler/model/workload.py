@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from scheduler.model.inventory import API_SOURCE, BootMode, HostType
+from scheduler.model.numa import EvenSplit, HugePages, NumaPolicy, Pin
 from scheduler.model.parts import (
     Alternative,
     DeviceRequest,
@@ -50,6 +51,10 @@ class Constraints(Selector, frozen=True, kw_only=True):
     boot_mode: BootMode | None = None
     exact_size: bool = False
     raid: tuple[RaidEntry, ...] = ()
+    numa_policy: NumaPolicy | None = None
+    numa_split: EvenSplit | None = None
+    huge_pages: HugePages | None = None
+    """On top of `memory_mib`, and on the same nodes."""
     any_of: tuple[Alternative, ...] | None = None
     tolerations: tuple[Toleration, ...] = ()
     unmodelled: tuple[str, ...] = ()
@@ -84,7 +89,9 @@ class Workload(Constraints, frozen=True, kw_only=True):
     disks: tuple[DiskUse, ...] = ()
     nics: tuple[NicUse, ...] = ()
     volumes: tuple[Volume, ...] = ()
+    numa: tuple[Pin, ...] = ()
     standby_host: str | None = None
+    standby_numa: tuple[Pin, ...] = ()
     standby_devices: tuple[DeviceUse, ...] = ()
     standby_volumes: tuple[Volume, ...] = ()
     standby_disks: tuple[DiskUse, ...] = ()
@@ -95,7 +102,7 @@ class Workload(Constraints, frozen=True, kw_only=True):
 
     def without_standby(self) -> "Workload":
         return msgspec.structs.replace(
-            self, standby_host=None, standby_devices=(), standby_disks=(), standby_volumes=()
+            self, standby_host=None, standby_devices=(), standby_disks=(), standby_volumes=(), standby_numa=()
         )
 
 

@@ -10,6 +10,7 @@ from scheduler.engine.arrays import only
 from scheduler.engine.checks import Supply
 from scheduler.engine.claims import claims_of
 from scheduler.engine.entries import Entry
+from scheduler.engine.numa.holdings import NOTHING
 from scheduler.engine.ranking import Ranking, ranking_of
 from scheduler.engine.selection import pick, select
 from scheduler.model.decision import Weights
@@ -96,8 +97,9 @@ class Clearing:
         These only spare the engine sets that cannot do. Whether a set does, the engine says.
         """
         host = ranking.fleet.hosts.ids[row]
-        # Where the ratio follows load, a busy victim gives back more than it asked for.
-        for supply in () if ranking.fleet.loads.sets_ratio(row) else filter(_is_plain, ranking.supplies):
+        # Where the ratio follows load a busy victim gives back more than it asked for, and so may a pinned one.
+        is_uneven = ranking.fleet.loads.sets_ratio(row) or ranking.fleet.pins.held(row) != NOTHING
+        for supply in () if is_uneven else filter(_is_plain, ranking.supplies):
             if (lack := supply.wanted - supply.free(only(row)).item()) > 0:
                 gives: Counter[str] = Counter()
                 for id in self._on_row[row]:

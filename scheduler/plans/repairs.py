@@ -118,4 +118,5 @@ def _excess_of(fleet: Fleet, row: int) -> float:
     books += zip((devices.capacity[own] - devices.free[own]).tolist(), devices.capacity[own].tolist(), strict=True)
     local = (fleet.pools[STORAGES].usage(at) for at in links.of_host(row).tolist() if not links.is_shared[at])
     books += ((each.used + each.pending, each.total - each.held) for each in local)
-    return round(sum(max(booked - max(offered, 0), 0) / max(offered, 1) for booked, offered in books), 12)
+    pins = fleet.pins.held(row).excess(fleet.pins.layouts.of(row))
+    return round(pins + sum(max(booked - max(offered, 0), 0) / max(offered, 1) for booked, offered in books), 12)

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping
 from operator import attrgetter
 from typing import Any
 
-from marshmallow import ValidationError
+from marshmallow import ValidationError, fields
 
-from scheduler.api.schemas.fields import Many, Schema, Text, Whole, mebibytes
+from scheduler.api.schemas.fields import Many, Name, Schema, Text, Whole, mebibytes
 from scheduler.model import limits
-from scheduler.model.numa import HugePages, NumaNode
+from scheduler.model.numa import EvenSplit, HugePages, NumaNode, Pin
 from scheduler.topology.cpu_lists import format_cpu_list, listed_cpus, parse_cpu_list
 from scheduler.topology.hints import HIGHEST_NODE_ID
+from scheduler.topology.policies import MAX_NODES
 
 
 class CpuList(Text):
@@ -38,6 +39,9 @@ class HugePagesSchema(Schema):
     size_kib = Whole("Of one page, such as 2048 or 1048576.", least=1, most=2**24, required=True)
     count = Whole(most=2**31, required=True)
 
+    def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
+        return {} if stated["size_kib"].bit_count() == 1 else {"size_kib": "must be a power of two, such as 2048"}
+
 
 class NumaNodeSchema(Schema):
     record = NumaNode
@@ -57,6 +61,26 @@ class NumaNodeSchema(Schema):
         if sum(pages.mib for pages in stated.get("huge_pages", ())) > stated["memory_mib"]:
             return {"huge_pages": "are more than the node's memory_mib"}
         return {}
+
+
+class PinSchema(Schema):
+    record = Pin
+    node = node_id(required=True)
+    cpus = CpuList("Such as `4-7`. A CPU is listed again for each further pin on it.", repeats=True, load_default="")
+    memory_mib = mebibytes(load_default=0)
+    huge_pages = fields.Nested(HugePagesSchema, allow_none=True)
+
+
+def pins(description: str) -> Many:
+    return Many(PinSchema, description, most=HIGHEST_NODE_ID + 1, unique_by=attrgetter("node"))
+
+
+class EvenSplitSchema(Schema):
+    record = EvenSplit
+    host_label = Name("Only hosts with this label pin it.", longest=limits.TEXT_LENGTH, allow_none=True)
+    nodes = Whole("Exactly this many. Default: the fewest of 1, 2, 4 and 8.", least=1, most=MAX_NODES, allow_none=True)
+    near = Many(node_id(), "These nodes go first, and then those nearest to them.", most=HIGHEST_NODE_ID + 1)
+    memory_step_mib = mebibytes("Each node's part is a multiple of this.", least=1, allow_none=True)
 
 
 def topology_problems(host: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -7,6 +7,7 @@ from marshmallow import fields
 from scheduler.api.schemas.fields import OneOf, Schema, described
 from scheduler.api.schemas.governance import GroupSchema, QuotaSchema
 from scheduler.api.schemas.inventory import HostSchema, NetworkSchema, StorageSchema
+from scheduler.api.schemas.numa import HugePagesSchema, PinSchema
 from scheduler.api.schemas.parts import DeviceUseSchema, DiskUseSchema, NicUseSchema, VolumeSchema
 from scheduler.api.schemas.placements import PlacementRequestSchema
 from scheduler.api.schemas.workloads import WorkloadSchema
@@ -57,12 +58,25 @@ class DeviceUsage(Schema):
     free = field_of(fields.Float, "1 is the whole device.")
 
 
+class NodeRoom(Schema):
+    node = fields.Integer(required=True)
+    free_cpus = field_of(fields.Integer, "Those that can take another pin.", required=True)
+    free_memory_mib = field_of(fields.Integer, "Absent where the host does not count memory by node.")
+    free_huge_pages = list_of(HugePagesSchema)
+    free_devices = field_of(fields.Integer, "In a refusal: of those that were asked for.")
+
+
+class NodeUsage(NodeRoom):
+    pinned_cpus = fields.String()
+
+
 class HostUsage(Schema):
     cpus = fields.Nested(Usage)
     memory_mib = fields.Nested(Usage)
     devices = fields.Dict(fields.String, fields.Nested(DeviceUsage), metadata={"description": "By id."})
     storages = fields.Dict(fields.String, fields.Nested(Usage), metadata={"description": "By id."})
     workloads = fields.Integer()
+    numa_nodes = list_of(NodeUsage, "Absent if it lists none.")
 
 
 class Reckoning(Schema):
@@ -152,7 +166,9 @@ class Assignment(Schema):
     disks = list_of(DiskUseSchema, "In request order.")
     nics = list_of(NicUseSchema, "In request order.")
     volumes = list_of(VolumeSchema)
+    numa = list_of(PinSchema, "With `numa_policy`.")
     standby_host = fields.String()
+    standby_numa = list_of(PinSchema)
     standby_devices = list_of(DeviceUseSchema)
     standby_volumes = list_of(VolumeSchema)
     standby_disks = list_of(DiskUseSchema)
@@ -165,6 +181,7 @@ class Shortfall(Usage):
     detail = field_of(fields.String, "Of a shortage, what is counted. Of a mismatch, what is wrong.")
     unit = OneOf(get_args(Unit))
     wanted = field_of(fields.Float, "Absent for a mismatch.")
+    nodes = list_of(NodeRoom, "Under the rule `numa`, the room on each node.")
     load = fields.Nested(Measurement)
 
 

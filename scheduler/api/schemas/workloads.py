@@ -7,8 +7,10 @@ from marshmallow import fields
 
 from scheduler.api.schemas import parts
 from scheduler.api.schemas.fields import Flag, Id, Labels, Many, Name, OneOf, Schema, Text, Whole, cores, mebibytes
+from scheduler.api.schemas.numa import EvenSplitSchema, HugePagesSchema, pins
 from scheduler.model import limits
 from scheduler.model.inventory import BootMode, HostType
+from scheduler.model.numa import NumaPolicy
 from scheduler.model.record import Record
 from scheduler.model.request import WorkloadRequest
 from scheduler.model.workload import Requested
@@ -54,6 +56,13 @@ class ConstraintsSchema(parts.SelectorSchema):
     boot_mode = OneOf(get_args(BootMode), allow_none=True)
     exact_size = Flag("The host must have exactly the CPUs and memory asked for.")
     raid = Many(parts.RaidEntrySchema, "For bare metal.", most=limits.PARTS_PER_WORKLOAD)
+    numa_policy = OneOf(get_args(NumaPolicy), "Pin its CPUs and memory, near its devices.", allow_none=True)
+    numa_split = fields.Nested(
+        EvenSplitSchema, allow_none=True, metadata={"description": "Equal parts on each of its NUMA nodes."}
+    )
+    huge_pages = fields.Nested(
+        HugePagesSchema, allow_none=True, metadata={"description": "On top of `memory_mib`, on the same nodes."}
+    )
     any_of = Many(parts.AlternativeSchema, "The host must meet all the terms of one of these.", allow_none=True)
     tolerations = Many(parts.TolerationSchema, "The taints that it accepts.")
     unmodelled = Many(
@@ -91,11 +100,16 @@ class WorkloadRequestSchema(ConstraintsSchema, RequestedSchema):
             "same_labels": ("move" in stated, "move"),
             "standby_domain": (stated.get("standby"), "standby"),
             "standby_hosts": (stated.get("standby"), "standby"),
+            "numa_policy": (any(map(stated.get, (*_SIZES, "huge_pages"))), "cpus or memory_mib"),
+            "numa_split": (stated.get("numa_policy"), "numa_policy"),
+            "huge_pages": (stated.get("numa_policy"), "numa_policy"),
             "raid": (is_bare_metal, "host_type baremetal"),
         }
         problems = {
             name: f"needs {what}" for name, (is_met, what) in prerequisites.items() if stated.get(name) and not is_met
         }
+        if stated.get("huge_pages") and stated.get("numa_split"):
+            problems["huge_pages"] = "cannot be given together with numa_split"
         if not is_bare_metal and any(disk.fill for disk in stated.get("disks", ())):
             problems["disks"] = "fill needs host_type baremetal"
         return problems
@@ -112,7 +126,9 @@ class WorkloadSchema(ConstraintsSchema):
     disks = Many(parts.DiskUseSchema, most=limits.PARTS_PER_WORKLOAD)
     nics = Many(parts.NicUseSchema, most=limits.PARTS_PER_WORKLOAD)
     volumes = Many(parts.VolumeSchema)
+    numa = pins("What it holds of each NUMA node.")
     standby_host = Id(allow_none=True)
+    standby_numa = pins("The same, on the standby's host.")
     standby_devices = Many(parts.DeviceUseSchema, most=limits.DEVICES_PER_HOST)
     standby_volumes = Many(parts.VolumeSchema)
     standby_disks = Many(
@@ -126,8 +142,10 @@ class WorkloadSchema(ConstraintsSchema):
     def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
         if stated.get("standby_host") == stated["host"]:
             return {"standby_host": "must differ from host"}
-        if not stated.get("standby_host") and (stated.get("standby_devices") or stated.get("standby_disks")):
-            return {"standby_host": "is required for a standby's devices or disks"}
+        if not stated.get("standby_host") and any(
+            map(stated.get, ("standby_devices", "standby_disks", "standby_numa"))
+        ):
+            return {"standby_host": "is required for a standby's devices, disks or pins"}
         held = {use.id for use in stated.get("devices", ())}
         nics = enumerate(stated.get("nics", ()))
         return {

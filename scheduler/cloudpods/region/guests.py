@@ -8,6 +8,7 @@ from scheduler.cloudpods import conventions
 from scheduler.cloudpods.region import rows
 from scheduler.cloudpods.region.devices import devices_on, use_of
 from scheduler.cloudpods.region.mirror import Mirror
+from scheduler.cloudpods.region.numa import pinned
 from scheduler.cloudpods.region.table import Table
 from scheduler.cloudpods.region.values import labels, text
 from scheduler.model import limits
@@ -63,6 +64,7 @@ def guest(mirror: Mirror, row: rows.Guest, host: rows.Host, *, count_stopped: bo
         "standby_host": standby,
         "standby_devices": tuple(standby_devices.values()),
         "standby_disks": tuple(_copies(mirror, counted)) if standby else (),
+        **pinned(row, host, counts=counts),
         **({"host_type": "baremetal"} if host.host_type == "baremetal" else {}),
     }
     return MappedGuest(

@@ -10,12 +10,14 @@ from scheduler.cloudpods.region.catalog import Unbootable
 from scheduler.cloudpods.region.classes import class_tag
 from scheduler.cloudpods.region.devices import device, reserving
 from scheduler.cloudpods.region.networks import Reach
+from scheduler.cloudpods.region.numa import topology
 from scheduler.cloudpods.region.platforms import is_metered, platform_of, type_of
 from scheduler.cloudpods.region.quotas import scope_labels
 from scheduler.cloudpods.region.values import Mapped, bounded, labels, named, ratio, sharing, text
 from scheduler.model import limits
 from scheduler.model.inventory import BootMode, PhysicalDisk, Port
 from scheduler.model.source import Fields
+from scheduler.model.units import Amount
 
 _CPU_BOUND, _MEMORY_BOUND, _PAGE_KIB = 8, 1, 4
 _ARCHES = {"arm": "aarch64", "aarch": "aarch64", "riscv": "riscv64"}
@@ -44,7 +46,8 @@ def host(its: HostRows, reach: Reach, unbootable: Unbootable, quota_keys: frozen
     problems = [f"{whose} is kept out of placement, since its {what} is unknown" for what in lacks]
     if len(networks) > limits.LINKS_PER_HOST:
         problems.append(f"{whose} reaches {len(networks):,} networks, and has only the first {limits.LINKS_PER_HOST:,}")
-    marks = labels(_labels(its, hardware) | scope_labels(row, quota_keys))
+    numa = topology(row, _cpu_ratio(row)) if is_metered(row) and not is_bare_metal else Mapped({})
+    marks = labels(_labels(its, hardware) | {conventions.PINS: bool(numa.fields)} | scope_labels(row, quota_keys))
     boot_mode: BootMode = "uefi" if hardware.uefi_info.pxe_boot_num else "bios"
     marks, excess = bounded(whose, marks | unbootable[boot_mode] if is_bare_metal else marks)
     classes = [class_tag(row.metadata)] if row.metadata and not is_bare_metal else []
@@ -63,8 +66,9 @@ def host(its: HostRows, reach: Reach, unbootable: Unbootable, quota_keys: frozen
         "ports": tuple(_ports(row, reach))[: limits.PARTS_PER_WORKLOAD],
         "devices": tuple(device(each, reach, enabled=each.id not in its.taken_devices) for each in its.devices),
         **(_bare_metal(row, hardware, boot_mode) if is_bare_metal else _hypervisor(its, hardware)),
+        **numa.fields,
     }
-    return Mapped(fields, (*problems, *excess))
+    return Mapped(fields, (*problems, *excess, *numa.problems))
 
 
 def _lacks(its: HostRows) -> list[str]:
@@ -111,7 +115,7 @@ def _hypervisor(its: HostRows, hardware: rows.Hardware) -> Fields:
         **state,
         "cpus": row.cpu_count,
         "memory_mib": row.mem_size,
-        "cpu_ratio": ratio(row.cpu_cmtbound, row.cpu_commit_bound, _CPU_BOUND),
+        "cpu_ratio": _cpu_ratio(row),
         "memory_ratio": 1 if has_huge_pages else ratio(row.mem_cmtbound, row.mem_commit_bound, _MEMORY_BOUND),
         # Cloudpods takes these off after the ratio, and our `reserved_*` come off before it.
         "held_cpus": row.cpu_reserved,
@@ -120,6 +124,10 @@ def _hypervisor(its: HostRows, hardware: rows.Hardware) -> Fields:
         "device_held_memory_mib": min(sum(gpu.reserved_memory for gpu in gpus), limits.MEMORY_MIB),
         "max_workload_cpus": hardware.kvm_cap_max_vcpu or None,
     }
+
+
+def _cpu_ratio(row: rows.Host) -> Amount:
+    return ratio(row.cpu_cmtbound, row.cpu_commit_bound, _CPU_BOUND)
 
 
 def _bare_metal(row: rows.Host, hardware: rows.Hardware, boot_mode: BootMode) -> Fields:

@@ -6,6 +6,8 @@ import msgspec
 from msgspec import Meta
 
 from scheduler.model import limits
+from scheduler.topology.cpu_lists import HIGHEST_CPU_ID
+from scheduler.topology.hints import HIGHEST_NODE_ID
 
 ID_FORM = r"\A(?!\.\.?\Z)[!-.0-~]{0,255}\Z"
 
@@ -16,6 +18,7 @@ Space = Annotated[int, Meta(ge=-1, le=limits.DISK_MIB)]
 """The region writes -1 for a size that it does not know yet."""
 Count = Annotated[int, Meta(ge=0, le=2**31)]
 Small = Annotated[int, Meta(ge=0, le=2**16)]
+CpuId = Annotated[int, Meta(ge=0, le=HIGHEST_CPU_ID)]
 Strip = Annotated[int, Meta(le=2**20)]
 Bound = Annotated[float, Meta(ge=-limits.RATIO, le=limits.RATIO)]
 Limit = Annotated[int, Meta(le=limits.QUOTA // 1000)]
@@ -84,8 +87,35 @@ class HostNic(Part, frozen=True):
     link_up: bool = False
 
 
+class Core(Part, frozen=True):
+    logical_processors: tuple[int, ...] = ()
+
+
+class NodeMemory(Part, frozen=True):
+    total_usable_bytes: int = 0
+
+
+class NumaNode(Part, frozen=True):
+    id: int = 0
+    cores: tuple[Core, ...] = ()
+    distances: tuple[int, ...] = ()
+    memory: NodeMemory = NodeMemory()
+
+
+class Topology(Part, frozen=True):
+    nodes: tuple[NumaNode, ...] = ()
+
+
+class NodeHugePages(Part, frozen=True):
+    node_id: int = 0
+    hugepage_nr: int = 0
+
+
 class SystemInfo(Part, frozen=True):
     kernel_version: str = ""
+    topology: Topology = Topology()
+    node_hugepages: tuple[NodeHugePages, ...] = ()
+    hugepage_size_kb: int = 0
 
 
 class Host(Shared, frozen=True):
@@ -108,6 +138,9 @@ class Host(Shared, frozen=True):
     cpu_architecture: str = ""
     ovn_version: str = ""
     sys_info: SystemInfo = SystemInfo()
+    enable_numa_allocate: bool = False
+    reserved_cpus_info: str = ""
+    """From its metadata."""
     nic_info: tuple[HostNic, ...] = ()
     metadata: Class = ()
     provider: str = ""
@@ -207,6 +240,21 @@ class Device(Item, frozen=True):
     reserved_storage: Space = 0
 
 
+class VcpuPin(Part, frozen=True):
+    pcpu: CpuId = 0
+
+
+class NumaPin(Part, frozen=True):
+    """It has two forms: the scheduler's, and the one with `vcpu_pin` and `size_mb` that the host agent takes."""
+
+    node_id: Annotated[int, Meta(ge=0, le=HIGHEST_NODE_ID)] = 0
+    cpu_pin: Annotated[tuple[CpuId, ...], Meta(max_length=1024)] = ()
+    vcpu_pin: Annotated[tuple[VcpuPin, ...], Meta(max_length=1024)] = ()
+    mem_size_mb: Memory | None = None
+    size_mb: Memory | None = None
+    extra_cpu_count: Small = 0
+
+
 class Guest(Item, frozen=True):
     host_id: Id = ""
     backup_host_id: Id = ""
@@ -216,6 +264,7 @@ class Guest(Item, frozen=True):
     pending_deleted: bool = False
     vcpu_count: Cpus = 0
     vmem_size: Memory = 0
+    cpu_numa_pin: Annotated[tuple[NumaPin, ...], Meta(max_length=HIGHEST_NODE_ID + 1)] = ()
 
 
 class Disk(Item, frozen=True):

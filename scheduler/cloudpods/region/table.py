@@ -1,6 +1,7 @@
 """One collection's rows in memory, with indexes, and a record of what the present read has changed."""
 
 import hashlib
+import json
 from collections.abc import Iterable, Iterator, KeysView, Mapping
 from typing import Any, Generic, TypeVar
 
@@ -93,6 +94,8 @@ class Table(Generic[R]):
         stated = {field: raw[field] for field in self.fields if raw.get(field) not in (None, "")}
         if isinstance(metadata := stated.get("metadata"), dict):
             stated["metadata"] = sorted(pair for pair in metadata.items() if pair[0].startswith("cls:"))
+            if reserved := metadata.get("reserved_cpus_info"):
+                stated["reserved_cpus_info"] = reserved if isinstance(reserved, str) else json.dumps(reserved)
         try:
             return msgspec.convert(stated, self._form, strict=False)
         except (msgspec.ValidationError, UnicodeError):

@@ -10,6 +10,7 @@ from scheduler.engine.rules import (
     identity,
     marks,
     network,
+    numa,
     quota,
     raid,
     relocation,
@@ -40,6 +41,7 @@ RULES: list[Rule] = [
     storage.storage,
     raid.raid,
     network.network,
+    numa.numa,
     groups.groups,
     quota.quotas,
 ]
@@ -57,5 +59,5 @@ def rules_for(shape: Shape) -> list[Rule]:
     if shape.role != "growth":
         return RULES
     # It stays where it is, so only room matters; and unless it shrinks, whether the host takes new work.
-    room: list[Rule] = [identity.named_hosts, capacity.cpus_and_memory, quota.quotas]
+    room: list[Rule] = [identity.named_hosts, capacity.cpus_and_memory, numa.numa, quota.quotas]
     return [status.status, *room] if shape.cpus or shape.memory_mib else room

@@ -50,14 +50,16 @@ def cpus_and_memory(fleet: Fleet, shape: Shape) -> Iterator[Check]:
         yield Match("cpus", suits, describe)
     for resource in RESOURCES:
         if wanted := resource.wanted(shape):
-            has_all = shape.with_devices or not fleet.derived(_holds_for_devices, resource)
-            is_move = shape.role == "move"
-            free = partial(_free_for_a_move, fleet, resource) if is_move else partial(fleet.free, resource)
-            if not has_all:
-                free = partial(_without_what_is_kept, free, fleet, resource)
+            free, is_move = free_for(fleet, shape, resource), shape.role == "move"
             arithmetic = partial(_arithmetic, fleet, resource, shape.with_devices)
             recount = None if is_move else partial(_recount, free, fleet, resource, wanted)
             yield Supply(resource.name, resource.unit, wanted, free, arithmetic=arithmetic, recount=recount)
+
+
+def free_for(fleet: Fleet, shape: Shape, resource: Resource) -> Callable[[Rows], Ints]:
+    free = partial(_free_for_a_move, fleet, resource) if shape.role == "move" else partial(fleet.free, resource)
+    has_all = shape.with_devices or not fleet.derived(_holds_for_devices, resource)
+    return free if has_all else partial(_without_what_is_kept, free, fleet, resource)
 
 
 def usage_of(fleet: Fleet, resource: Resource, row: int, *, with_devices: bool = False) -> Usage:

@@ -1,7 +1,7 @@
 """Devices: whole ones, their slots, or a part of one that is shared."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -135,11 +135,18 @@ def devices(fleet: Fleet, shape: Shape) -> Iterator[Check]:
         )
 
 
-def choose_devices(fleet: Fleet, needs: Sequence[DeviceNeed], row: int) -> tuple[DeviceUse, ...] | None:
+def choose_devices(
+    fleet: Fleet, needs: Sequence[DeviceNeed], row: int, numa_nodes: Container[int] | None = None
+) -> tuple[DeviceUse, ...] | None:
+    """With `numa_nodes`, only from those, and from the devices that are on none."""
     table = fleet.devices
     indexes = table.members.of_owner(row)
     # The fullest device that fits goes first, which keeps the others whole; then the smallest.
     best_first = np.lexsort((table.grains_per_milli[indexes], table.open_milli[indexes])).tolist()
+    if numa_nodes is not None:
+        host = fleet.hosts[row]
+        elsewhere = {node.id for node in host.numa_nodes if node.id not in numa_nodes}
+        best_first = [at for at in best_first if host.devices[at].numa_node not in elsewhere]
     if len(needs) == 1:
         return _first_that_fit(needs[0], fleet.hosts[row].devices, indexes, best_first)
     free = table.free[indexes].tolist()

@@ -1,6 +1,6 @@
 """Each NIC needs a network that the host reaches, with a free address; and its ports or device, if it asks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from operator import attrgetter
 
 import numpy as np
@@ -39,7 +39,7 @@ def network(fleet: Fleet, shape: Shape) -> Iterator[Check]:
         needs_hardware = any(nic.bond or nic.device for nic in shape.nics)
         is_plain = not needs_hardware and are_apart([first for first, *_ in rivals.values()])
         detail = "set of addresses, ports and devices that serves all of its NICs at once"
-        yield Pick(lambda row: _options(fleet, shape, needs, row), no_way("network", detail), always=is_plain)
+        yield Pick(lambda row: nic_options(fleet, shape, needs, row), no_way("network", detail), always=is_plain)
 
 
 def nic_need(fleet: Fleet, shape: Shape, nic: NicRequest) -> PoolNeed:
@@ -86,7 +86,9 @@ def _ports_on(ports: Sequence[Port], network: str) -> list[int]:
     return [at for at, port in enumerate(ports) if port.up and network in port.networks]
 
 
-def _options(fleet: Fleet, shape: Shape, needs: Sequence[PoolNeed], row: int) -> Iterator[Picked]:
+def nic_options(
+    fleet: Fleet, shape: Shape, needs: Sequence[PoolNeed], row: int, numa_nodes: Container[int] | None = None
+) -> Iterator[Picked]:
     table, host = fleet.pools[NETWORKS].table, fleet.hosts[row]
     candidates = []
     for nic, need in zip(shape.nics, needs, strict=True):
@@ -103,7 +105,8 @@ def _options(fleet: Fleet, shape: Shape, needs: Sequence[PoolNeed], row: int) ->
         candidates.append(usable)
     for way in ways_to_fit(candidates, [int(not nic.existing) for nic in shape.nics]):
         uses = [NicUse(network=table.ids[at], existing=nic.existing) for nic, at in zip(shape.nics, way, strict=True)]
-        if _add_ports(host.ports, shape.nics, uses) and (devices := _add_devices(fleet, shape, row, uses)) is not None:
+        has_ports = _add_ports(host.ports, shape.nics, uses)
+        if has_ports and (devices := _add_devices(fleet, shape, row, uses, numa_nodes)) is not None:
             yield {"nics": tuple(uses), **devices}
 
 
@@ -121,12 +124,16 @@ def _add_ports(ports: Sequence[Port], nics: Sequence[NicRequest], uses: list[Nic
     return True
 
 
-def _add_devices(fleet: Fleet, shape: Shape, row: int, uses: list[NicUse]) -> Picked | None:
+def _add_devices(
+    fleet: Fleet, shape: Shape, row: int, uses: list[NicUse], numa_nodes: Container[int] | None
+) -> Picked | None:
     """The workload's other devices are chosen again with the NICs', since they may want the same ones."""
     wired = {at: replace(nic.device, networks=(uses[at].network,)) for at, nic in enumerate(shape.nics) if nic.device}
     if not wired:
         return {}
-    chosen = choose_devices(fleet, [DeviceNeed(fleet, each) for each in (*shape.devices, *wired.values())], row)
+    chosen = choose_devices(
+        fleet, [DeviceNeed(fleet, each) for each in (*shape.devices, *wired.values())], row, numa_nodes
+    )
     if chosen is None:
         return None
     for position, device in zip(wired, chosen[-len(wired) :], strict=True):

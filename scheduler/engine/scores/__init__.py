@@ -5,7 +5,7 @@ nothing to say about that shape. A host's rating may depend on inventory, the le
 host holds and reports.
 """
 
-from scheduler.engine.scores import baremetal, devices, emptiness, load, neighbours, room, tags
+from scheduler.engine.scores import baremetal, devices, emptiness, load, neighbours, numa, room, tags
 from scheduler.engine.scores.rating import Score
 
 SCORES: dict[str, Score] = {
@@ -24,6 +24,8 @@ SCORES: dict[str, Score] = {
     "few_workloads": neighbours.few_workloads,
     "few_pending": neighbours.few_pending,
     "project_spread": neighbours.project_spread,
+    "few_nodes": numa.few_nodes,
+    "whole_nodes": numa.whole_nodes,
     "spare_devices": devices.spare_devices,
     "device_fit": devices.device_fit,
     "smallest_device": devices.smallest_device,

@@ -1,0 +1,94 @@
+"""Which nodes of one host a workload gets. Sets are offered to the policy's merge, the narrowest first."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from operator import itemgetter
+
+from scheduler.engine.arrays import only
+from scheduler.engine.numa.layout import Layout
+from scheduler.engine.numa.need import NumaNeed
+from scheduler.topology.hints import Hint
+from scheduler.topology.policies import merge
+
+Positions = tuple[int, ...]
+"""In a layout's `nodes`."""
+
+Want = tuple[Sequence[float], float]
+"""What each node has of a resource, and how much of it the nodes must give."""
+
+
+def admitted_sets(
+    need: NumaNeed, row: int, amounts: Mapping[int, int], kept: frozenset[int] = frozenset()
+) -> Iterator[Positions]:
+    """Those that hold `amounts`, by line, and the devices. Each includes the positions `kept`.
+
+    Of equal width the nearest go first, and of those the fullest, which keeps the others whole.
+    """
+    layout, policy = need.table.layouts.of(row), need.shape.numa_policy or "none"
+    held = need.table.held(row)
+    wants: list[Want] = [(held.room(layout, line), amount) for line, amount in amounts.items()]
+    devices = device_wants(need, row)
+    rooms = [room for room, _ in wants]
+    binding = [*wants, *devices] if need.devices else wants
+    for width in range(max(len(kept), _least_width(binding)), len(layout.nodes) + 1):
+        # A workload that grows is not faulted for the nodes that it has.
+        is_preferred = width <= max(len(kept), 1) or (policy != "best-effort" and width <= need.narrowest.item(row))
+        for sets in _by_distance(layout, width, binding, kept, is_all=bool(devices and not need.devices)):
+            ranks = {
+                each: (not _holds(devices, each), [sum(map(room.__getitem__, each)) for room in rooms]) for each in sets
+            }
+            for chosen, (lacks_devices, _) in sorted(ranks.items(), key=itemgetter(1)):
+                if not _admits(policy, layout.ids, chosen, is_preferred, lacks_devices):
+                    return
+                yield chosen
+
+
+def device_wants(need: NumaNeed, row: int) -> list[Want]:
+    wants: list[Want] = []
+    for device in need.all_devices:
+        *units, anywhere = need.by_node(device, only(row))[:, 0].tolist()
+        wants.append((units, device.request.count - anywhere))
+    return wants
+
+
+def _least_width(wants: Sequence[Want]) -> int:
+    """Even the roomiest nodes would not do, were they fewer."""
+    least = 1
+    for room, amount in wants:
+        if max(room) < amount:
+            missing, width = amount, 0
+            for each in sorted(room, reverse=True):
+                width += missing > 0
+                missing -= each
+            least = max(least, width if missing <= 0 else len(room) + 1)
+    return least
+
+
+def _by_distance(
+    layout: Layout, width: int, wants: Sequence[Want], kept: frozenset[int], *, is_all: bool
+) -> Iterator[list[Positions]]:
+    """The sets that hold the wants, in groups of equal distance, so that far ones need not be tried. Or in one."""
+    group: list[Positions] = []
+    reach = 0
+    for distance, each in layout.sets_of(width):
+        if group and distance > reach and not is_all:
+            yield group
+            group = []
+        if _holds(wants, each) and kept.issubset(each):
+            group.append(each)
+            reach = distance
+    yield group
+
+
+def _holds(wants: Sequence[Want], positions: Positions) -> bool:
+    for room, amount in wants:  # noqa: SIM110 (a generator doubles the time)
+        if sum(map(room.__getitem__, positions)) < amount:
+            return False
+    return True
+
+
+@lru_cache(maxsize=4096)
+def _admits(policy: str, ids: tuple[int, ...], positions: Positions, is_preferred: bool, lacks_devices: bool) -> bool:
+    hint = Hint(frozenset(ids[at] for at in positions), is_preferred)
+    devices = Hint(frozenset(ids), False) if lacks_devices else hint
+    return merge(policy, ids, [{"cpu": [hint], "memory": [hint], "devices": [devices]}]).admit

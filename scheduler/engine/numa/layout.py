@@ -1,0 +1,74 @@
+"""What a host's nodes could give to pins, were it empty. Sets of CPUs are bit masks."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import combinations
+from typing import NamedTuple
+
+from scheduler.model.inventory import Host
+from scheduler.model.numa import NumaNode
+from scheduler.topology.cpu_lists import listed_cpus
+from scheduler.topology.hints import mask_of
+from scheduler.topology.policies import MAX_NODES
+
+# Any other line is a size of huge page, in KiB.
+CPUS, SLOTS, MEMORY = -3, -2, -1
+"""CPUs that can take another pin; how many more pins they can take; MiB that are not in huge pages."""
+
+UNCOUNTED_MIB = 2**40
+"""The room of a node whose memory is not known. Sums of it stay exact as floats."""
+
+MAX_LAYOUTS = 16_384
+
+Profile = tuple[tuple[NumaNode, ...], str, int]
+
+
+class Node(NamedTuple):
+    id: int
+    pinnable: int
+    cores: tuple[tuple[int, ...], ...]
+    sizes: dict[int, int]
+    """Its memory and its huge pages, by line."""
+
+
+class Layout:
+    def __init__(self, profile: Profile) -> None:
+        stated, reserved, self.pins_per_cpu = profile
+        self.counts_memory = any(node.memory_mib for node in stated)
+        self.nodes = [self._node(node, mask_of(listed_cpus(reserved))) for node in stated]
+        self.ids = tuple(node.id for node in stated)
+        self.can_align = 0 < len(stated) <= MAX_NODES
+        self._distances = [node.distances or [0] * len(stated) for node in stated]
+        self._sets: dict[int, list[tuple[int, tuple[int, ...]]]] = {}
+
+    def _node(self, node: NumaNode, reserved: int) -> Node:
+        memory_mib = node.memory_mib - sum(pages.mib for pages in node.huge_pages)
+        sizes = {pages.size_kib: pages.count for pages in node.huge_pages}
+        sizes[MEMORY] = memory_mib if self.counts_memory else UNCOUNTED_MIB
+        return Node(node.id, mask_of(listed_cpus(node.cpus)) & ~reserved, tuple(map(listed_cpus, node.siblings)), sizes)
+
+    def sets_of(self, width: int) -> Sequence[tuple[int, tuple[int, ...]]]:
+        """Every set of that many positions in `nodes`, after the sum of the distances within it. The nearest first."""
+        if width not in self._sets:
+            sets = combinations(range(len(self.nodes)), width)
+            self._sets[width] = sorted((self.distance(each, each), each) for each in sets)
+        return self._sets[width]
+
+    def distance(self, these: Sequence[int], those: Sequence[int]) -> int:
+        return sum(self._distances[one][other] for one in these for other in those if one != other)
+
+
+def profile_of(host: Host) -> Profile:
+    return host.numa_nodes, host.reserved_cpu_set, host.pins_per_cpu
+
+
+layout_for = lru_cache(maxsize=MAX_LAYOUTS)(Layout)
+
+
+def cpus_in(mask: int) -> list[int]:
+    cpus = []
+    while mask:
+        lowest = mask & -mask
+        cpus.append(lowest.bit_length() - 1)
+        mask ^= lowest
+    return cpus

@@ -1,0 +1,147 @@
+"""What a shape wants of NUMA nodes, set against many hosts at once."""
+
+import math
+from collections.abc import Sequence
+from functools import cache, cached_property
+from itertools import combinations
+
+import numpy as np
+
+from scheduler.engine.arrays import EVERY_HOST, Floats, Ints, Rows
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.numa.layout import CPUS, MEMORY, SLOTS
+from scheduler.engine.rules.devices import DeviceNeed, merged
+from scheduler.engine.shape import Shape
+from scheduler.topology.hints import HIGHEST_NODE_ID
+from scheduler.topology.policies import MAX_NODES
+
+_ANYWHERE = MAX_NODES
+
+
+class NumaNeed:
+    """Its arrays are by resource, node and host. The resources are `lines`, and then `devices`."""
+
+    def __init__(self, fleet: Fleet, shape: Shape) -> None:
+        self.fleet, self.shape, self.table = fleet, shape, fleet.pins
+        size = shape.repin or shape
+        amounts = {SLOTS if shape.numa_split else CPUS: math.ceil(size.cpus), MEMORY: size.memory_mib}
+        if shape.huge_pages:
+            amounts[shape.huge_pages.size_kib] = shape.huge_pages.count
+        self.lines = {line: amount for line, amount in amounts.items() if amount}
+        requests = merged([*shape.devices, *(nic.device for nic in shape.nics if nic.device)])
+        self.all_devices = [DeviceNeed(fleet, request) for request in requests]
+        # Numeric lets devices lie outside the nodes of the CPUs and the memory, and an even split ignores them.
+        self.devices = [] if shape.numa_policy == "numeric" or shape.numa_split else self.all_devices
+        wanted = [*self.lines.values(), *(need.request.count for need in self.devices)]
+        self.wanted: Floats = np.array(wanted, np.float64)[:, None, None]
+
+    def room(self, rows: Rows) -> tuple[list[Floats], list[Floats]]:
+        """For each resource what each node has; and for each device, what each host has that belongs to no node."""
+        room = [self.line(self.table.room, line)[:, rows] for line in self.lines]
+        devices = [self.by_node(need, rows) for need in self.devices]
+        return room + [each[: self.table.width] for each in devices], [each[_ANYWHERE] for each in devices]
+
+    def line(self, room: Floats, line: int) -> Floats:
+        at = self.table.lines.get(line)
+        return np.zeros(room.shape[1:]) if at is None else room[at]
+
+    def by_node(self, need: DeviceNeed, rows: Rows, *, if_empty: bool = False) -> Floats:
+        """The units on each node, and last those on none."""
+        indexes, owners, hosts = need.table.members.of(rows)
+        units = need.room(indexes)
+        if if_empty:
+            units = need.table.capacity[indexes] // need.grains(indexes) * need.suitable[indexes]
+        cells = self.fleet.derived(_device_positions)[indexes] * hosts + owners
+        return np.bincount(cells, units, (_ANYWHERE + 1) * hosts).reshape(_ANYWHERE + 1, hosts).astype(np.float64)
+
+    def share(self, room: Sequence[Floats], anywhere: Sequence[Floats], width: int) -> Floats:
+        """The most of the workload that any set of that width holds, by its scarcest resource. 1 is all of it."""
+        least = None
+        for at, amounts in enumerate(room):
+            sums = amounts if width == 1 else sets_matrix(len(amounts), width) @ amounts
+            if at >= len(self.lines):
+                sums = sums + anywhere[at - len(self.lines)]
+            shares = sums / self.wanted.item(at)
+            least = shares if least is None else np.minimum(least, shares, out=least)
+        assert least is not None
+        best: Floats = least.max(axis=0)
+        return best
+
+    @cached_property
+    def narrowest(self) -> Ints:
+        """The width that the workload would need on each host, were it empty. Only that width is preferred."""
+        table = self.table
+        room, anywhere = [self.line(table.whole, line) for line in self.lines], []
+        if self.devices:
+            devices = [self.by_node(need, EVERY_HOST, if_empty=True) for need in self.devices]
+            room = [each[:, table.layouts.codes] for each in room] + [each[: table.width] for each in devices]
+            anywhere = [each[_ANYWHERE] for each in devices]
+        widths = np.full(room[0].shape[1], table.width)
+        undecided = self.share(room, anywhere, table.width) >= 1
+        for width in range(1, table.width):
+            if not undecided.any():
+                break
+            fits = undecided & (self.share(room, anywhere, width) >= 1)
+            widths[fits] = width
+            undecided &= ~fits
+        return widths if self.devices else widths[table.layouts.codes]
+
+    @cached_property
+    def widest(self) -> int | Ints:
+        """The most nodes that the policy's merge would admit: one number, if it is the same for all hosts."""
+        if self.shape.numa_policy in ("single-numa-node", "best-effort"):
+            return 1 if self.shape.numa_policy == "single-numa-node" else self.table.width
+        # A host that cannot align has no room at any width, so it need not make the others differ.
+        widths = self.narrowest[self.table.can_align]
+        return int(widths[0]) if widths.min() == widths.max() else self.narrowest
+
+    def admitted_share(self, rows: Rows) -> Floats:
+        (room, anywhere), widest = self.room(rows), self.widest
+        if isinstance(widest, int):
+            return self.share(room, anywhere, widest)
+        widths = widest[rows]
+        if len(widths) == 1:
+            return self.share(room, anywhere, widths.item())
+        shares = np.empty(len(widths))
+        for width in np.flatnonzero(np.bincount(widths)).tolist():
+            at = np.flatnonzero(widths == width)
+            shares[at] = self.share([each.take(at, 1) for each in room], [each[at] for each in anywhere], width)
+        return shares
+
+    def copies(self, rows: Rows) -> Ints:
+        """Exact if `counts_exactly`, and otherwise a bound."""
+        counts = []
+        is_single = isinstance(self.widest, int) and self.widest == 1
+        for line, amount in self.lines.items():
+            room = self.line(self.table.room, SLOTS if line == CPUS else line)[:, rows]
+            counts.append((room if is_single else room.sum(axis=0, keepdims=True)) // amount)
+        copies: Ints = np.minimum.reduce(counts).sum(axis=0).astype(np.int64)
+        return copies
+
+    @property
+    def counts_exactly(self) -> bool:
+        is_simple = isinstance(self.widest, int) and self.widest in (1, self.table.width)
+        return is_simple and not (self.devices or self.shape.numa_split or self.fleet.derived(_shares_cpus))
+
+
+@cache
+def sets_matrix(nodes: int, width: int) -> Floats:
+    """A row of ones and zeros for each set."""
+    return np.array([[node in each for node in range(nodes)] for each in combinations(range(nodes), width)], np.float64)
+
+
+def _shares_cpus(fleet: Fleet) -> bool:
+    return any(layout.pins_per_cpu > 1 for layout in fleet.pins.layouts.values)
+
+
+def _device_positions(fleet: Fleet) -> Ints:
+    """For each device, where its node stands among its host's."""
+    members, layouts = fleet.devices.members, fleet.pins.layouts
+    # The last column is for a device that names no node.
+    positions = np.full((len(layouts.values), HIGHEST_NODE_ID + 2), _ANYWHERE)
+    for code, layout in enumerate(layouts.values):
+        if layout.can_align:
+            positions[code, list(layout.ids)] = range(len(layout.ids))
+    ids = members.column(lambda device: -1 if device.numa_node is None else device.numa_node)
+    found: Ints = positions[layouts.codes[members.owners], ids]
+    return found

@@ -1,0 +1,111 @@
+"""Turns a set of nodes into pins: how much each gives, and which CPUs."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from scheduler.engine.numa.choosing import Positions, admitted_sets
+from scheduler.engine.numa.holdings import Holdings, pinned_cpus
+from scheduler.engine.numa.layout import CPUS, MEMORY, Layout, Node, cpus_in
+from scheduler.engine.numa.need import NumaNeed
+from scheduler.engine.shape import Repin
+from scheduler.model.numa import HugePages, Pin
+from scheduler.topology.cores import take_cpus
+from scheduler.topology.cpu_lists import format_cpu_list, listed_cpus
+
+
+def pins_on(layout: Layout, held: Holdings, positions: Positions, amounts: Mapping[int, int]) -> tuple[Pin, ...]:
+    """CPUs are spread as evenly as the room allows, and memory goes where they are."""
+    parts: dict[int, list[int]] = {}
+    for line, amount in amounts.items():
+        if len(positions) == 1:
+            parts[line] = [amount]
+        else:
+            room = held.room(layout, line)
+            parts[line] = _spread(amount, [room[at] for at in positions], parts.get(CPUS) or [1] * len(positions))
+    shares = ({line: each[index] for line, each in parts.items()} for index in range(len(positions)))
+    pins = (pin_of(layout, held, at, share) for at, share in zip(positions, shares, strict=True))
+    return tuple(pin for pin in pins if pin.cpus or pin.memory_mib or pin.huge_pages)
+
+
+def pin_of(layout: Layout, held: Holdings, position: int, amounts: Mapping[int, int]) -> Pin:
+    node, pages = layout.nodes[position], None
+    for line, count in amounts.items():
+        if line > 0 and count:
+            pages = HugePages(size_kib=line, count=count)
+    cpus = _least_pinned(node, held, layout.pins_per_cpu, amounts.get(CPUS, 0))
+    memory_mib = amounts.get(MEMORY, 0) if layout.counts_memory else 0
+    return Pin(node=node.id, cpus=format_cpu_list(cpus), memory_mib=memory_mib, huge_pages=pages)
+
+
+def _least_pinned(node: Node, held: Holdings, depth: int, count: int) -> list[int]:
+    """A CPU is taken twice only once every other that has room has been taken."""
+    cpus: list[int] = []
+    while len(cpus) < count:
+        taken, start = 0, len(cpus)
+        for layer in (*held.layers, 0)[:depth]:
+            free = node.pinnable & ~layer & ~taken
+            if wanted := min(count - len(cpus), free.bit_count()):
+                cpus += take_cpus(set(cpus_in(free)), wanted, node.cores)
+                taken |= free
+        assert len(cpus) > start, "the node's room was checked"
+        if len(cpus) < count:
+            held = held.changed([Pin(node=node.id, cpus=format_cpu_list(cpus[start:]), memory_mib=0)], 1)
+    return cpus
+
+
+def _spread(amount: int, rooms: Sequence[int], weights: Sequence[int]) -> list[int]:
+    """In proportion to the weights, as far as there is room."""
+    parts = [0] * len(rooms)
+    # Those that would overflow go first, so that what they cannot take falls to the others.
+    order = sorted(range(len(rooms)), key=lambda at: rooms[at] / weights[at] if weights[at] else math.inf)
+    weight_left = sum(weights)
+    for at in order:
+        parts[at] = min(rooms[at], amount * weights[at] // weight_left if weight_left else amount)
+        amount, weight_left = amount - parts[at], weight_left - weights[at]
+    for at in order:
+        parts[at] += (more := min(rooms[at] - parts[at], amount))
+        amount -= more
+    return parts
+
+
+def resized(need: NumaNeed, row: int, repin: Repin) -> tuple[Pin, ...] | None:
+    """It keeps the pins that it still needs, and grows on their nodes, or on more if the policy admits that."""
+    layout = need.table.layouts.of(row)
+    pins = _trimmed(layout, repin.pins, math.ceil(repin.cpus), repin.memory_mib)
+    if not (growth := growth_of(need)):
+        return pins
+    if not layout.can_align:
+        return None
+    kept = frozenset(layout.ids.index(pin.node) for pin in pins if pin.node in layout.ids)
+    if (positions := next(admitted_sets(need, row, growth, kept), None)) is None:
+        return None
+    by_node = {pin.node: pin for pin in pins}
+    for new in pins_on(layout, need.table.held(row), positions, growth):
+        old = by_node.get(new.node) or Pin(node=new.node, cpus="", memory_mib=0)
+        cpus = format_cpu_list((*listed_cpus(old.cpus), *listed_cpus(new.cpus)))
+        by_node[new.node] = replace(old, cpus=cpus, memory_mib=old.memory_mib + new.memory_mib)
+    return tuple(by_node.values())
+
+
+def growth_of(need: NumaNeed) -> dict[int, int]:
+    """What is to be pinned, by line: all of a new workload, or what a resize adds."""
+    if not (repin := need.shape.repin):
+        return need.lines
+    cpus = math.ceil(repin.cpus) - max(math.ceil(need.shape.present_cpus), pinned_cpus(repin.pins))
+    amounts = {CPUS: cpus if need.shape.cpus else 0, MEMORY: need.shape.memory_mib}
+    return {line: amount for line, amount in amounts.items() if amount > 0}
+
+
+def _trimmed(layout: Layout, pins: Sequence[Pin], cpus: int, memory_mib: int) -> tuple[Pin, ...]:
+    """The last nodes give way first, so that shrinking may vacate them."""
+    cores, kept = [core for node in layout.nodes for core in node.cores], []
+    for pin in pins:
+        own = Counter(listed_cpus(pin.cpus))
+        stays = list(take_cpus(own.keys(), min(cpus, len(own)), cores))
+        stays += list((own - Counter(stays)).elements())[: cpus - len(stays)]
+        kept.append(replace(pin, cpus=format_cpu_list(stays), memory_mib=min(pin.memory_mib, memory_mib)))
+        cpus, memory_mib = cpus - len(stays), memory_mib - kept[-1].memory_mib
+    return tuple(pin for pin in kept if pin.cpus or pin.memory_mib or pin.huge_pages)

@@ -1,0 +1,95 @@
+"""The room of every NUMA node in the fleet."""
+
+import copy
+from collections.abc import Sequence
+from functools import lru_cache
+from operator import attrgetter
+
+import numpy as np
+
+from scheduler.engine.arrays import Bools, Floats, Ints
+from scheduler.engine.numa.holdings import NOTHING, Holdings
+from scheduler.engine.numa.layout import CPUS, MAX_LAYOUTS, MEMORY, SLOTS, Layout, layout_for, profile_of
+from scheduler.engine.table import Facet, Table
+from scheduler.model.inventory import Host
+from scheduler.model.numa import Pin
+
+
+class PinTable:
+    """Each array is by node and then by host, so that looking across the nodes is a few whole-row operations.
+
+    Amounts are whole numbers held as floats, which BLAS can sum over sets of nodes. Hosts with fewer nodes than the
+    widest are padded with empty ones. Copies share everything until one of them writes.
+    """
+
+    def __init__(self, hosts: Table[Host]) -> None:
+        self._ids = hosts.ids
+        self.layouts: Facet[Layout] = hosts.facet(_layout_of)
+        aligning = [layout for layout in self.layouts.values if layout.can_align]
+        self.width = max((len(layout.nodes) for layout in aligning), default=0)
+        self.can_align = self.layouts.where(attrgetter("can_align"))
+        sizes = {line for layout in aligning for node in layout.nodes for line in node.sizes}
+        self.lines = {line: at for at, line in enumerate(sorted({CPUS, SLOTS, MEMORY, *sizes}))}
+        self.whole: Floats = np.zeros((len(self.lines), self.width, len(self.layouts.values)))
+        """The room of an empty host, for each of `layouts`."""
+        for code, layout in enumerate(self.layouts.values):
+            if layout.can_align:
+                self.whole[:, : len(layout.nodes), code] = _empty_room(layout, tuple(self.lines))
+        self.room: Floats = self.whole.take(self.layouts.codes, axis=2)
+        self._held: dict[str, Holdings] = {}
+        self._overbooked: set[str] = set()
+        self._is_shared = False
+
+    def copy(self) -> "PinTable":
+        self._is_shared = True
+        return copy.copy(self)
+
+    def held(self, row: int) -> Holdings:
+        return self._held.get(self._ids[row], NOTHING)
+
+    def overbooked(self, hosts: Table[Host]) -> Bools:
+        flags = np.zeros(len(hosts), np.bool_)
+        flags[[hosts.row_of[id] for id in self._overbooked]] = True
+        return flags
+
+    def book(self, row: int, pins: Sequence[Pin], sign: int) -> None:
+        if self._is_shared:
+            self.room, self._held, self._overbooked = self.room.copy(), dict(self._held), set(self._overbooked)
+            self._is_shared = False
+        self._hold(row, self.held(row).changed(pins, sign))
+
+    def revised(self, hosts: Table[Host], origins: Ints, changed_rows: list[int]) -> "PinTable":
+        """The table for new hosts. Pins stay as they are, even on CPUs that have gone."""
+        layouts = hosts.facet(_layout_of)
+        # Most changes to a host leave its topology alone.
+        is_same = hosts.ids == self._ids and layouts.values == self.layouts.values
+        if is_same and np.array_equal(layouts.codes, self.layouts.codes):
+            return self.copy()
+        table = PinTable(hosts)
+        if self._held:
+            table._held, table._overbooked = dict(self._held), set(self._overbooked)
+            kept, width = origins >= 0, min(self.width, table.width)
+            kept[changed_rows] = False
+            for line in self.lines.keys() & table.lines.keys():
+                table.room[table.lines[line], :width][:, kept] = self.room[self.lines[line], :width][:, origins[kept]]
+            for row in changed_rows:
+                table._hold(row, table.held(row))
+        return table
+
+    def _hold(self, row: int, holdings: Holdings) -> None:
+        id, layout = self._ids[row], self.layouts.of(row)
+        self._held[id] = holdings
+        if holdings == NOTHING:
+            del self._held[id]
+        (self._overbooked.add if holdings.excess(layout) else self._overbooked.discard)(id)
+        if layout.can_align:
+            self.room[:, : len(layout.nodes), row] = [holdings.room(layout, line) for line in self.lines]
+
+
+@lru_cache(maxsize=MAX_LAYOUTS)
+def _empty_room(layout: Layout, lines: tuple[int, ...]) -> Floats:
+    return np.array([NOTHING.room(layout, line) for line in lines], np.float64)
+
+
+def _layout_of(host: Host) -> Layout:
+    return layout_for(profile_of(host))

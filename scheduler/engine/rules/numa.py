@@ -1,0 +1,162 @@
+"""CPUs, memory and devices that the workload's NUMA policy can align."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from scheduler.engine.arrays import EVERY_HOST, Bools, Floats, Ints, Rows, only
+from scheduler.engine.checks import Check, Match, Pick, Picked, Supply, no_way, only_where
+from scheduler.engine.domains import label_values
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.numa import layout
+from scheduler.engine.numa.choosing import admitted_sets
+from scheduler.engine.numa.need import NumaNeed
+from scheduler.engine.numa.pinning import growth_of, pins_on, resized
+from scheduler.engine.numa.rooms import lack_of_nodes, shortfall_on
+from scheduler.engine.numa.splitting import split_pins, split_share
+from scheduler.engine.resources import CPUS, MEMORY, Resource
+from scheduler.engine.rules.capacity import free_for
+from scheduler.engine.rules.devices import DeviceNeed, choose_devices
+from scheduler.engine.rules.network import nic_need, nic_options
+from scheduler.engine.shape import Repin, Shape
+from scheduler.model import limits
+from scheduler.model.inventory import Host
+
+_WHOLE = 1000
+# Each may take a search through the host's devices.
+_MAX_SETS_TRIED = 64
+
+
+def numa(fleet: Fleet, shape: Shape) -> Iterator[Check]:
+    if not shape.numa_policy:
+        return
+    need, table = NumaNeed(fleet, shape), fleet.pins
+    if shape.repin:
+        yield from _resize(need, shape.repin)
+    elif not need.lines:
+        return
+    elif split := shape.numa_split:
+        if (applies := pinning_hosts(fleet, shape)).any():
+            pick = Pick(lambda row: iter([{"numa": split_pins(need, split, row)}]), no_way("numa", "pins"), True)
+            yield from only_where(applies, [_supply(need, partial(split_share, need, split)), *_spare(need), pick])
+    else:
+        yield Match("numa", table.can_align, lambda row: lack_of_nodes(len(fleet.hosts[row].numa_nodes)))
+        if table.width:
+            yield _supply(need, need.admitted_share)
+            yield from _spare(need)
+            is_certain = len(need.all_devices) < 2 and not any(nic.device for nic in shape.nics)
+            yield Pick(partial(_options, need), no_way("numa", "set of NUMA nodes with all its devices"), is_certain)
+
+
+def pinning_hosts(fleet: Fleet, shape: Shape) -> Bools:
+    if shape.numa_split and (label := shape.numa_split.host_label):
+        return fleet.pins.can_align & fleet.derived(label_values, "hosts", label).where(bool)
+    return fleet.pins.can_align
+
+
+class _Shares:
+    """How much of the workload each host could align. A refusal asks about all hosts, so the answers are kept."""
+
+    def __init__(self, fleet: Fleet, share: Callable[[Rows], Floats]) -> None:
+        self._fleet, self._share = fleet, share
+        self._milli, self._version = self._reckon(EVERY_HOST), fleet.version
+
+    def __call__(self, rows: Rows) -> Ints:
+        if self._version != self._fleet.version:
+            changed = self._fleet.changed_since(self._version)
+            stale: Rows = EVERY_HOST
+            if changed:
+                stale = only(*changed) if len(changed) == 1 else np.fromiter(changed, np.int64, len(changed))
+            self._milli[stale], self._version = self._reckon(stale), self._fleet.version
+        return self._milli[rows]
+
+    def _reckon(self, rows: Rows) -> Ints:
+        return (self._share(rows) * _WHOLE).astype(np.int64)
+
+
+def _supply(need: NumaNeed, share: Callable[[Rows], Floats]) -> Supply:
+    shares = _Shares(need.fleet, share)
+    return Supply(
+        "numa",
+        "count",
+        _WHOLE,
+        shares,
+        count=lambda rows: need.copies(rows) * (shares(rows) >= _WHOLE),
+        explain=partial(shortfall_on, need),
+        is_countable=need.counts_exactly and not need.fleet.derived(_has_uneven_ratios),
+    )
+
+
+def _options(need: NumaNeed, row: int) -> Iterator[Picked]:
+    nodes, held = need.table.layouts.of(row), need.table.held(row)
+    for positions in islice(admitted_sets(need, row, need.lines), _MAX_SETS_TRIED):
+        devices = _devices_near(need, row, {nodes.ids[at] for at in positions}) if need.all_devices else {}
+        if devices is None and not need.devices:
+            devices = {}  # Those that were picked without regard to nodes stand.
+        if devices is not None:
+            yield {"numa": pins_on(nodes, held, positions, need.lines), **devices}
+            return
+
+
+def _devices_near(need: NumaNeed, row: int, nodes: set[int]) -> Picked | None:
+    """They replace those that earlier picks chose."""
+    fleet, shape = need.fleet, need.shape
+    if any(nic.device for nic in shape.nics):
+        return next(nic_options(fleet, shape, [nic_need(fleet, shape, nic) for nic in shape.nics], row, nodes), None)
+    uses = choose_devices(fleet, [DeviceNeed(fleet, request) for request in shape.devices], row, nodes)
+    return None if uses is None else {"devices": uses}
+
+
+def _resize(need: NumaNeed, repin: Repin) -> Iterator[Check]:
+    """There is only one host to ask."""
+
+    def fits(rows: Rows) -> Ints:
+        found = np.ones(len(need.fleet.hosts), np.int64)
+        found[row] = resized(need, row, repin) is not None
+        return found[rows]
+
+    row = need.fleet.hosts.row_of[(need.shape.hosts or ("",))[0]]
+    yield Supply("numa", "count", 1, fits, explain=partial(shortfall_on, need))
+    yield from _spare(need)
+    yield Pick(lambda row: iter([{"numa": resized(need, row, repin)}]), no_way("numa", "pins"), always=True)
+
+
+def _spare(need: NumaNeed) -> Iterator[Supply]:
+    """A pin is not overcommitted, so under a ratio of 4 it takes the room of four unpinned CPUs."""
+    fleet, amounts = need.fleet, growth_of(need)
+    cpus = amounts.get(layout.CPUS) or amounts.get(layout.SLOTS)
+    if cpus and (cpus != need.shape.cpus or fleet.derived(_stretches, CPUS)):
+        free = partial(_unstretched, need, CPUS, fleet.hosts.column(_milli_pins_per_cpu))
+        yield Supply("numa", "cpus", cpus * 1000, free, "that unpinned workloads can spare")
+    if (memory_mib := amounts.get(layout.MEMORY)) and fleet.derived(_stretches, MEMORY):
+        free = partial(_unstretched, need, MEMORY, fleet.hosts.column(_milli_pins_per_mib))
+        yield Supply("numa", "mib", memory_mib, free, "that unpinned workloads can spare")
+
+
+def _unstretched(need: NumaNeed, resource: Resource, depth_milli: Ints, rows: Rows) -> Ints:
+    free, depth = free_for(need.fleet, need.shape, resource)(rows), depth_milli[rows]
+    return free * depth // np.maximum(need.fleet.loads.ratio_milli[resource.index][rows], depth)
+
+
+def _milli_pins_per_cpu(host: Host) -> int:
+    return host.pins_per_cpu * 1000
+
+
+def _milli_pins_per_mib(host: Host) -> int:
+    """Memory that is not counted by node is not pinned, so no ratio is too high for it."""
+    return 1000 if any(node.memory_mib for node in host.numa_nodes) else limits.RATIO * 1000
+
+
+def _stretches(fleet: Fleet, resource: Resource) -> bool:
+    return bool((fleet.hosts.column(resource.ceiling_milli)[fleet.pins.can_align] > 1000).any())
+
+
+def _has_uneven_ratios(fleet: Fleet) -> bool:
+    """Under these, what each copy takes of the host is not one whole number."""
+    return bool(fleet.hosts.column(_has_uneven_ratio)[fleet.pins.can_align].any())
+
+
+def _has_uneven_ratio(host: Host) -> bool:
+    return host.overcommit == "measured" or bool(host.memory_ratio % 1)

@@ -1,0 +1,50 @@
+"""Scores for a workload that is pinned: few nodes, and no whole node broken for it."""
+
+from functools import reduce
+
+import numpy as np
+
+from scheduler.engine.arrays import Floats, Rows
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.numa.need import NumaNeed
+from scheduler.engine.rules.numa import pinning_hosts
+from scheduler.engine.scores.rating import Rating
+from scheduler.engine.shape import Shape
+
+
+def few_nodes(fleet: Fleet, shape: Shape) -> Rating | None:
+    """1 over the nodes that it needs. Beyond one, they are reckoned as if all were as roomy as the roomiest."""
+    if shape.numa_policy == "single-numa-node" or not (need := _need_of(fleet, shape)):
+        return None
+    # A host that takes it unpinned is neither better nor worse than one that aligns it.
+    unpinned = ~pinning_hosts(fleet, shape)
+
+    def rate(rows: Rows) -> Floats:
+        share = np.maximum(need.share(*need.room(rows), 1), unpinned[rows])
+        rating: Floats = 1 / np.ceil(1 / share.clip(1 / need.table.width, 1) - 1e-12)
+        return rating
+
+    return rate
+
+
+def whole_nodes(fleet: Fleet, shape: Shape) -> Rating | None:
+    """1 if a node that has pins already can hold its CPUs and memory."""
+    if shape.numa_split or not (need := _need_of(fleet, shape)):
+        return None
+    table = fleet.pins
+    first = next(iter(need.lines))
+    whole, codes = need.line(table.whole, first), table.layouts.codes
+
+    def rate(rows: Rows) -> Floats:
+        rooms = {line: need.line(table.room, line)[:, rows] for line in need.lines}
+        is_broken = rooms[first] < whole.take(codes[rows], axis=1)
+        holds = reduce(np.logical_and, (rooms[line] >= amount for line, amount in need.lines.items()), is_broken)
+        rating: Floats = holds.any(axis=0).astype(np.float64)
+        return rating
+
+    return rate
+
+
+def _need_of(fleet: Fleet, shape: Shape) -> NumaNeed | None:
+    need = NumaNeed(fleet, shape) if shape.numa_policy and fleet.pins.width else None
+    return need if need and need.lines else None
