@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from scheduler.engine.numa.holdings import gained
+from scheduler.engine.numa.holdings import gained, pinned_cpus
 from scheduler.model.books import Booking, Move, Resize
 from scheduler.model.numa import Pin
 from scheduler.model.parts import DeviceUse, DiskUse, NicUse
@@ -45,6 +45,8 @@ class Claim(Struct, frozen=True, gc=False):
     nics: Sequence[NicUse] = ()
     charge: Charge | None = None
     pins: Sequence[Pin] = ()
+    idle_pinned_cpus: int = 0
+    """Of growth: what the workload's pins hold beyond its present size, which it grows into first."""
     moved_from: str | None = None
     """A quota that covers this host too has counted the workload already."""
 
@@ -99,6 +101,11 @@ def claims_of(booking: Booking) -> Iterator[Claim]:
             yield replace(
                 growth, host=workload.standby_host, pins=gained(workload.standby_numa, change.standby_numa or ())
             )
+
+
+def _pinning(growth: Claim, before: Sequence[Pin], after: Sequence[Pin] | None) -> Claim:
+    idle = max(pinned_cpus(before) * 1000 - to_milli(growth.workload.cpus), 0)
+    return replace(growth, pins=gained(before, after or ()), idle_pinned_cpus=idle)
 
 
 def is_guest(workload: Workload | Wants) -> bool:

@@ -126,11 +126,13 @@ class Loads:
         """Call it once the claim is in `booked`."""
         self._own_arrays()
         pinned = pinned_cpus(claim.pins) * 1000, sum(pin.memory_mib for pin in claim.pins)
-        for line, (amount, asked) in enumerate(zip(pinned, (claim.cpus, claim.memory_mib), strict=True)):
-            self._pinned.data[line, row] += sign * amount
-            self._rounding.data[line, row] += sign * max(amount - asked, 0)
+        idle = claim.idle_pinned_cpus
+        rounding = max(idle + pinned[0] - claim.cpus, 0) - idle, max(pinned[1] - claim.memory_mib, 0)
+        for line in range(len(RESOURCES)):
+            self._pinned.data[line, row] += sign * pinned[line]
+            self._rounding.data[line, row] += sign * rounding[line]
         host = self._hosts[row]
-        if host.cpu_ratio > 1 or host.memory_ratio > 1 or pinned[0] > claim.cpus or pinned[1] > claim.memory_mib:
+        if host.cpu_ratio > 1 or host.memory_ratio > 1 or any(rounding):
             self._reckon(row, booked)
 
     def use_of(self, host: str, workload_id: str) -> tuple[int, int] | None:

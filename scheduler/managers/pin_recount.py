@@ -41,9 +41,9 @@ class PinRecount:
     def room(self, host: Host, field: str, allocatable: int, ratio: Amount) -> int:
         """Only what is not pinned is stretched by the ratio."""
         depth, stretch = host.pins_per_cpu if field == "cpus" else 1, Fraction(to_milli(ratio), 1000)
-        taken = min(Fraction(_total(self._held.get(host.id, Counter()), field), depth), allocatable)
+        taken = min(Fraction(_total(self._held.get(host.id, Counter()), field), depth), Fraction(allocatable))
         return (
-            math.floor((allocatable - taken) * stretch + taken * min(stretch, depth))
+            math.floor((allocatable - taken) * stretch + taken * min(stretch, Fraction(depth)))
             - self._beyond_size[host.id, field]
         )
 

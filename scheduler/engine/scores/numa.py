@@ -39,8 +39,7 @@ def whole_nodes(fleet: Fleet, shape: Shape) -> Rating | None:
         rooms = {line: need.line(table.room, line)[:, rows] for line in need.lines}
         is_broken = rooms[first] < whole.take(codes[rows], axis=1)
         holds = reduce(np.logical_and, (rooms[line] >= amount for line, amount in need.lines.items()), is_broken)
-        rating: Floats = holds.any(axis=0).astype(np.float64)
-        return rating
+        return np.asarray(holds.any(axis=0), np.float64)
 
     return rate
 
