@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from scheduler.engine.striding import Strider
+from scheduler.model.load import MatchedReport
 from tests.support.builders import GIB, disk, gpu, gpus, host, network, storage, vm
 from tests.support.cluster import Cluster
 
@@ -62,6 +63,24 @@ def test_many_at_once_go_where_they_would_one_by_one(shape, policy):
 
         assert at_once == [each for _ in range(150) for each in assignments(singly.place(shape, policy=policy))]
         assert len(at_once) > 20
+
+
+@pytest.mark.parametrize("policy", ["balanced", "pack", "least_used"])
+def test_many_at_once_go_where_they_would_one_by_one_while_ratios_fall(policy):
+    def measured_region():
+        chance, ids = random.Random(0), [f"h{n:02}" for n in range(40)]
+        hosts = (host(id, 16, cpu_ratio=3, overcommit="measured") for id in ids)
+        cluster = Cluster(*hosts, workloads=[{"id": id, "host": id, "cpus": 16} for id in ids])
+        uses = {id: {id: (16_000, 0, chance.randrange(12_000), 0)} for id in ids}
+        cluster.fleet.take_reports(MatchedReport(host=id, at_ms=1, workloads=use) for id, use in uses.items())
+        return cluster
+
+    singly = measured_region()
+
+    at_once = measured_region().hosts_for(vm(cpus=1, count=250), policy=policy, best_effort=True)
+
+    assert at_once == [each for _ in range(250) for each in singly.hosts_for(vm(cpus=1), policy=policy)]
+    assert 100 < len(at_once) < 250
 
 
 def test_listed_workloads_keep_their_own_names_and_go_where_counted_ones_would(monkeypatch):
