@@ -74,7 +74,9 @@ def simulate(overcommit, ratio, seed, mean_share):
                 fleet.add(present.pop(each), sign=-1)
             shares = (min(each.share * tide * noise.uniform(0.7, 1.3), 1) for each in present)
             use = [WorkloadLoad(each.id, each.cpus * share, 0) for each, share in zip(present, shares, strict=True)]
-            fleet.take_reports([matched(LoadReport(host, use), now_ms, {each.id: (each.cpus, 0) for each in present})])
+            fleet.take_reports(
+                [matched(LoadReport(host, use), now_ms, {each.id: (each.cpus * 1000, 0) for each in present})]
+            )
             loads += [sum(each.cpus for each in use) / CORES] * counts
         for each in coming:
             request = PlacementRequest(

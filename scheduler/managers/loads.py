@@ -6,10 +6,11 @@ from functools import partial
 from typing import NamedTuple
 
 from scheduler.managers.books import Books
-from scheduler.managers.matching import matched
+from scheduler.managers.matching import is_kept_true, matched
 from scheduler.managers.writer import Writer
 from scheduler.model.errors import InvalidError
 from scheduler.model.load import KEPT_MS, LoadReport
+from scheduler.model.units import to_milli
 from scheduler.store import bookings, loads
 from scheduler.store.database import Database
 from scheduler.store.transaction import read
@@ -70,9 +71,23 @@ def _take(reports: Sequence[LoadReport], skip_unknown: bool, books: Books) -> Re
             taken[report.host] = report, at_ms
     if errors and not skip_unknown:
         raise InvalidError(errors)
-    sizes = bookings.sizes_on(books.transaction, list(taken))
+    sizes = _sizes(books, [report for report, _ in taken.values()])
     books.take_reports([matched(report, at_ms, sizes[host]) for host, (report, at_ms) in taken.items()])
     return Receipt(len(taken), [report.host for report in reports if report.host not in taken])
+
+
+def _sizes(books: Books, reports: Sequence[LoadReport]) -> dict[str, dict[str, tuple[int, ...]]]:
+    """By host and id. A host's last report agrees with the books, so only ids that are new to it are looked up."""
+    sizes: dict[str, dict[str, tuple[int, ...]]] = {}
+    unknown: set[str] = set()
+    for report in reports:
+        last = books.fleet.loads.reports.get(report.host)
+        sizes[report.host] = dict(last.workloads) if last and is_kept_true(last, books.transaction.now_ms) else {}
+        unknown |= {each.id for each in report.workloads} - sizes[report.host].keys()
+    for id, booking in bookings.by_ids(books.transaction, sorted(unknown)).items():
+        if (workload := booking.workload).host in sizes:
+            sizes[workload.host][id] = to_milli(workload.cpus), workload.memory_mib
+    return sizes
 
 
 def _drop(up_to: int, books: Books) -> None:

@@ -11,15 +11,15 @@ from msgspec.structs import replace
 
 from scheduler.model.books import Change
 from scheduler.model.load import KEPT_MS, LoadReport, MatchedReport
-from scheduler.model.units import Amount, to_milli
+from scheduler.model.units import to_milli
 
 
-def matched(report: LoadReport, at_ms: int, sizes: Mapping[str, tuple[Amount, int]]) -> MatchedReport:
-    """`sizes` has the workloads that are booked on the host. Use is rounded up."""
+def matched(report: LoadReport, at_ms: int, sizes: Mapping[str, tuple[int, ...]]) -> MatchedReport:
+    """`sizes` has the millicores and MiB of those of its workloads that are booked on the host. Use is rounded up."""
     workloads, unbooked_cpus, unbooked_mib = {}, 0, 0
     for id, cpus, memory_mib in report.workloads:
         size = sizes.get(id)
-        asked_cpus, asked_mib = (to_milli(size[0]), size[1]) if size else (0, 0)
+        asked_cpus, asked_mib = size[:2] if size else (0, 0)
         # Less a hair, or the binary error in 4.03 * 1000 would be rounded up too.
         used_cpus = asked_cpus if cpus is None else math.ceil(cpus * 1000 - 1e-6)
         used_mib = asked_mib if memory_mib is None else math.ceil(memory_mib)
@@ -28,6 +28,11 @@ def matched(report: LoadReport, at_ms: int, sizes: Mapping[str, tuple[Amount, in
         else:
             unbooked_cpus, unbooked_mib = unbooked_cpus + used_cpus, unbooked_mib + used_mib
     return MatchedReport(host=report.host, at_ms=at_ms, workloads=workloads, unbooked=(unbooked_cpus, unbooked_mib))
+
+
+def is_kept_true(report: MatchedReport, now_ms: int) -> bool:
+    """An older one may have been pruned, so not every process knows of it."""
+    return now_ms - report.at_ms <= KEPT_MS
 
 
 def amended(reports: Mapping[str, MatchedReport], changes: Iterable[Change], now_ms: int) -> list[MatchedReport]:
@@ -41,7 +46,7 @@ def amended(reports: Mapping[str, MatchedReport], changes: Iterable[Change], now
             continue
         host = before.workload.host
         report = edited.get(host) or reports.get(host)
-        if not report or now_ms - report.at_ms > KEPT_MS or not (entry := report.workloads.get(id)):
+        if not report or not is_kept_true(report, now_ms) or not (entry := report.workloads.get(id)):
             continue
         stays = after and after.workload.host == host
         size = (to_milli(after.workload.cpus), after.workload.memory_mib) if stays else None

@@ -9,30 +9,13 @@ import sqlalchemy as sa
 
 from scheduler.model.books import Booking, Change, Move, WorkloadFilter
 from scheduler.model.page import Page, Window
-from scheduler.model.units import Amount
 from scheduler.store.tables import workloads
 from scheduler.store.transaction import Transaction, chunked, select_bodies
 
-
-class _Size(msgspec.Struct, gc=False):
-    id: str
-    host: str
-    cpus: Amount = 0
-    memory_mib: int = 0
-
-
-class _Sized(msgspec.Struct, gc=False):
-    """The little of a booking that each load report needs, of thousands."""
-
-    workload: _Size
-
-
-_decode_size = msgspec.json.Decoder(_Sized).decode
 _decode = msgspec.json.Decoder(Booking).decode
 _BODIES = sa.select(workloads.c.body)
 _WITH_IDS = sa.select(workloads.c.id, workloads.c.body)
 _BY_IDS = select_bodies(workloads)
-_ON_HOSTS = _BODIES.where(workloads.c.host.in_(sa.bindparam("hosts", expanding=True)))
 _OVERDUE = _BODIES.where(workloads.c.pending_until_ms <= sa.bindparam("now_ms"))
 _DELETE = workloads.delete().where(workloads.c.id.in_(sa.bindparam("ids", expanding=True)))
 
@@ -91,16 +74,6 @@ def on_hosts(transaction: Transaction, host_ids: Sequence[str]) -> list[Booking]
         bodies = transaction.execute(_BODIES.where(workloads.c[column].in_(chunk))).scalars()
         found |= {booking.id: booking for booking in map(_decode, bodies)}
     return list(found.values())
-
-
-def sizes_on(transaction: Transaction, host_ids: Sequence[str]) -> dict[str, dict[str, tuple[Amount, int]]]:
-    """By host and then by id, the CPUs and memory of those that run there or are about to."""
-    sizes: dict[str, dict[str, tuple[Amount, int]]] = {id: {} for id in host_ids}
-    for chunk in chunked(host_ids):
-        for body in transaction.execute(_ON_HOSTS, {"hosts": chunk}).scalars().all():
-            size = _decode_size(body).workload
-            sizes[size.host][size.id] = size.cpus, size.memory_mib
-    return sizes
 
 
 def overdue(transaction: Transaction, now_ms: int) -> list[Booking]:

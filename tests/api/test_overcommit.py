@@ -226,6 +226,21 @@ def test_bad_sample_is_refused_by_field_and_changes_nothing(api, second, path):
     assert ratio(api) == 1
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [{"id": id} for id in ("first", "", "..", "a/b", "a\n", "\ud800", "x" * 256, 1)]
+    + [{"cpus": cpus} for cpus in (float("nan"), -1e-9, 10**400, True, "1", None)]
+    + [{"memory_mib": 2**32 + 1}, {"disk": 1}],
+    ids=lambda fault: ascii(fault)[:24],
+)
+def test_sample_that_states_every_field_is_checked_as_strictly(api, fault):
+    sound = {"id": "second", "cpus": 1, "memory_mib": 1}
+
+    reply = api.post("/v1/hosts/h1/load", {"workloads": [sound | {"id": "first"}, sound | fault]})
+
+    assert list(reply.json["errors"]) == [f"workloads[1].{field}" for field in fault]
+
+
 def test_route_for_one_host_names_its_own_fields(api):
     assert failure(api.post("/v1/hosts/h9/load", {"workloads": []})) == (404, "not_found")
     assert list(api.post("/v1/hosts/h1/load", {"workloads": [], "at": ago(api, -0.001)}).json["errors"]) == ["at"]

@@ -2,8 +2,9 @@
 
 from datetime import datetime
 from operator import attrgetter, itemgetter
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 from marshmallow import ValidationError, fields
 
 from scheduler.api.schemas.fields import Decimal, Id, Many, Schema, described, in_range
@@ -41,8 +42,34 @@ class WorkloadLoadSchema(Schema):
         return WorkloadLoad(stated["id"], stated.get("cpus"), stated.get("memory_mib"))
 
 
+class _Sample(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    id: Annotated[str, msgspec.Meta(min_length=1, max_length=limits.ID_LENGTH)]
+    cpus: Annotated[float, msgspec.Meta(ge=0, le=limits.CPUS)]
+    memory_mib: Annotated[float, msgspec.Meta(ge=0, le=limits.MEMORY_MIB)]
+
+
+_SAMPLES = list[_Sample]
+
+
+class _Samples(Many):
+    """A large fleet sends ten thousand a second. Plainly sound ones skip the schema, which judges the rest."""
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
+        try:
+            samples = msgspec.convert(value, _SAMPLES)
+        except (msgspec.ValidationError, OverflowError, UnicodeError):
+            return super()._deserialize(value)
+        ids = {each.id for each in samples} - {".", ".."}
+        text = "".join(ids)
+        if len(ids) < len(samples) or len(ids) > self._most or "/" in text or limits.UNPRINTABLE.search(text):
+            return super()._deserialize(value)
+        return [WorkloadLoad(each.id, each.cpus, each.memory_mib) for each in samples]
+
+
 class LoadReportSchema(Schema):
-    workloads = Many(WorkloadLoadSchema, most=limits.WORKLOADS_PER_REPORT, unique_by=attrgetter("id"), required=True)
+    workloads = _Samples(
+        WorkloadLoadSchema, most=limits.WORKLOADS_PER_REPORT, unique_by=attrgetter("id"), required=True
+    )
     at = _Instant(**described("When it was measured. Default: when it is received.", {}, format="date-time"))
 
 
