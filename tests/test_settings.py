@@ -79,3 +79,12 @@ def test_token_file_without_tokens_does_not_leave_the_service_open(tmp_path):
 
     with pytest.raises(InvalidError, match="has no"):
         load(tmp_path, "", {"SCHEDULER_AUTH_TOKENS_FILE": str(tmp_path / "tokens.toml")})
+
+
+@pytest.mark.parametrize("others", ["in_cluster = true", '[[auth.tokens]]\nname = "a"\nrole = "admin"\ntoken = "t"'])
+def test_agents_account_needs_both_a_cluster_and_other_callers(tmp_path, others):
+    file = tmp_path / "settings.toml"
+    file.write_text(f'[kubernetes]\nagent_account = "agents/agent"\n{others}\n')
+
+    with pytest.raises(InvalidError, match=r"kubernetes\.agent_account: needs"):
+        load_settings(file, {}, {})
