@@ -38,6 +38,9 @@ def test_file_saved_on_windows_reads_like_a_clean_one(tmp_path, encoding):
         ("history = 3", {"SCHEDULER_HISTORY_MAX_DECISIONS": "4"}, {}, "history: expected object"),
         ("workers =", {}, {}, "not valid TOML"),
         ("", {"SCHEDULER_HISTORY_MAX_AGE_DAYS": "nan"}, {}, "^SCHEDULER_HISTORY_MAX_AGE_DAYS: "),
+        ("[overcommit]\ncpu_target = 1.0", {}, {}, "overcommit.cpu_target: expected float <= 0.999"),
+        ("[overcommit]\nmemory_estimate = 0.0", {}, {}, "overcommit.memory_estimate: expected float >= 0.001"),
+        ("[overcommit]\nmemory_target = nan", {}, {}, "overcommit.memory_target: expected float"),
         ("", {}, {"workers": "0"}, "^--workers: expected int >= 1"),
     ],
 )
@@ -76,3 +79,12 @@ def test_token_file_without_tokens_does_not_leave_the_service_open(tmp_path):
 
     with pytest.raises(InvalidError, match="has no"):
         load(tmp_path, "", {"SCHEDULER_AUTH_TOKENS_FILE": str(tmp_path / "tokens.toml")})
+
+
+@pytest.mark.parametrize("others", ["in_cluster = true", '[[auth.tokens]]\nname = "a"\nrole = "admin"\ntoken = "t"'])
+def test_agents_account_needs_both_a_cluster_and_other_callers(tmp_path, others):
+    file = tmp_path / "settings.toml"
+    file.write_text(f'[kubernetes]\nagent_account = "agents/agent"\n{others}\n')
+
+    with pytest.raises(InvalidError, match=r"kubernetes\.agent_account: needs"):
+        load_settings(file, {}, {})
