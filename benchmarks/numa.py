@@ -26,6 +26,13 @@ from tests.support.cluster import Cluster
 from tests.support.numa import numa_host
 
 CPUS_PER_HOST = 64
+# The share of the hosts that have pins, and how many of a node's CPUs those take.
+FLEETS = {
+    "empty": (0, None),
+    "random": (1, lambda chance, cpus: chance.randint(0, cpus)),
+    "fragmented": (0.9, lambda _, cpus: cpus * 3 // 4),
+    "refusing": (1, lambda _, cpus: cpus * 3 // 4),
+}
 
 
 def timed_ms(call, *arguments):
@@ -50,8 +57,7 @@ def merges():
         print(f"{policy:18}{max(map(statistics.median, times)):24.1f}")
 
 
-def fleet_of(host_count, nodes, fragmented_share):
-    """A fragmented host has a quarter of the CPUs of each node free."""
+def fleet_of(host_count, nodes, share, taken):
     cpus, gib = CPUS_PER_HOST // nodes, 256 // nodes
     details = [
         {
@@ -60,16 +66,18 @@ def fleet_of(host_count, nodes, fragmented_share):
         }
         for node in range(nodes)
     ]
-    taken = [
-        {"node": node, "cpus": f"{node * cpus}-{node * cpus + cpus * 3 // 4 - 1}", "memory_mib": GIB}
-        for node in range(nodes)
-    ]
-    hosts, workloads = [], []
+    chance, hosts, workloads = random.Random(0), [], []
     for number in range(host_count):
         hosts.append(numa_host(f"h{number:05}", nodes, cpus, gib, details))
-        if number < host_count * fragmented_share:
-            size = {"cpus": CPUS_PER_HOST * 3 // 4, "memory_mib": nodes * GIB}
-            workloads.append({"id": f"w{number}", "host": f"h{number:05}", "numa": taken, **size})
+        counts = [taken(chance, cpus) for _ in range(nodes)] if number % 10 < 10 * share else []
+        pins = [
+            {"node": node, "cpus": f"{node * cpus}-{node * cpus + count - 1}", "memory_mib": GIB}
+            for node, count in enumerate(counts)
+            if count
+        ]
+        if pins:
+            size = {"cpus": sum(counts), "memory_mib": len(pins) * GIB}
+            workloads.append({"id": f"w{number}", "host": f"h{number:05}", "numa": pins, **size})
     return Cluster(*hosts, workloads=workloads).fleet
 
 
@@ -91,8 +99,8 @@ def placements(host_count, rounds):
     for nodes in (2, 8):
         node_cpus = CPUS_PER_HOST // nodes
         narrow, wide = node_cpus // 2, node_cpus * 3 // 2
-        for state, share in (("empty", 0), ("fragmented", 0.9), ("refusing", 1)):
-            start = fleet_of(host_count, nodes, share)
+        for state, (share, taken) in FLEETS.items():
+            start = fleet_of(host_count, nodes, share, taken)
             for policy, cpus in (("single-numa-node", narrow), ("best-effort", narrow), ("restricted", wide)):
                 is_refused = state == "refusing"
                 # Only a lack of CPUs refuses a plain workload, or one under best-effort.

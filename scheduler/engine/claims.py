@@ -94,13 +94,9 @@ def claims_of(booking: Booking) -> Iterator[Claim]:
     elif isinstance(change, Resize):
         cpus, memory_mib = max(to_milli(change.cpus) - itself.cpus, 0), max(change.memory_mib - workload.memory_mib, 0)
         growth = Claim(workload, workload.host, True, cpus, memory_mib, itself.with_devices)
-        yield replace(
-            growth, charge=Charge(cpus=cpus, memory_mib=memory_mib), pins=gained(workload.numa, change.numa or ())
-        )
+        yield replace(_pinning(growth, workload.numa, change.numa), charge=Charge(cpus=cpus, memory_mib=memory_mib))
         if workload.standby_host:
-            yield replace(
-                growth, host=workload.standby_host, pins=gained(workload.standby_numa, change.standby_numa or ())
-            )
+            yield replace(_pinning(growth, workload.standby_numa, change.standby_numa), host=workload.standby_host)
 
 
 def _pinning(growth: Claim, before: Sequence[Pin], after: Sequence[Pin] | None) -> Claim:

@@ -15,7 +15,7 @@ from scheduler.kube.quantities import Millis
 from scheduler.model.numa import HugePages, NumaPolicy, Pin
 from scheduler.model.workload import Workload
 
-_HUGE_PAGES = re.compile(r"hugepages-([1-9][0-9]{0,3})([KMG])i")
+_HUGE_PAGES = re.compile(r"hugepages-(1|2|4|8|16|(?:32|64|128|256|512)(?!G))([KMG])i")
 _PINS = pins("")
 
 

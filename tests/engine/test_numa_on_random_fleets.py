@@ -20,6 +20,7 @@ from scheduler.managers.recount import Recount
 from scheduler.model.books import LOGGED, Change
 from scheduler.model.inventory import Host
 from scheduler.model.request import PlacementRequest, WorkloadRequest
+from scheduler.model.shortfall import Shortfall
 from scheduler.topology.cpu_lists import listed_cpus
 from scheduler.topology.hints import Hint
 from scheduler.topology.policies import merge
@@ -29,7 +30,7 @@ from tests.support.numa import numa_host, pinned
 
 
 def random_host(chance, id):
-    nodes = chance.choice([1, 2, 2, 3, 4])
+    nodes = chance.choice([1, 2, 2, 3, 5])
     devices = [{"id": f"g{n}", "type": "gpu", "numa_node": chance.choice([None, *range(nodes)])} for n in range(3)]
     return numa_host(
         id,
@@ -143,6 +144,18 @@ def test_a_host_passes_exactly_when_the_merge_of_all_its_hints_admits(seed):
                 assert sum(pin.memory_mib for pin in pins) == workload["memory_mib"]
             elif not passes:
                 assert (shortfall := aligned.shortfall(row)).free < shortfall.wanted
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_shortcuts_for_large_fleets_pass_the_same_hosts_as_trying_every_set(seed):
+    chance = random.Random(seed)
+    cluster = Cluster(*(numa_host(f"h{n}", 6, cpus=4, gib=4) for n in range(60)))
+    for host in cluster.fleet.hosts.ids * 6:
+        cluster.place(pinned(chance.randint(1, 4), chance.randint(0, 3 * (seed % 2)), hosts=[host]))
+    workload = pinned(chance.choice([5, 6, 9]), chance.choice([1, 5]), "restricted")
+    ranking = ranking_of(cluster.fleet, shape_of_new(cluster.fleet, msgspec.convert(workload, WorkloadRequest)), {})
+
+    assert ranking.passes(EVERY_HOST).tolist() == [not isinstance(ranking.options(row), Shortfall) for row in range(60)]
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from itertools import combinations
 
 import numpy as np
@@ -16,6 +16,8 @@ from scheduler.topology.hints import HIGHEST_NODE_ID
 from scheduler.topology.policies import MAX_NODES
 
 _ANYWHERE = MAX_NODES
+# With so few, trying every set is quicker than ruling any out.
+_FEW_NODES, _FEW_HOSTS = 3, 16
 
 
 class NumaNeed:
@@ -32,12 +34,11 @@ class NumaNeed:
         self.all_devices = [DeviceNeed(fleet, request) for request in requests]
         # Numeric lets devices lie outside the nodes of the CPUs and the memory, and an even split ignores them.
         self.devices = [] if shape.numa_policy == "numeric" or shape.numa_split else self.all_devices
-        wanted = [*self.lines.values(), *(need.request.count for need in self.devices)]
-        self.wanted: Floats = np.array(wanted, np.float64)[:, None, None]
+        self._wanted = [*self.lines.values(), *(need.request.count for need in self.devices)]
 
     def room(self, rows: Rows) -> tuple[list[Floats], list[Floats]]:
         """For each resource what each node has; and for each device, what each host has that belongs to no node."""
-        room = [self.line(self.table.room, line)[:, rows] for line in self.lines]
+        room = [columns(self.line(self.table.room, line), rows) for line in self.lines]
         devices = [self.by_node(need, rows) for need in self.devices]
         return room + [each[: self.table.width] for each in devices], [each[_ANYWHERE] for each in devices]
 
@@ -55,16 +56,40 @@ class NumaNeed:
         return np.bincount(cells, units, (_ANYWHERE + 1) * hosts).reshape(_ANYWHERE + 1, hosts).astype(np.float64)
 
     def share(self, room: Sequence[Floats], anywhere: Sequence[Floats], width: int) -> Floats:
-        """The most of the workload that any set of that width holds, by its scarcest resource. 1 is all of it."""
-        least = None
+        """The most of the workload that any set of that width holds, by its scarcest resource.
+
+        Whether that is 1 or more is exact. How far it is from 1 may be only an estimate.
+        """
+        if not 1 < width < self.table.width or self.table.width <= _FEW_NODES:
+            return self._best_set(room, anywhere, width)
+        if room[0].shape[1] <= _FEW_HOSTS and (exact := self._best_set(room, anywhere, width)).min(initial=1) >= 1:
+            return exact
+        # Most hosts are settled without trying sets: enough nodes each hold an equal part, or the roomiest fall short.
+        bound, holds_a_part = np.ones(room[0].shape[1]), np.ones(room[0].shape, np.bool_)
         for at, amounts in enumerate(room):
+            wanted, more = self._wanted[at], anywhere[at - len(self.lines)] if at >= len(self.lines) else 0
+            holds_a_part &= amounts >= math.ceil(wanted / width)
+            np.minimum(bound, (amounts.max(axis=0) * width + more) / wanted, out=bound)
+        doubtful = np.flatnonzero((bound == 1) & (holds_a_part.sum(axis=0, dtype=np.int8) < width))
+        if len(doubtful):
+            parts = [each.take(doubtful, 1) for each in room], [each[doubtful] for each in anywhere]
+            bound[doubtful] = self._best_set(*parts, width)
+        return bound
+
+    def _best_set(self, room: Sequence[Floats], anywhere: Sequence[Floats], width: int) -> Floats:
+        binding: list[tuple[Floats, int]] = []
+        for at, amounts in enumerate(room):
+            # Memory is often ample everywhere, and then it need not be summed over every set.
+            if at and width > 1 and amounts.shape[1] > _FEW_HOSTS and amounts.min() * width >= self._wanted[at]:
+                continue
             sums = amounts if width == 1 else sets_matrix(len(amounts), width) @ amounts
             if at >= len(self.lines):
                 sums = sums + anywhere[at - len(self.lines)]
-            shares = sums / self.wanted.item(at)
-            least = shares if least is None else np.minimum(least, shares, out=least)
-        assert least is not None
-        best: Floats = least.max(axis=0)
+            binding.append((sums, self._wanted[at]))
+        if len(binding) == 1:
+            best: Floats = binding[0][0].max(axis=0) / binding[0][1]
+        else:
+            best = reduce(np.minimum, (sums / wanted for sums, wanted in binding)).max(axis=0)
         return best
 
     @cached_property
@@ -74,7 +99,7 @@ class NumaNeed:
         room, anywhere = [self.line(table.whole, line) for line in self.lines], []
         if self.devices:
             devices = [self.by_node(need, EVERY_HOST, if_empty=True) for need in self.devices]
-            room = [each[:, table.layouts.codes] for each in room] + [each[: table.width] for each in devices]
+            room = [columns(each, table.layouts.codes) for each in room] + [each[: table.width] for each in devices]
             anywhere = [each[_ANYWHERE] for each in devices]
         widths = np.full(room[0].shape[1], table.width)
         undecided = self.share(room, anywhere, table.width) >= 1
@@ -92,7 +117,7 @@ class NumaNeed:
         if self.shape.numa_policy in ("single-numa-node", "best-effort"):
             return 1 if self.shape.numa_policy == "single-numa-node" else self.table.width
         # A host that cannot align has no room at any width, so it need not make the others differ.
-        widths = self.narrowest[self.table.can_align]
+        widths = self.narrowest if self.table.can_align.all() else self.narrowest[self.table.can_align]
         return int(widths[0]) if widths.min() == widths.max() else self.narrowest
 
     def admitted_share(self, rows: Rows) -> Floats:
@@ -113,7 +138,7 @@ class NumaNeed:
         counts = []
         is_single = isinstance(self.widest, int) and self.widest == 1
         for line, amount in self.lines.items():
-            room = self.line(self.table.room, SLOTS if line == CPUS else line)[:, rows]
+            room = columns(self.line(self.table.room, SLOTS if line == CPUS else line), rows)
             counts.append((room if is_single else room.sum(axis=0, keepdims=True)) // amount)
         copies: Ints = np.minimum.reduce(counts).sum(axis=0).astype(np.int64)
         return copies
@@ -122,6 +147,11 @@ class NumaNeed:
     def counts_exactly(self) -> bool:
         is_simple = isinstance(self.widest, int) and self.widest in (1, self.table.width)
         return is_simple and not (self.devices or self.shape.numa_split or self.fleet.derived(_shares_cpus))
+
+
+def columns(by_node: Floats, rows: Rows) -> Floats:
+    """Indexing by an array would lay the result out host by host, which makes looking across nodes slow."""
+    return by_node[:, rows] if isinstance(rows, slice) else by_node.take(rows, axis=1)
 
 
 @cache

@@ -6,7 +6,7 @@ import numpy as np
 
 from scheduler.engine.arrays import Floats, Rows
 from scheduler.engine.fleet import Fleet
-from scheduler.engine.numa.need import NumaNeed
+from scheduler.engine.numa.need import NumaNeed, columns
 from scheduler.engine.rules.numa import pinning_hosts
 from scheduler.engine.scores.rating import Rating
 from scheduler.engine.shape import Shape
@@ -21,7 +21,7 @@ def few_nodes(fleet: Fleet, shape: Shape) -> Rating | None:
 
     def rate(rows: Rows) -> Floats:
         share = np.maximum(need.share(*need.room(rows), 1), unpinned[rows])
-        rating: Floats = 1 / np.ceil(1 / share.clip(1 / need.table.width, 1) - 1e-12)
+        rating: Floats = 1 / np.ceil(1 / np.minimum(np.maximum(share, 1 / need.table.width), 1) - 1e-12)
         return rating
 
     return rate
@@ -32,11 +32,13 @@ def whole_nodes(fleet: Fleet, shape: Shape) -> Rating | None:
     if shape.numa_split or not (need := _need_of(fleet, shape)):
         return None
     table = fleet.pins
+    if any(need.line(table.whole, line).max() < amount for line, amount in need.lines.items()):
+        return None
     first = next(iter(need.lines))
     whole, codes = need.line(table.whole, first), table.layouts.codes
 
     def rate(rows: Rows) -> Floats:
-        rooms = {line: need.line(table.room, line)[:, rows] for line in need.lines}
+        rooms = {line: columns(need.line(table.room, line), rows) for line in need.lines}
         is_broken = rooms[first] < whole.take(codes[rows], axis=1)
         holds = reduce(np.logical_and, (rooms[line] >= amount for line, amount in need.lines.items()), is_broken)
         return np.asarray(holds.any(axis=0), np.float64)
