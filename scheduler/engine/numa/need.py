@@ -18,6 +18,8 @@ from scheduler.topology.policies import MAX_NODES
 _ANYWHERE = MAX_NODES
 # With so few, trying every set is quicker than ruling any out.
 _FEW_NODES, _FEW_HOSTS = 3, 16
+# BLAS hands a larger product to its threads, and on a busy machine waiting for those takes milliseconds.
+_MAX_PRODUCT = 100_000
 
 
 class NumaNeed:
@@ -68,12 +70,14 @@ class NumaNeed:
         bound, holds_a_part = np.ones(room[0].shape[1]), np.ones(room[0].shape, np.bool_)
         for at, amounts in enumerate(room):
             wanted, more = self._wanted[at], anywhere[at - len(self.lines)] if at >= len(self.lines) else 0
-            holds_a_part &= amounts >= math.ceil(wanted / width)
-            np.minimum(bound, (amounts.max(axis=0) * width + more) / wanted, out=bound)
+            if amounts.min(initial=wanted) < (part := math.ceil(wanted / width)):
+                holds_a_part &= amounts >= part
+                np.minimum(bound, (amounts.max(axis=0) * width + more) / wanted, out=bound)
         doubtful = np.flatnonzero((bound == 1) & (holds_a_part.sum(axis=0, dtype=np.int8) < width))
-        if len(doubtful):
-            parts = [each.take(doubtful, 1) for each in room], [each[doubtful] for each in anywhere]
-            bound[doubtful] = self._best_set(*parts, width)
+        step = _MAX_PRODUCT // sets_matrix(self.table.width, width).size
+        for hosts in (doubtful[start : start + step] for start in range(0, len(doubtful), step)):
+            parts = [each.take(hosts, 1) for each in room], [each[hosts] for each in anywhere]
+            bound[hosts] = self._best_set(*parts, width)
         return bound
 
     def _best_set(self, room: Sequence[Floats], anywhere: Sequence[Floats], width: int) -> Floats:
@@ -82,14 +86,14 @@ class NumaNeed:
             # Memory is often ample everywhere, and then it need not be summed over every set.
             if at and width > 1 and amounts.shape[1] > _FEW_HOSTS and amounts.min() * width >= self._wanted[at]:
                 continue
-            sums = amounts if width == 1 else sets_matrix(len(amounts), width) @ amounts
+            sums = _sums(amounts, width)
             if at >= len(self.lines):
                 sums = sums + anywhere[at - len(self.lines)]
             binding.append((sums, self._wanted[at]))
         if len(binding) == 1:
             best: Floats = binding[0][0].max(axis=0) / binding[0][1]
         else:
-            best = reduce(np.minimum, (sums / wanted for sums, wanted in binding)).max(axis=0)
+            best = reduce(_lesser, (sums / wanted for sums, wanted in binding)).max(axis=0)
         return best
 
     @cached_property
@@ -147,6 +151,22 @@ class NumaNeed:
     def counts_exactly(self) -> bool:
         is_simple = isinstance(self.widest, int) and self.widest in (1, self.table.width)
         return is_simple and not (self.devices or self.shape.numa_split or self.fleet.derived(_shares_cpus))
+
+
+def _sums(amounts: Floats, width: int) -> Floats:
+    """A row for each set of that width."""
+    if width == 1:
+        return amounts
+    if width == len(amounts):
+        return amounts.sum(axis=0, keepdims=True)
+    if width == len(amounts) - 1:
+        all_but_one: Floats = amounts.sum(axis=0) - amounts
+        return all_but_one
+    return sets_matrix(len(amounts), width) @ amounts
+
+
+def _lesser(own: Floats, other: Floats) -> Floats:
+    return np.minimum(own, other, out=own)
 
 
 def columns(by_node: Floats, rows: Rows) -> Floats:

@@ -13,9 +13,11 @@ from scheduler.engine.shape import Shape
 
 
 def few_nodes(fleet: Fleet, shape: Shape) -> Rating | None:
-    """1 over the nodes that it needs. Beyond one, they are reckoned as if all were as roomy as the roomiest."""
+    """1 over the nodes that it needs. Under best-effort, they are reckoned as if all were as roomy as the roomiest."""
     if shape.numa_policy == "single-numa-node" or not (need := _need_of(fleet, shape)):
         return None
+    if shape.numa_policy != "best-effort" and not shape.numa_split:
+        return lambda rows: 1 / need.narrowest[rows]
     # A host that takes it unpinned is neither better nor worse than one that aligns it.
     unpinned = ~pinning_hosts(fleet, shape)
 
