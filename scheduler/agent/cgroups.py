@@ -48,14 +48,11 @@ class CgroupTree:
             if (found := _POD.fullmatch(directory.name))
         }
 
-    def pod(self, controller: str, uid: str) -> Path | None:
-        return self.pods(controller).get(uid)
 
-    def container(self, controller: str, pod_uid: str, container_id: str) -> Path | None:
-        """`container_id` may be as in a pod's status, with the runtime before `://`."""
-        pod, id = self.pod(controller, pod_uid), container_id.rpartition("://")[2]
-        if not (pod and id):
-            return None
-        # Not crio-conmon-ID, which holds the container's monitor.
-        name = re.compile(rf"((cri-containerd|crio|docker)-)?{re.escape(id)}(\.scope)?")
-        return next((each for each in directories_in(pod) if name.fullmatch(each.name)), None)
+def container_in(pod: Path, container_id: str) -> Path | None:
+    """`container_id` may be as in a pod's status, with the runtime before `://`."""
+    if not (id := container_id.rpartition("://")[2]):
+        return None
+    # Not crio-conmon-ID, which holds the container's monitor.
+    name = re.compile(rf"((cri-containerd|crio|docker)-)?{re.escape(id)}(\.scope)?")
+    return next((each for each in directories_in(pod) if name.fullmatch(each.name)), None)

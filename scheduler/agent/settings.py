@@ -3,7 +3,7 @@
 import socket
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -13,10 +13,31 @@ from scheduler.client import DEFAULT_URL
 from scheduler.model import limits
 from scheduler.model.errors import InvalidError
 from scheduler.settings import load_layers
+from scheduler.topology.policies import ALIGNED_BY_DEFAULT
 
 _Root = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*\Z")]
 _File = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
 _HostId = Annotated[str, Meta(max_length=limits.ID_LENGTH, pattern=r"^(?!\.\.?\Z)[^/\x00-\x1f\x7f-\x9f]*\Z")]
+
+OwnPlugin = Literal["cpu", "memory"]
+
+
+class ResourceSettings(msgspec.Struct, frozen=True):
+    kubeconfig: _File = ""
+    in_cluster: bool = False
+    policy: str = "none"
+    align_resources: tuple[str, ...] = ALIGNED_BY_DEFAULT
+    reserved_cpu_set: str = ""
+    plugins: tuple[OwnPlugin, ...] = ("cpu", "memory")
+    resource_names: dict[str, str] = msgspec.field(default_factory=dict)
+    directory: _Root = "/var/lib/katalyst"
+    kubelet_socket: _File = ""
+    reconcile_seconds: Annotated[float, Meta(ge=0.1, le=3600)] = 5
+    patience_seconds: Annotated[float, Meta(ge=0.01, le=10)] = 2
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.kubeconfig or self.in_cluster)
 
 
 class AgentSettings(msgspec.Struct, frozen=True):
@@ -30,6 +51,7 @@ class AgentSettings(msgspec.Struct, frozen=True):
     sys_root: _Root = "/sys"
     proc_root: _Root = "/proc"
     cgroup_root: _Root = "/sys/fs/cgroup"
+    resources: ResourceSettings = ResourceSettings()
 
     def __repr__(self) -> str:
         """Without the token."""
@@ -38,6 +60,8 @@ class AgentSettings(msgspec.Struct, frozen=True):
 
 def load_agent_settings(file: Path | None, environment: Mapping[str, str], flags: Mapping[str, Any]) -> AgentSettings:
     settings = load_layers(AgentSettings, "SCHEDULER_AGENT_", file, environment, flags)
+    if settings.resources.kubeconfig and settings.resources.in_cluster:
+        raise InvalidError({"resources.in_cluster": "cannot be set together with kubeconfig"})
     if settings.ca_file:
         _read("ca_file", settings.ca_file)
     if settings.token:

@@ -11,12 +11,17 @@ import click
 from scheduler.cli.output import print_json, print_lines
 from scheduler.cli.service import with_client
 from scheduler.cli.signals import stop_in_good_order
+from scheduler.model.errors import InvalidError
 
 if TYPE_CHECKING:
     from scheduler.client import Client
 
 # Short enough that a replica which hangs costs one round, and not the host's standing.
 _TIMEOUT_SECONDS = 10
+
+_config_option = click.option(
+    "--config", type=click.Path(path_type=Path), envvar="SCHEDULER_AGENT_CONFIG", help="A TOML file of settings."
+)
 
 
 @click.group()
@@ -29,13 +34,11 @@ def agent() -> None:
 @click.option("--token", metavar="TOKEN", envvar="SCHEDULER_TOKEN", show_envvar=True, help="This host's own.")
 @click.option("--ca-file", metavar="FILE", envvar="SCHEDULER_CA_FILE", help="The authority to trust for an https URL.")
 @click.option("--host-id", metavar="ID", help="By default the host's name, in lower case.")
-@click.option(
-    "--config", type=click.Path(path_type=Path), envvar="SCHEDULER_AGENT_CONFIG", help="A TOML file of settings."
-)
+@_config_option
 @click.option("--dry-run", is_flag=True, help="Print what one round would send and write, and change nothing.")
 @click.option("--once", is_flag=True, help="Make one round, and fail if it does.")
 def run(config: Path | None, dry_run: bool, once: bool, **flags: Any) -> None:
-    """Register this host, keep it online and report its load."""
+    """Register this host, keep it online and report its load. If so configured, manage its pods' cpusets."""
     from scheduler.agent.discovery import discover
     from scheduler.agent.loops import Loop, run_loops
     from scheduler.agent.reporter import Reporter
@@ -51,14 +54,46 @@ def run(config: Path | None, dry_run: bool, once: bool, **flags: Any) -> None:
         )
         cleanup.callback(client.close)
         reporter = Reporter(settings, client, machine)
-        report = (lambda: print_json(reporter.preview())) if dry_run else reporter.report
-        loops = [Loop("reporting", settings.interval_seconds, report)]
-        if once or dry_run:
+        if dry_run:
+            reporter.warm_up(stopping)
+            preview = reporter.preview()
+            if settings.resources.is_set:
+                _require_extra()
+                from scheduler.agent import enforcer
+
+                preview["cpusets"] = enforcer.preview(settings, machine, stopping)
+            print_json(preview)
+            return
+        loops = [Loop("reporting", settings.interval_seconds, reporter.report)]
+        if settings.resources.is_set:
+            _require_extra()
+            from scheduler.agent import enforcer
+
+            # First, so that a single round enforces even if the service is away.
+            loops[:0] = cleanup.enter_context(enforcer.enforcing(settings, machine, stopping, once=once))
+        if once:
             reporter.warm_up(stopping)
             for loop in loops:
                 loop.step()
         else:
             run_loops(loops, stopping)
+
+
+@agent.command()
+@click.argument("resource", type=click.Choice(["cpu", "memory"]))
+@_config_option
+def plugin(resource: str, config: Path | None) -> None:
+    """Run one of the resource manager's plugins as a process of its own."""
+    _require_extra()
+    from scheduler.agent.discovery import discover
+    from scheduler.agent.enforcer import running_plugin
+    from scheduler.agent.settings import load_agent_settings
+
+    settings = load_agent_settings(config, os.environ, {})
+    logging.basicConfig(level=logging.INFO, format="%(levelname)s %(message)s")
+    machine = discover(Path(settings.sys_root), Path(settings.proc_root))
+    with stop_in_good_order() as stopping, running_plugin(resource, settings, machine):
+        stopping.wait()
 
 
 @agent.command()
@@ -75,3 +110,11 @@ def detach(client: "Client", host: str, delete: bool, as_json: bool) -> None:
         print_json({"id": host, "deleted": delete})
     else:
         print_lines(f"Deleted {host}." if delete else f"{host} no longer has an agent.")
+
+
+def _require_extra() -> None:
+    try:
+        import google.protobuf  # noqa: F401
+        import grpc  # noqa: F401
+    except ImportError:
+        raise InvalidError({"resources": "gRPC is missing; pip install 'region-scheduler[agent]'"}) from None

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.agent.cgroups import CgroupTree
+from scheduler.agent.cgroups import CgroupTree, container_in
 from scheduler.agent.meter import Meter
 from tests.support.machines import FakeMachine, write
 
@@ -136,7 +136,7 @@ def test_memory_is_unknown_where_huge_pages_exist_until_they_are_counted(machine
 def test_container_is_found_under_its_pod_and_its_monitor_is_not(machine, version, pod, container):
     machine.cgroup(version, f"{pod}/crio-conmon-abc.scope")
     tree = CgroupTree(machine.cgroups)
-    before = tree.container("memory", UID, "runtime://abc")
+    before = container_in(tree.pods("memory")[UID], "runtime://abc")
     _, made = machine.cgroup(version, f"{pod}/{container}")
 
-    assert (before, tree.container("memory", UID, "runtime://abc")) == (None, made)
+    assert (before, container_in(tree.pods("memory")[UID], "runtime://abc")) == (None, made)

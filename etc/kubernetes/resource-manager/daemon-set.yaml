@@ -1,0 +1,27 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: agent, namespace: region-scheduler-agents}
+spec:
+  template:
+    spec:
+      automountServiceAccountToken: true
+      # The cpuset files belong to root, so their owner needs no capability.
+      securityContext: {runAsNonRoot: false, runAsUser: 0, fsGroup: null}
+      containers:
+        - name: agent
+          env:
+            - {name: SCHEDULER_AGENT_RESOURCES_IN_CLUSTER, value: "true"}
+            - {name: SCHEDULER_AGENT_CGROUP_ROOT, value: /host/cgroup}
+          resources:
+            requests: {cpu: 50m, memory: 192Mi}
+            limits: {memory: 512Mi}
+          volumeMounts:
+            - {name: cgroup, mountPath: /host/cgroup}
+            # At the host's own path, since plugins name their sockets by it.
+            - {name: state, mountPath: /var/lib/katalyst}
+            - {name: scratch, mountPath: /tmp}
+      volumes:
+        - {name: cgroup, hostPath: {path: /sys/fs/cgroup, type: Directory}}
+        - {name: state, hostPath: {path: /var/lib/katalyst, type: DirectoryOrCreate}}
+        # For --dry-run.
+        - {name: scratch, emptyDir: {}}

@@ -1,0 +1,192 @@
+"""Wires the resource manager to the API server, the sockets and our own plugins."""
+
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, get_args
+
+from msgspec.structs import replace
+
+from scheduler.agent.cgroups import CgroupTree
+from scheduler.agent.discovery import Machine
+from scheduler.agent.loops import Loop
+from scheduler.agent.plugins import plugin
+from scheduler.agent.plugins.cpu import CpuAllocator
+from scheduler.agent.plugins.memory import MemoryAllocator
+from scheduler.agent.resources import cpusets, pod_resources, registry
+from scheduler.agent.resources.books import Books
+from scheduler.agent.resources.checkpoint import Checkpoint
+from scheduler.agent.resources.directories import Directories, clear_registrations, locked
+from scheduler.agent.resources.finder import Finder
+from scheduler.agent.resources.manager import Manager
+from scheduler.agent.resources.pods import Pod
+from scheduler.agent.resources.sockets import refuse_if_served, serving
+from scheduler.agent.resources.tracker import Tracker
+from scheduler.agent.settings import AgentSettings, OwnPlugin, ResourceSettings
+from scheduler.kube.connection import Connection, load_configuration
+from scheduler.model.errors import InvalidError, UnavailableError
+from scheduler.topology.cpu_lists import format_cpu_list, parse_cpu_list
+from scheduler.topology.policies import check_policy
+
+_POLL_SECONDS = 0.1
+_SCAN_SECONDS = 1
+_API_TIMEOUT_SECONDS = 10
+
+
+@contextmanager
+def enforcing(
+    settings: AgentSettings, machine: Machine, stopping: threading.Event, *, once: bool
+) -> Iterator[list[Loop]]:
+    """Yields the loops for the agent to run."""
+    with _tracking(settings) as tracker, managing(settings, machine) as (manager, plugins, finder):
+        if once:
+            tracker.wait_for_list(stopping)
+        rounds = _Rounds(manager, plugins, tracker, settings.resources.reconcile_seconds, stopping)
+        kubelet_socket = Path(settings.resources.kubelet_socket) if settings.resources.kubelet_socket else None
+        lister = pod_resources.PodResourcesLister(rounds.active_pods, plugins, kubelet_socket)
+        with serving(directories_of(settings).pod_resources_socket, {pod_resources.SERVICE: lister}):
+            yield [Loop("finding plugins", _SCAN_SECONDS, finder.scan), Loop("managing resources", 0, rounds.next)]
+
+
+def preview(settings: AgentSettings, machine: Machine, stopping: threading.Event) -> list[dict[str, Any]]:
+    """What a round would write, found by making one on copies of the checkpoints, with our own plugins alone."""
+    changes: list[cpusets.Change] = []
+    with _tracking(settings) as tracker, tempfile.TemporaryDirectory(prefix="dry-run-") as scratch:
+        for original, copy in zip(
+            _checkpoints(directories_of(settings)), _checkpoints(Directories(Path(scratch))), strict=True
+        ):
+            copy.parent.mkdir(parents=True)
+            try:
+                with suppress(FileNotFoundError):
+                    shutil.copyfile(original, copy)
+            except OSError as error:
+                raise InvalidError({str(original): f"cannot be read: {error.strerror}"}) from None
+        resources = replace(settings.resources, directory=scratch, plugins=_previewed(settings))
+        with managing(replace(settings, resources=resources), machine, apply=changes.append) as (manager, *_):
+            tracker.wait_for_list(stopping)
+            manager.reconcile(tracker.pods)
+    return [
+        {
+            "pod": each.pod,
+            "container": each.container,
+            "file": str(each.directory / file),
+            "from": each.old[file],
+            "to": to,
+        }
+        for each in changes
+        for file, to in each.new.items()
+    ]
+
+
+@contextmanager
+def managing(
+    settings: AgentSettings, machine: Machine, apply: Callable[[cpusets.Change], None] = cpusets.apply
+) -> Iterator[tuple[Manager, registry.Registry, Finder]]:
+    """A manager that knows our own plugins, and takes the registrations of others."""
+    resources, directories = settings.resources, directories_of(settings)
+    _reserved_cpus(resources, machine)
+    try:
+        check_policy(resources.policy, [node.id for node in machine.nodes])
+    except ValueError as error:
+        raise InvalidError({"resources.policy": str(error)}) from None
+    with ExitStack() as cleanup:
+        # Nothing is removed until it is certain that no other manager works here, and that the checkpoint is ours.
+        cleanup.enter_context(locked(directories.registration, "agent"))
+        refuse_if_served(directories.registration_socket)
+        plugins = cleanup.enter_context(
+            closing(registry.Registry(directories.registration, resources.patience_seconds))
+        )
+        checkpoint = Checkpoint(directories.checkpoint, Books)
+        manager = Manager(resources, machine, CgroupTree(Path(settings.cgroup_root)), plugins, checkpoint, apply=apply)
+        clear_registrations(directories)
+        cleanup.enter_context(serving(directories.registration_socket, {registry.SERVICE: plugins}))
+        for resource in dict.fromkeys(resources.plugins):
+            cleanup.enter_context(running_plugin(resource, settings, machine))
+        finder = Finder(directories.watched, plugins, resources.patience_seconds)
+        finder.scan()
+        yield manager, plugins, finder
+
+
+def running_plugin(resource: str, settings: AgentSettings, machine: Machine) -> AbstractContextManager[None]:
+    reserved = _reserved_cpus(settings.resources, machine)
+    allocator = CpuAllocator(machine, reserved) if resource == "cpu" else MemoryAllocator(machine)
+    return plugin.running(allocator, machine, directories_of(settings))
+
+
+def directories_of(settings: AgentSettings) -> Directories:
+    return Directories(Path(settings.resources.directory).absolute())
+
+
+class _Rounds:
+    def __init__(
+        self,
+        manager: Manager,
+        plugins: registry.Registry,
+        tracker: Tracker,
+        interval_seconds: float,
+        stopping: threading.Event,
+    ) -> None:
+        self._manager = manager
+        self._plugins = plugins
+        self._tracker = tracker
+        self._interval_seconds = interval_seconds
+        self._stopping = stopping
+        self._lock = threading.Lock()
+        self._due_at = 0.0
+        self._seen: tuple[object, int] = None, 0
+
+    def next(self) -> None:
+        """Waits for its time, or for news of a pod or a plugin: until its round, a new container runs on any CPU."""
+        while time.monotonic() < self._due_at and self._seen == (self._tracker.pods, self._plugins.generation):
+            if self._stopping.wait(_POLL_SECONDS):
+                return
+        self._make()
+
+    def active_pods(self) -> list[Pod]:
+        if (pods := self._make()) is None:
+            raise UnavailableError("the node's pods are not known yet, since the API server has not answered")
+        return sorted((pod for pod in pods.values() if pod.is_active), key=lambda pod: (pod.namespace, pod.name))
+
+    def _make(self) -> dict[str, Pod] | None:
+        # One at a time, so that no round sees older pods than the one before.
+        with self._lock:
+            pods = self._tracker.pods
+            self._due_at, self._seen = time.monotonic() + self._interval_seconds, (pods, self._plugins.generation)
+            self._manager.reconcile(pods)
+            return pods
+
+
+@contextmanager
+def _tracking(settings: AgentSettings) -> Iterator[Tracker]:
+    resources = settings.resources
+    setting = "resources.kubeconfig" if resources.kubeconfig else "resources.in_cluster"
+    configuration = load_configuration(resources.kubeconfig, setting=setting)
+    with (
+        closing(Connection(configuration, timeout_seconds=_API_TIMEOUT_SECONDS, pool_size=2)) as connection,
+        closing(Tracker(connection, settings.host_id)) as tracker,
+    ):
+        yield tracker
+
+
+def _reserved_cpus(settings: ResourceSettings, machine: Machine) -> frozenset[int]:
+    try:
+        reserved = parse_cpu_list(settings.reserved_cpu_set)
+    except ValueError as error:
+        raise InvalidError({"resources.reserved_cpu_set": str(error)}) from None
+    if strays := reserved - machine.cpus:
+        raise InvalidError({"resources.reserved_cpu_set": f"CPU {format_cpu_list(strays)} is not online here"})
+    return reserved
+
+
+def _checkpoints(directories: Directories) -> list[Path]:
+    return [directories.checkpoint, *map(directories.plugin_checkpoint, get_args(OwnPlugin))]
+
+
+def _previewed(settings: AgentSettings) -> tuple[OwnPlugin, ...]:
+    """Our own plugins, whether the agent starts them or they are processes of their own."""
+    sockets = directories_of(settings).plugin_socket
+    return tuple(each for each in get_args(OwnPlugin) if each in settings.resources.plugins or sockets(each).exists())

@@ -1,0 +1,99 @@
+"""Works out from the books alone what each container's cpuset should be, and writes it."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from scheduler.agent.cgroups import container_in
+from scheduler.agent.kernel_files import text_of
+from scheduler.agent.resources.books import CPUSET_CPUS, CPUSET_MEMS, Books, ContainerEntry
+from scheduler.topology.cpu_lists import format_cpu_list, parse_cpu_list
+
+_CPUS, _MEMS = "cpuset.cpus", "cpuset.mems"
+_FILES = {CPUSET_CPUS: _CPUS, CPUSET_MEMS: _MEMS}
+
+
+class Change(NamedTuple):
+    pod: str
+    container: str
+    directory: Path
+    old: dict[str, str]
+    new: dict[str, str]
+    """By file, those that differ. The CPUs come first."""
+
+
+def changes_for(books: Books, pod_cgroups: Mapping[str, Path], cpus: Set[int], *, has_cpu_plugin: bool) -> list[Change]:
+    """In the order in which to make them. `cpus` are all the machine's."""
+    exclusive, changes = books.exclusive_cpus(), []
+    for pod, name, container in books.containers():
+        if (parent := pod_cgroups.get(pod.cgroup_uid)) and (directory := container_in(parent, container.id)):
+            wanted = _granted(container, exclusive)
+            old = {file: text_of(directory / file) or "" for file in _FILES.values()}
+            # No plugin hears of one that requests no CPU or was refused, and it must keep off the pins all the same.
+            if _CPUS not in wanted and (exclusive or (has_cpu_plugin and old[_CPUS])):
+                wanted[_CPUS] = frozenset(cpus - exclusive or cpus)
+            if new := {file: format_cpu_list(ids) for file, ids in sorted(wanted.items()) if ids != _ids(old[file])}:
+                changes.append(Change(pod.name, name, directory, {file: old[file] for file in new}, new))
+    return list(_leavers_first(changes, cpus))
+
+
+def apply(change: Change) -> None:
+    """Both files or neither. Raises OSError."""
+    written = []
+    try:
+        for file, value in change.new.items():
+            _write(change.directory / file, value)
+            written.append(file)
+    except OSError:
+        for file in written:
+            with suppress(OSError):
+                _write(change.directory / file, change.old[file])
+        raise
+
+
+def _granted(container: ContainerEntry, exclusive: Set[int]) -> dict[str, frozenset[int]]:
+    wanted = {}
+    for grant in container.grants.values():
+        if (file := _FILES.get(grant.oci_property)) and (ids := parse_cpu_list(grant.value)):
+            # A shared pool may have been told before the last pin was given.
+            is_shared = file == _CPUS and not grant.is_exclusive
+            if ids := ids - exclusive if is_shared else ids:
+                wanted[file] = ids
+    return wanted
+
+
+def _leavers_first(changes: Sequence[Change], cpus: Set[int]) -> Iterator[Change]:
+    """A container moves onto CPUs after those that are leaving them have left, unless two are swapping."""
+
+    def arriving(change: Change) -> frozenset[int]:
+        return _ids(change.new.get(_CPUS, ""))
+
+    def leaving(change: Change) -> frozenset[int]:
+        # All that are new run everywhere, and would wait for each other. The order by size serves those.
+        old = _ids(change.old.get(_CPUS, ""))
+        return frozenset() if old >= cpus else old - arriving(change)
+
+    waiting = [(each, arriving(each), leaving(each)) for each in changes]
+    waiting.sort(key=lambda each: -len(each[1]))
+    while waiting:
+        occupied = frozenset().union(*(each[2] for each in waiting))
+        first = next((position for position, each in enumerate(waiting) if not each[1] & occupied), 0)
+        yield waiting.pop(first)[0]
+
+
+def _ids(text: str) -> frozenset[int]:
+    try:
+        return parse_cpu_list(text)
+    except ValueError:
+        return frozenset()
+
+
+def _write(path: Path, value: str) -> None:
+    # The kernel makes these files. It takes a value in one write, and an empty one only with the newline.
+    descriptor = os.open(path, os.O_WRONLY | os.O_TRUNC)
+    try:
+        os.write(descriptor, f"{value}\n".encode())
+    finally:
+        os.close(descriptor)

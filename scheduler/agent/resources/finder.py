@@ -1,0 +1,97 @@
+"""The other way of registering: a plugin puts its socket in a directory that we watch, and we call it."""
+
+import logging
+import os
+import stat
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+
+from scheduler.agent.resources import endpoint
+from scheduler.agent.resources.registry import Registry, check_introduction, socket_within
+from scheduler.agent.resources.sockets import Caller, is_listening, words_of
+from scheduler.agent.resources.wire import discovery_pb2 as wire
+from scheduler.agent.resources.wire.plugin_pb2 import Empty
+from scheduler.model.errors import InvalidError
+
+log = logging.getLogger(__name__)
+
+SERVICE = wire.DESCRIPTOR.services_by_name["Registration"]
+PLUGIN_TYPE = "ResourcePlugin"
+
+
+@dataclass
+class _Found:
+    identity: tuple[int, int]
+    """The socket's time and inode, by which a new one at the same path is told from the old."""
+    greeting: threading.Thread | None = None
+    registered: endpoint.Endpoint | None = None
+    is_settled: bool = False
+    has_failed: bool = False
+
+
+class Finder:
+    def __init__(self, directory: Path, registry: Registry, patience_seconds: float) -> None:
+        self._directory = directory
+        self._registry = registry
+        self._patience_seconds = patience_seconds
+        self._found: dict[Path, _Found] = {}
+
+    def scan(self) -> None:
+        sockets = _sockets_in(self._directory)
+        for path, found in list(self._found.items()):
+            if sockets.get(path) != found.identity:
+                del self._found[path]
+                if found.registered:
+                    log.warning("the %s plugin at %s has gone", found.registered.resource, path)
+                    found.registered.stop()
+        # The oldest first, so that of two for one resource the newer wins.
+        for path in sorted(sockets, key=sockets.__getitem__):
+            found = self._found.setdefault(path, _Found(sockets[path]))
+            if found.is_settled or (found.greeting and found.greeting.is_alive()) or not is_listening(path):
+                continue
+            found.greeting = threading.Thread(target=self._greet, args=(path, found), name="greeting", daemon=True)
+            found.greeting.start()
+            if not found.has_failed:
+                found.greeting.join(self._patience_seconds)
+
+    def _greet(self, path: Path, found: _Found) -> None:
+        try:
+            with Caller(path, SERVICE) as caller:
+                info = caller.start("GetInfo", wire.InfoRequest()).result()
+                # Other kinds of plugin share the directory, and are for other programs to answer.
+                if info.type == PLUGIN_TYPE:
+                    status = self._register(path, info, found)
+                    with suppress(grpc.RpcError):
+                        caller.start("NotifyRegistrationStatus", status).result()
+            found.is_settled = True
+        except grpc.RpcError as error:
+            if not found.has_failed:
+                log.warning("the socket %s does not answer as a plugin (%s)", path, words_of(error))
+            found.has_failed = True
+            found.is_settled = error.code() == grpc.StatusCode.UNIMPLEMENTED
+
+    def _register(self, path: Path, info: wire.PluginInfo, found: _Found) -> wire.RegistrationStatus:
+        try:
+            check_introduction(info.name, info.supported_versions)
+            served = socket_within(self._directory, info.endpoint or str(path))
+        except InvalidError as error:
+            log.warning("the plugin at %s was refused: %s", path, error.message)
+            return wire.RegistrationStatus(error=error.message)
+        with Caller(served, endpoint.SERVICE) as caller:
+            options = caller.start("GetResourcePluginOptions", Empty()).result()
+        found.registered = self._registry.add(info.name, served, options)
+        return wire.RegistrationStatus(plugin_registered=True)
+
+
+def _sockets_in(directory: Path) -> dict[Path, tuple[int, int]]:
+    sockets = {}
+    for parent, _, names in os.walk(directory):
+        for path in (Path(parent, name) for name in names if not name.startswith(".")):
+            with suppress(OSError):
+                if stat.S_ISSOCK((status := path.lstat()).st_mode):
+                    sockets[path] = status.st_mtime_ns, status.st_ino
+    return sockets

@@ -1,0 +1,239 @@
+"""The round: hear the plugins, free what has ended, admit what is new, save, and write the cpusets.
+
+Each round compares what is with what should be, so no event can be lost, and any round finishes what a crash cut short.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from scheduler.agent.cgroups import CgroupTree
+from scheduler.agent.discovery import Machine
+from scheduler.agent.resources import cpusets
+from scheduler.agent.resources.admission import Admission, RefusedError
+from scheduler.agent.resources.books import Books, ContainerEntry, PodEntry
+from scheduler.agent.resources.checkpoint import Checkpoint
+from scheduler.agent.resources.endpoint import Endpoint, PluginAwayError, PluginError
+from scheduler.agent.resources.messages import grants_of
+from scheduler.agent.resources.pins import chosen_pins, cpus_of, divide
+from scheduler.agent.resources.pods import Pod
+from scheduler.agent.resources.registry import Registry
+from scheduler.agent.resources.wire import plugin_pb2 as wire
+from scheduler.agent.settings import ResourceSettings
+from scheduler.kube import names
+from scheduler.topology.cpu_lists import format_cpu_list, parse_cpu_list
+
+log = logging.getLogger(__name__)
+
+LINGER_SECONDS = 300
+"""How long a pod that has ended keeps what it has, if its cgroup stays."""
+RETRY_SECONDS = 60
+"""How long a refusal stands while nothing that we can see changes."""
+
+
+class _Refusal(NamedTuple):
+    circumstances: object
+    at: float
+
+
+class Manager:
+    def __init__(
+        self,
+        settings: ResourceSettings,
+        machine: Machine,
+        cgroups: CgroupTree,
+        registry: Registry,
+        checkpoint: Checkpoint[Books],
+        apply: Callable[[cpusets.Change], None],
+    ) -> None:
+        self.books = checkpoint.load()
+        self.clock = time.monotonic
+        self._settings = settings
+        self._machine = machine
+        self._cgroups = cgroups
+        self._registry = registry
+        self._checkpoint = checkpoint
+        self._apply = apply
+        self._lock = threading.Lock()
+        self._missed_at: dict[str, float] = {}
+        self._refusals: dict[str, _Refusal] = {}
+        self._freed_count = 0
+        self._complaints: set[str] = set()
+        self._earlier_complaints: set[str] = set()
+
+    def reconcile(self, pods: Mapping[str, Pod] | None) -> None:
+        """`pods` are the node's, by UID. While they are not known nothing is admitted or freed."""
+        with self._lock:
+            self._earlier_complaints, self._complaints = self._complaints, set()
+            endpoints = self._registry.endpoints()
+            try:
+                self._hear(endpoints, pods or {})
+                if pods is not None:
+                    active = {uid: pod for uid, pod in pods.items() if pod.is_active}
+                    freed_before = self._freed_count
+                    self._free_ended(endpoints, active)
+                    if self._admit(endpoints, active) or self._freed_count > freed_before:
+                        # A shared pool may have changed its size, or another pod may have been moved.
+                        self._hear(endpoints, pods)
+                self._save()
+            finally:
+                # Also with a full disk. A plugin has saved whatever the books hold.
+                self._enforce(has_cpu_plugin="cpu" in endpoints)
+
+    def _save(self) -> None:
+        self._checkpoint.save(self.books)
+
+    def _hear(self, endpoints: Mapping[str, Endpoint], pods: Mapping[str, Pod]) -> None:
+        for resource, endpoint in endpoints.items():
+            if not endpoint.options.need_reconcile:
+                continue
+            try:
+                reply = endpoint.call("GetResourcesAllocation", wire.GetResourcesAllocationRequest())
+                listed = {
+                    (uid, name): grants_of(resource, allocation)
+                    for uid, pod in reply.pod_resources.items()
+                    for name, allocation in pod.container_resources.items()
+                    if uid in self.books.pods or not (uid in pods and pods[uid].is_skipped)
+                }
+            except PluginError as error:
+                self._complain_of(error)
+                continue
+            for uid, entry in self.books.pods.items():
+                # An init container that was given nothing is not asked for again. Others are: Katalyst's plugins give
+                # a sidecar nothing until its main container has been served.
+                inits = {each.name for each in pods[uid].containers if each.type == wire.INIT} if uid in pods else ()
+                for name, container in entry.containers.items():
+                    had_grant = any(grant.plugin == resource for grant in container.grants.values())
+                    if (uid, name) not in listed and (had_grant or name not in inits):
+                        container.forget(resource)
+            for (uid, name), grants in sorted(listed.items()):
+                # One that we do not know, as after a damaged checkpoint, is taken on so that it is freed in its time.
+                entry = self.books.pods.setdefault(uid, PodEntry(uid, uid, "admitted"))
+                entry.involve(resource)
+                if entry.may_hold:
+                    self.books.store(entry, entry.containers.setdefault(name, ContainerEntry()), grants)
+
+    def _free_ended(self, endpoints: Mapping[str, Endpoint], active: Mapping[str, Pod]) -> None:
+        now = self.clock()
+        self._missed_at = {uid: self._missed_at.get(uid, now) for uid in self.books.pods if uid not in active}
+        pod_cgroups = self._cgroups.pods("cpuset") if self._missed_at else {}
+        for uid, entry in list(self.books.pods.items()):
+            if uid in active:
+                if not entry.may_hold and entry.plugins:
+                    self._release(endpoints, uid, entry)
+            elif entry.cgroup_uid not in pod_cgroups or now - self._missed_at[uid] >= LINGER_SECONDS:
+                entry.state, entry.containers = "ended", {}
+                self._release(endpoints, uid, entry)
+                if not entry.plugins:
+                    log.info("%s has ended, and what it held is free", entry.name)
+                    del self.books.pods[uid]
+                    self._refusals.pop(uid, None)
+
+    def _release(self, endpoints: Mapping[str, Endpoint], uid: str, entry: PodEntry) -> None:
+        """Every plugin is told, but only those that may hold something are waited for."""
+        # Saved first: a restart must not go on enforcing what a plugin has since given to another.
+        self._save()
+        for resource, endpoint in endpoints.items():
+            try:
+                endpoint.call("RemovePod", wire.RemovePodRequest(pod_uid=uid))
+            except PluginError as error:
+                self._complain_of(error)
+                continue
+            if resource in entry.plugins:
+                entry.plugins.remove(resource)
+                self._freed_count += entry.state == "ended"
+
+    def _admit(self, endpoints: Mapping[str, Endpoint], active: Mapping[str, Pod]) -> bool:
+        """Returns whether any plugin was asked to allocate."""
+        nodes = {node.id for node in self._machine.nodes}
+        admission = Admission(self._settings, nodes, endpoints, self.books, self._save)
+        # Those with pins go first, so that no other is given their CPUs only to be moved.
+        for pod in sorted(active.values(), key=lambda pod: (not pod.has_pins, pod.created, pod.uid)):
+            if pod.is_skipped and pod.uid not in self.books.pods:
+                continue
+            is_stranger = pod.uid in self.books.pods and self.books.pods[pod.uid].name == pod.uid
+            entry, last = self._entry_for(pod), self._refusals.get(pod.uid)
+            is_recent = last is not None and self.clock() - last.at < RETRY_SECONDS
+            if last and is_recent and last.circumstances == self._circumstances(pod, admission):
+                continue
+            try:
+                if entry.state != "admitted":
+                    entry.state = "new"
+                if entry.state == "new" or is_stranger:
+                    self._take_pins(pod, entry, active)
+                admission.admit(pod, entry)
+            except RefusedError as error:
+                self._refuse(endpoints, pod, entry, str(error))
+                self._refusals[pod.uid] = _Refusal(self._circumstances(pod, admission), self.clock())
+            else:
+                entry.state, entry.refusal = "admitted", ""
+                self._refusals.pop(pod.uid, None)
+        return admission.has_allocated
+
+    def _circumstances(self, pod: Pod, admission: Admission) -> object:
+        """What could turn a refusal."""
+        asked = pod.annotations, [container.requests for container in pod.containers]
+        return asked, self._registry.generation, self._freed_count, frozenset(admission.ready)
+
+    def _entry_for(self, pod: Pod) -> PodEntry:
+        entry = self.books.pods.setdefault(pod.uid, PodEntry("", ""))
+        entry.name, entry.cgroup_uid = f"{pod.namespace}/{pod.name}", pod.cgroup_uid
+        for name, id in ({each.name: each.id for each in pod.containers} | pod.debuggers).items():
+            entry.containers.setdefault(name, ContainerEntry()).id = id
+        return entry
+
+    def _take_pins(self, pod: Pod, entry: PodEntry, active: Mapping[str, Pod]) -> None:
+        """Once only, so that editing the annotation moves nothing."""
+        if entry.pins:
+            return
+        try:
+            pins = chosen_pins(pod, self._machine, parse_cpu_list(self._settings.reserved_cpu_set))
+            holders = {uid: each for uid, each in self.books.pods.items() if cpus_of(each.pins) & cpus_of(pins)}
+            for uid, holder in holders.items():
+                if uid in active:
+                    shared = format_cpu_list(cpus_of(holder.pins) & cpus_of(pins))
+                    raise ValueError(f"CPU {shared} is pinned to {holder.name}")
+        except ValueError as error:
+            self._complain(f"{entry.name}: {names.NUMA} is ignored, and the node chooses: {str(error)[:200]}")
+            return
+        for holder in holders.values():
+            # The scheduler frees pins when the API server says so, which can be before the processes have gone.
+            raise RefusedError(f"it waits for the CPUs of {holder.name}, which has ended but still has a cgroup")
+        for name, part in divide(pod, pins, self._machine).items() if pins else ():
+            entry.containers[name].pins = part
+
+    def _refuse(self, endpoints: Mapping[str, Endpoint], pod: Pod, entry: PodEntry, reason: str) -> None:
+        """A pod that is being admitted gives back all. One that was admitted earlier keeps what it has."""
+        is_admitted = entry.state == "admitted"
+        if reason != entry.refusal:
+            outcome = "keeps what it has" if is_admitted else "runs on the shared CPUs"
+            log.warning("%s is refused, and %s: %s", entry.name, outcome, reason)
+        entry.refusal = reason
+        if not is_admitted:
+            entry.state = "refused"
+            entry.containers = {name: ContainerEntry(each.id, each.pins) for name, each in entry.containers.items()}
+            if entry.plugins:
+                self._release(endpoints, pod.uid, entry)
+
+    def _enforce(self, *, has_cpu_plugin: bool) -> None:
+        pod_cgroups = self._cgroups.pods("cpuset")
+        for change in cpusets.changes_for(self.books, pod_cgroups, self._machine.cpus, has_cpu_plugin=has_cpu_plugin):
+            try:
+                self._apply(change)
+            except OSError as error:
+                if change.directory.exists():
+                    problem = f"its cpuset in {change.directory} cannot be written: {error.strerror}"
+                    self._complain(f"{change.pod}, container {change.container}: {problem}")
+
+    def _complain_of(self, error: PluginError) -> None:
+        # An endpoint tells of its own absence.
+        if not isinstance(error, PluginAwayError):
+            self._complain(str(error))
+
+    def _complain(self, words: str) -> None:
+        """Once for as many rounds as it lasts."""
+        if words not in self._earlier_complaints | self._complaints:
+            log.warning("%s", words)
+        self._complaints.add(words)

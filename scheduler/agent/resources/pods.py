@@ -1,0 +1,110 @@
+"""The pods of this node, as the manager needs them."""
+
+import logging
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from scheduler.agent.resources.wire import plugin_pb2 as wire
+from scheduler.kube import names, objects
+from scheduler.kube.connection import Document
+from scheduler.kube.effective_request import effective_request
+from scheduler.kube.quantities import Millis, millis_of
+from scheduler.model.errors import InvalidError
+
+log = logging.getLogger(__name__)
+
+QOS_LEVEL = "katalyst.kubewharf.io/qos_level"
+QOS_LEVELS = ("shared_cores", "dedicated_cores", "reclaimed_cores", "system_cores")
+
+_MAIN_CONTAINER = "kubernetes.io/main-container-name"
+
+
+class Container(NamedTuple):
+    name: str
+    type: wire.ContainerType
+    position: int
+    """In its own list."""
+    requests: Millis
+    id: str
+    """Empty until it has started."""
+    runs_first: bool
+    """An init container that ends before the others begin, unlike one with `restartPolicy: Always`."""
+
+
+class Pod(NamedTuple):
+    uid: str
+    namespace: str
+    name: str
+    created: str
+    cgroup_uid: str
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    qos_class: str
+    containers: tuple[Container, ...]
+    """Init containers first."""
+    debuggers: dict[str, str]
+    """The ids of its ephemeral containers, by name. They request nothing."""
+    requests: Millis
+    is_active: bool
+    is_daemon: bool
+
+    @property
+    def qos_level(self) -> str:
+        return self.annotations.get(QOS_LEVEL) or QOS_LEVELS[0]
+
+    @property
+    def is_skipped(self) -> bool:
+        return self.is_daemon and self.qos_level != "system_cores" and not self.has_pins
+
+    @property
+    def has_pins(self) -> bool:
+        """The extender empties the annotation of a pod that was copied from another."""
+        return bool(self.annotations.get(names.NUMA))
+
+
+def read_pod(document: Document) -> Pod:
+    """For one that the API server lists. One that cannot be read is given nothing, and loses nothing."""
+    metadata, status = document["metadata"], document.get("status") or {}
+    statuses = [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+    annotations = metadata.get("annotations") or {}
+    try:
+        pod = objects.decode(document, objects.Pod)
+        ids = {each["name"]: each.get("containerID", "") for each in statuses}
+        containers = tuple(_containers(pod.spec, annotations.get(_MAIN_CONTAINER, ""), ids))
+        requests = effective_request(pod)
+    except InvalidError as error:
+        log.warning("the pod %s/%s cannot be read: %s", metadata["namespace"], metadata["name"], error.message)
+        containers, requests = (), {}
+    is_running = any("running" in (each.get("state") or {}) for each in statuses)
+    has_ended = status.get("phase") in ("Succeeded", "Failed") or ("deletionTimestamp" in metadata and not is_running)
+    return Pod(
+        uid=metadata["uid"],
+        namespace=metadata["namespace"],
+        name=metadata["name"],
+        created=metadata.get("creationTimestamp", ""),
+        # The kubelet knows a static pod by another UID than its mirror has.
+        cgroup_uid=annotations.get("kubernetes.io/config.mirror") or metadata["uid"],
+        labels=metadata.get("labels") or {},
+        annotations=annotations,
+        qos_class=status.get("qosClass", ""),
+        containers=containers,
+        debuggers={
+            each["name"]: each.get("containerID", "") for each in status.get("ephemeralContainerStatuses") or ()
+        },
+        requests=requests,
+        is_active=not has_ended,
+        is_daemon=any(owner.get("kind") == "DaemonSet" for owner in metadata.get("ownerReferences") or ()),
+    )
+
+
+def _containers(spec: objects.PodSpec, main: str, ids: dict[str, str]) -> Iterator[Container]:
+    def container(each: objects.Container, type: wire.ContainerType, position: int) -> Container:
+        requests = millis_of(each.resources.requests or {}, f"{each.name}.resources.requests")
+        runs_first = type == wire.INIT and each.restart_policy != "Always"
+        return Container(each.name, type, position, requests, ids.get(each.name, ""), runs_first)
+
+    for position, each in enumerate(spec.init_containers):
+        yield container(each, wire.INIT, position)
+    for position, each in enumerate(spec.containers):
+        is_main = each.name == main if main else position == 0
+        yield container(each, wire.MAIN if is_main else wire.SIDECAR, position)

@@ -1,0 +1,27 @@
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from tests.support.numa_node import NumaNode
+
+
+@pytest.fixture
+def root():
+    """Short enough for the paths of sockets, which pytest's own are not. In memory, since much is synced."""
+    parent = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="node-", dir=parent) as directory:
+        yield Path(directory)
+
+
+@pytest.fixture
+def start_node(root):
+    with ExitStack() as running:
+        yield lambda **options: running.enter_context(NumaNode(root, **options))
+
+
+@pytest.fixture
+def node(start_node):
+    return start_node()
