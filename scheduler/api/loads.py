@@ -24,7 +24,7 @@ _EXAMPLE = {"workloads": [{"id": "vm1", "cpus": 0.4, "memory_mib": 1800}]}
 )
 def report_one(manager: SchedulerManager, id: str, body: dict[str, Any]) -> dict[str, Any]:
     try:
-        return report_many(manager, {"hosts": [body | {"id": id}]})
+        return _report(manager, [body | {"id": id}])
     except InvalidError as error:
         if "hosts[0].id" in error.errors:
             raise NotFoundError("host", id) from None
@@ -40,7 +40,11 @@ def report_one(manager: SchedulerManager, id: str, body: dict[str, Any]) -> dict
     replies={200: ReceiptReply},
 )
 def report_many(manager: SchedulerManager, body: dict[str, Any]) -> dict[str, Any]:
-    reports = [LoadReport(each["id"], each["workloads"], each.get("at")) for each in body["hosts"]]
+    return _report(manager, body["hosts"])
+
+
+def _report(manager: SchedulerManager, hosts: list[dict[str, Any]]) -> dict[str, Any]:
+    reports = [LoadReport(each["id"], each["workloads"], each.get("at")) for each in hosts]
     if caller().role == "agent" and any(report.host != caller().host for report in reports):
         raise ForbiddenError(f"this agent may report only for host {caller().host!r}")
     return manager.loads.report(reports)._asdict()

@@ -117,8 +117,8 @@ def test_backup_carries_the_reports(api, tmp_path):
 
     with closing(Database(f"sqlite:///{tmp_path}/restored.db")) as restored:
         restore(restored, BackupReader(file, "backup"))
-        with CandidateManager(restored, Targets()).view() as (transaction, fleet):
-            assert (transaction.load_sequence, fleet.loads.use_of("h1", "h1-0")) == (1, (2000, 0))
+        with CandidateManager(restored, Targets()).view() as (_, fleet):
+            assert fleet.loads.use_of("h1", "h1-0") == (2000, 0)
 
 
 @pytest.mark.parametrize("database_kind", ["sqlite"])

@@ -50,7 +50,7 @@ class PlanRequestSchema(Schema):
     live = Flag("drain, rebalance, consolidate: only moves that can be made live.")
     max_moves = Whole("rebalance, consolidate. Default: no limit.", most=limits.OBJECTS_PER_COLLECTION, allow_none=True)
     tolerance = Decimal("rebalance: the gap in load that may remain between hosts. Default 0.1.", most=1)
-    load = OneOf(("booked", "measured"), "rebalance: what to even out. Default `booked`.")
+    load = OneOf(("booked", "measured"), "rebalance: what to even out [`booked`].")  # type: ignore[assignment]
     free = OneOf(("hosts", "devices"), "consolidate: what to free. Default `hosts`.")
     domain = Name("failover: `host` (the default), `zone` or the key of a label.")
     workload = fields.Nested(WorkloadRequestSchema, metadata={"description": "capacity: what to count."})

@@ -85,7 +85,7 @@ class Measurement(Schema):
 
 
 class HostReply(HostSchema):
-    load = fields.Nested(Measurement, allow_none=True, dump_only=True)
+    load = fields.Nested(Measurement, allow_none=True, dump_only=True)  # type: ignore[assignment]
     usage = fields.Nested(HostUsage, dump_only=True)
     available = fields.Boolean(dump_only=True)
     overcommitted = fields.Boolean(dump_only=True)
@@ -159,7 +159,7 @@ class Shortfall(Usage):
     detail = field_of(fields.String, "Of a shortage, what is counted. Of a mismatch, what is wrong.")
     unit = OneOf(get_args(Unit))
     wanted = field_of(fields.Float, "Absent for a mismatch.")
-    load = fields.Nested(Measurement)
+    load = fields.Nested(Measurement)  # type: ignore[assignment]
 
 
 class Reason(Schema):
@@ -203,7 +203,7 @@ class ScoredHost(Schema):
     host = fields.String()
     score = field_of(fields.Float, "The weighted mean of the parts.")
     parts = _numbers_by_name("Each score, from 0 to 1.")
-    load = fields.Nested(Measurement)
+    load = fields.Nested(Measurement)  # type: ignore[assignment]
 
 
 class Choice(Schema):
