@@ -8,9 +8,15 @@ from scheduler.model.errors import InvalidError
 from scheduler.model.hints import did_you_mean
 
 # What a request wishes for outranks load: the least step of each is worth more than all the scores after it.
-WISHES = {"preferred_tags": 400.0, "avoided_tags": 100.0, "preferred_groups": 100.0, "smallest_machine": 1.0}
+WISHES = {
+    "preferred_tags": 400.0,
+    "avoided_tags": 100.0,
+    "preferred_groups": 100.0,
+    "few_nodes": 100.0,
+    "smallest_machine": 1.0,
+}
 
-_NUMA = {"few_nodes": 16.0, "whole_nodes": 1.0}
+_NUMA = {"whole_nodes": 1.0}
 _DEVICES = {"spare_devices": 4.0, "device_fit": 1.0, "smallest_device": 2.0}
 _PACKING = {"devices_usable": 10.0, "smallest_device": 1.0, "spare_devices": 0.5, "few_hosts": 2.0, "usable_rest": 0.5}
 # Beside `devices_usable`, 0.01 is worth a thousandth of a device. More than this costs allocation.
@@ -23,7 +29,7 @@ POLICIES: Mapping[str, Weights] = {
     | {"headroom": 2.0, "even_use": 1.0, "few_pending": 0.25, "project_spread": 0.25},
     "spread": WISHES
     | {"low_load": 4.0, "few_workloads": 1.0, "few_pending": 0.25, "project_spread": 1.0}
-    | {"spare_devices": 1.0, "smallest_device": 1.0, "few_nodes": _NUMA["few_nodes"]},
+    | {"spare_devices": 1.0, "smallest_device": 1.0},
     "pack": WISHES | _NUMA | _PACKING | _PACKING_TIES,
     "least_used": WISHES | _NUMA | _DEVICES | {"measured_load": 3.0, "headroom": 0.1, "project_spread": 0.1},
 }

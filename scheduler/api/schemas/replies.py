@@ -105,7 +105,7 @@ class HostAgent(Schema):
 
 class HostReply(HostSchema):
     agent = fields.Nested(HostAgent, allow_none=True, dump_only=True)
-    load = fields.Nested(Measurement, allow_none=True, dump_only=True)
+    load = fields.Nested(Measurement, allow_none=True, dump_only=True)  # type: ignore[assignment]
     usage = fields.Nested(HostUsage, dump_only=True)
     available = fields.Boolean(dump_only=True)
     overcommitted = fields.Boolean(dump_only=True)
@@ -182,7 +182,7 @@ class Shortfall(Usage):
     unit = OneOf(get_args(Unit))
     wanted = field_of(fields.Float, "Absent for a mismatch.")
     nodes = list_of(NodeRoom, "Under the rule `numa`, the room on each node.")
-    load = fields.Nested(Measurement)
+    load = fields.Nested(Measurement)  # type: ignore[assignment]
 
 
 class Reason(Schema):
@@ -226,7 +226,7 @@ class ScoredHost(Schema):
     host = fields.String()
     score = field_of(fields.Float, "The weighted mean of the parts.")
     parts = _numbers_by_name("Each score, from 0 to 1.")
-    load = fields.Nested(Measurement)
+    load = fields.Nested(Measurement)  # type: ignore[assignment]
 
 
 class Choice(Schema):

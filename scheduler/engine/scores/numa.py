@@ -8,7 +8,7 @@ from scheduler.engine.arrays import Floats, Rows
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.numa.need import NumaNeed, columns
 from scheduler.engine.rules.numa import pinning_hosts
-from scheduler.engine.scores.rating import Rating
+from scheduler.engine.scores.rating import Rating, for_shared_hosts
 from scheduler.engine.shape import Shape
 
 
@@ -29,6 +29,7 @@ def few_nodes(fleet: Fleet, shape: Shape) -> Rating | None:
     return rate
 
 
+@for_shared_hosts
 def whole_nodes(fleet: Fleet, shape: Shape) -> Rating | None:
     """1 if a node that has pins already can hold its CPUs and memory."""
     if shape.numa_split or not (need := _need_of(fleet, shape)):
