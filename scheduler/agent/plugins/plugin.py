@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from scheduler.agent.discovery import Machine
-from scheduler.agent.plugins.allocator import Allocator, Ask, Holding, Holdings, Key
+from scheduler.agent.plugins.allocator import Allocator, Ask, Holding, Holdings
 from scheduler.agent.resources import endpoint, finder
 from scheduler.agent.resources.checkpoint import Checkpoint
 from scheduler.agent.resources.directories import Directories, locked
@@ -82,7 +82,8 @@ class Plugin:
         ask = self._ask(request)
         with self._lock:
             self._commit(holdings := self._allocator.allocate(ask, self._holdings))
-        return wire.ResourceAllocationResponse(**_head(request), allocation_result=self._told(holdings)[ask.key])
+        told = self._told(holdings[ask.key], self._allocator.shared_value(holdings))
+        return wire.ResourceAllocationResponse(**_head(request), allocation_result=told)
 
     def remove_pod(self, request: wire.RemovePodRequest) -> wire.RemovePodResponse:
         with self._lock:
@@ -90,9 +91,10 @@ class Plugin:
         return wire.RemovePodResponse()
 
     def get_resources_allocation(self, _: wire.GetResourcesAllocationRequest) -> wire.GetResourcesAllocationResponse:
-        reply = wire.GetResourcesAllocationResponse()
-        for (uid, name), allocation in self._told(self._holdings).items():
-            reply.pod_resources[uid].container_resources[name].CopyFrom(allocation)
+        reply, holdings = wire.GetResourcesAllocationResponse(), self._holdings
+        shared_value = self._allocator.shared_value(holdings)
+        for (uid, name), holding in holdings.items():
+            reply.pod_resources[uid].container_resources[name].CopyFrom(self._told(holding, shared_value))
         return reply
 
     def get_topology_aware_resources(
@@ -154,22 +156,18 @@ class Plugin:
             has_huge_pages=HUGE_PAGES in request.annotations,
         )
 
-    def _told(self, holdings: Holdings) -> dict[Key, wire.ResourceAllocation]:
-        shared, told = self._allocator.shared_value(holdings), {}
-        for key, holding in holdings.items():
-            own = self._allocator.own_value(holding)
-            nodes = [pin.node for pin in holding.pins]
-            info = wire.ResourceAllocationInfo(
-                oci_property_name=self._allocator.oci_property,
-                is_scalar_resource=True,
-                allocated_quantity=holding.request,
-                allocation_result=own or shared,
-                annotations={EXCLUSIVE: "true"} if own and self._allocator.is_exclusive else {},
-            )
-            if nodes:
-                info.resource_hints.hints.add(nodes=nodes, preferred=holding.is_preferred)
-            told[key] = wire.ResourceAllocation(resource_allocation={self._resource: info})
-        return told
+    def _told(self, holding: Holding, shared_value: str) -> wire.ResourceAllocation:
+        own_value = self._allocator.own_value(holding)
+        info = wire.ResourceAllocationInfo(
+            oci_property_name=self._allocator.oci_property,
+            is_scalar_resource=True,
+            allocated_quantity=holding.request,
+            allocation_result=own_value or shared_value,
+            annotations={EXCLUSIVE: "true"} if own_value and self._allocator.is_exclusive else {},
+        )
+        if holding.pins:
+            info.resource_hints.hints.add(nodes=[pin.node for pin in holding.pins], preferred=holding.is_preferred)
+        return wire.ResourceAllocation(resource_allocation={self._resource: info})
 
     def _is_on_machine(self, holding: Holding) -> bool:
         try:

@@ -79,7 +79,7 @@ class Checkpoint(Generic[T]):
             raise InvalidError({str(self.path): problem})
         if file.sha256 != _sha256(file.data):
             raise ValueError("its checksum does not match")
-        return msgspec.convert(file.data, self._kind, str_keys=True)
+        return msgspec.convert(file.data, self._kind)
 
     def _set_aside(self) -> Path:
         # In a subdirectory, since the files beside the manager's checkpoint are removed at each start.
@@ -92,9 +92,7 @@ class Checkpoint(Generic[T]):
 
 
 def _sha256(data: Any) -> str:
-    # Through JSON first, so that numbers as keys sort as the text that they are read back as.
-    plain = msgspec.json.decode(msgspec.json.encode(data))
-    return hashlib.sha256(json.dumps(plain, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(data, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
 def _sync_directory(directory: Path) -> None:

@@ -133,8 +133,6 @@ class Manager:
 
     def _release(self, endpoints: Mapping[str, Endpoint], uid: str, entry: PodEntry) -> None:
         """Every plugin is told, but only those that may hold something are waited for."""
-        # Saved first: a restart must not go on enforcing what a plugin has since given to another.
-        self._save()
         for resource, endpoint in endpoints.items():
             try:
                 endpoint.call("RemovePod", wire.RemovePodRequest(pod_uid=uid))

@@ -90,6 +90,9 @@ def test_agent_killed_at_any_point_gives_no_cpu_twice_and_leaks_none(root, caplo
     with NumaNode(root / "first", plugins=["cpu"]) as node:
         copies = copies_at_each_step(node, story)
     assert len(copies) > 40
+    if pods_end_meanwhile:
+        # That a draft counts for nothing need be shown only once.
+        copies = [each for each in copies if not any(path.suffix == ".new" for path in each[0])]
 
     for number, (files, pods, _) in enumerate(copies):
         with restored(root / str(number), files, pods) as node:
