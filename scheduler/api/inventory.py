@@ -1,7 +1,10 @@
 """The inventory as one document, and each collection in it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
+
+from msgspec.structs import asdict
 
 from scheduler.api import views
 from scheduler.api.access import caller
@@ -9,14 +12,14 @@ from scheduler.api.routing import Routes, load
 from scheduler.api.schemas import queries, replies
 from scheduler.api.schemas.agents import AgentReportSchema
 from scheduler.api.schemas.fields import Schema
-from scheduler.api.schemas.inventory import SCHEMAS, InventorySchema
+from scheduler.api.schemas.inventory import SCHEMAS, InventorySchema, TolerantHostSchema
 from scheduler.managers.overrides import patched
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model import limits
 from scheduler.model.agent import HARDWARE
 from scheduler.model.books import COLLECTIONS, WorkloadFilter, noun_of
 from scheduler.model.errors import ForbiddenError, InvalidError
-from scheduler.model.inventory import HostFilter, HostType
+from scheduler.model.inventory import Host, HostFilter, HostType
 
 routes = Routes("Inventory")
 
@@ -109,19 +112,27 @@ def _host_filter(filters: dict[str, Any]) -> HostFilter:
     return HostFilter(types=_HOST_TYPES.get(type, (type,)), names=names, **filters)
 
 
-def _put_as_agent(manager: SchedulerManager, id: str, host: Mapping[str, Any]) -> None:
-    """It counts as a report, so that it replaces nothing of the operator's."""
+def _hardware_from_agent(id: str, host: Mapping[str, Any]) -> dict[str, Any]:
+    """What an agent writes counts as a report, so that it replaces nothing of the operator's."""
     caller().require_host(id)
     if host.keys() - {"id", *HARDWARE}:
         raise ForbiddenError(f"an agent may state only {', '.join(HARDWARE)}")
-    manager.agents.report(id, load(_AGENT_REPORT, {field: host[field] for field in HARDWARE if field in host}))
+    return {field: host[field] for field in HARDWARE if field in host}
+
+
+def _schema_for_editing(whole: Schema, current: Any, edited: Collection[str]) -> Schema:
+    """A host's hardware can shrink below what an operator has set. That must not stand in the way of a cordon."""
+    if not isinstance(current, Host):
+        return whole
+    standing = {path: problem for path, problem in whole.check(asdict(current)).items() if path not in edited}
+    return TolerantHostSchema(standing) if standing else whole
 
 
 def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[SchedulerManager, str], Any]) -> None:
     path, noun, schema = f"/v1/{collection}/<id>", noun_of(collection), SCHEMAS[collection]
     whole, read_only = schema(), reply().dump_fields.keys() - schema().load_fields.keys()
     writes: dict[str, Any] = {"raw_body": True, "replies": {200: reply}, "conflicts": ("in_use", "change_pending")}
-    put_need = "report" if collection == "hosts" else "administer"
+    writes["need"] = "report" if collection == "hosts" else "administer"
 
     def stated(id: str, body: Mapping[str, Any]) -> dict[str, Any]:
         if body.get("id", id) != id:
@@ -130,10 +141,10 @@ def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[Sched
 
     routes.add(f"GET {path}", f"Show a {noun}", replies={200: reply})(show)
 
-    @routes.add(f"PUT {path}", f"Create or replace a {noun}", body=schema(partial=["id"]), need=put_need, **writes)
+    @routes.add(f"PUT {path}", f"Create or replace a {noun}", body=schema(partial=["id"]), **writes)
     def put(manager: SchedulerManager, id: str, body: dict[str, Any]) -> Any:
         if caller().role == "agent":
-            _put_as_agent(manager, id, stated(id, body))
+            manager.agents.report(id, load(_AGENT_REPORT, _hardware_from_agent(id, stated(id, body))))
             return show(manager, id)
         # What GET added is ignored, so that an object can be fetched, edited and put back.
         if isinstance(agent := body.get("agent"), dict) and agent.get("silent") and body.get("online") is False:
@@ -145,11 +156,15 @@ def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[Sched
     @routes.add(f"PATCH {path}", f"Change fields of a {noun}; null resets one", body=schema(partial=True), **writes)
     def patch(manager: SchedulerManager, id: str, body: dict[str, Any]) -> Any:
         changes = stated(id, body)
+        if caller().role == "agent":
+            manager.agents.amend(id, _hardware_from_agent(id, changes), partial(load, _AGENT_REPORT))
+            return show(manager, id)
 
         def edited(current: Any) -> Any:
             fields = patched(current, changes)
             reset = {name for name in body if name in whole.fields and fields.get(name) is None}
-            return load(whole, {name: value for name, value in fields.items() if name not in reset})
+            kept = {name: value for name, value in fields.items() if name not in reset}
+            return load(_schema_for_editing(whole, current, body), kept)
 
         manager.data.edit(collection, id, edited)
         return show(manager, id)

@@ -1,11 +1,13 @@
 """Takes agents' reports in, and takes a host offline when its agent falls silent."""
 
 import logging
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler.managers.attachment import after_report
+from scheduler.managers.attachment import after_report, last_report
 from scheduler.managers.books import Books
 from scheduler.managers.lingering import with_used_kept
 from scheduler.managers.references import check_references
@@ -37,11 +39,18 @@ class AgentManager:
         self._is_cut_off = False
 
     def report(self, id: str, report: HostReport) -> Host:
-        try:
-            return self._writer.run(partial(self._take, id, report))
-        except UnavailableError:
-            self._swept_at_ms = None
-            raise
+        return self._hear(partial(self._take, id, report))
+
+    def amend(self, id: str, changes: Mapping[str, Any], parse: Callable[[dict[str, Any]], HostReport]) -> Host:
+        """Takes the last report again, with some of its fields changed. None resets one."""
+
+        def work(books: Books) -> Host:
+            if not (before := books.fleet.hosts.get(id)):
+                raise NotFoundError("host", id)
+            fields = {**last_report(before), **changes}
+            return self._take(id, parse({name: value for name, value in fields.items() if value is not None}), books)
+
+        return self._hear(work)
 
     def detach(self, id: str) -> None:
         self._writer.run(partial(_detach, id))
@@ -54,6 +63,13 @@ class AgentManager:
                 is_due = bool(self._overdue(transaction))
             if is_due and (silent := self._writer.run(self._mark_silent)):
                 log.warning("%d hosts are offline, as their agents are silent: %s", len(silent), ", ".join(silent[:10]))
+        except UnavailableError:
+            self._swept_at_ms = None
+            raise
+
+    def _hear(self, work: Callable[[Books], Host]) -> Host:
+        try:
+            return self._writer.run(work)
         except UnavailableError:
             self._swept_at_ms = None
             raise

@@ -1,11 +1,12 @@
 """What an agent adds to a host. It fills the gaps that the host's owner leaves, and outlasts the owner's writes."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler.managers.overrides import keeping_overrides
+from scheduler.managers.overrides import keeping_overrides, plain
 from scheduler.model.agent import HARDWARE, HostReport
 from scheduler.model.inventory import AGENT_SOURCE, Attachment, Device, Host
 
@@ -23,6 +24,25 @@ def after_report(id: str, before: Host | None, report: HostReport) -> Host:
         host = _without_additions(before)
     gpus = {device.id: device.numa_node for device in report.devices if device.type == "gpu"}
     return _with_additions(host, Attachment(numa_nodes=report.numa_nodes, gpu_nodes=tuple(gpus.items())))
+
+
+def last_report(host: Host) -> dict[str, Any]:
+    """As a document. Of another's host, only the topology was kept."""
+    if host.source == AGENT_SOURCE:
+        return {field: host.overridden.get(field, plain(getattr(host, field))) for field in HARDWARE}
+    agent = host.agent or Attachment()
+    gpus = [{"id": id, "type": "gpu", "numa_node": node} for id, node in agent.gpu_nodes]
+    return {"cpus": host.cpus, "memory_mib": host.memory_mib, "numa_nodes": plain(agent.numa_nodes), "devices": gpus}
+
+
+def overriding_agent(before: Host | None, after: Host, stated: Collection[str]) -> Host:
+    """Hardware that an operator edits in a host's document is theirs, as if they had patched it."""
+    if not (before and before.agent and before.source == after.source == AGENT_SOURCE):
+        return after
+    reported = last_report(before)
+    edited = (field for field in HARDWARE if field in stated and getattr(after, field) != getattr(before, field))
+    overridden = {field: reported[field] for field in edited if plain(getattr(after, field)) != reported[field]}
+    return replace(after, overridden=after.overridden | overridden)
 
 
 def keeping_attachment(before: Host | None, stated: Host) -> Host:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler.managers.attachment import keeping_attachment
+from scheduler.managers.attachment import keeping_attachment, overriding_agent
 from scheduler.managers.books import Books, removal_of
 from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.completed import CompletedManager
@@ -130,7 +130,10 @@ class DataManager:
         proposed: list[Change] = []
         for collection in COLLECTIONS:
             listed = {fields["id"]: fields for fields in inventory.get(collection, ())}
-            proposed += map(_attached, self._puts(books, collection, listed))
+            for change in self._puts(books, collection, listed):
+                if collection == "hosts":
+                    change = change._replace(after=overriding_agent(change.before, change.after, listed[change.id]))
+                proposed.append(_attached(change))
             if collection in remove_from:
                 unlisted = (each for each in _owned(books, collection, API_SOURCE) if each.id not in listed)
                 proposed += (Change(collection, each.id, each, None) for each in unlisted)

@@ -12,7 +12,7 @@ from scheduler.model.record import Record
 
 def patched(current: Record, patch: Mapping[str, Any]) -> dict[str, Any]:
     """The document that a patch makes of a record. A field that it resets is None there."""
-    document: dict[str, Any] = _plain(current)
+    document: dict[str, Any] = plain(current)
     if not isinstance(current, Host) or current.source == API_SOURCE:
         return document | dict(patch)
     reported = dict(current.overridden)
@@ -20,7 +20,7 @@ def patched(current: Record, patch: Mapping[str, Any]) -> dict[str, Any]:
         if field not in Host.__struct_fields__ or field in ("id", "source", "overridden"):
             document[field] = value
         elif value is not None:
-            reported.setdefault(field, _plain(getattr(current, field)))
+            reported.setdefault(field, plain(getattr(current, field)))
             # A source says much in labels, which an operator who adds one does not mean to freeze.
             document[field] = reported[field] | value if field == "labels" and isinstance(value, dict) else value
         elif field in reported:
@@ -33,8 +33,8 @@ def keeping_overrides(before: Host, reported: Host) -> Host:
     if "labels" in kept:
         own = {key: value for key, value in before.labels.items() if before.overridden["labels"].get(key) != value}
         kept["labels"] = reported.labels | own
-    return replace(reported, **kept, overridden={field: _plain(getattr(reported, field)) for field in kept})
+    return replace(reported, **kept, overridden={field: plain(getattr(reported, field)) for field in kept})
 
 
-def _plain(value: object) -> Any:
+def plain(value: object) -> Any:
     return msgspec.json.decode(msgspec.json.encode(value))

@@ -15,7 +15,7 @@ TOKENS = [{"name": f"the-{role}", "token": f"secret-{role}", "role": role, "host
 WRITES = {
     "placer": r"POST /scheduler(/(clean-cache|completed|sync-sku).*)?"
     r"|POST /extender/bind|POST .*/confirm|DELETE /v1/(placements|workloads)/x",
-    "agent": r"PUT /v1/hosts/x(/agent)?|POST /v1(/hosts/x)?/load",
+    "agent": r"PUT /v1/hosts/x(/agent)?|PATCH /v1/hosts/x|POST /v1(/hosts/x)?/load",
     "admin": r"(PUT|PATCH|DELETE) .*|POST /v1/usage|POST /scheduler/cleanup|GET /switch",
 }
 

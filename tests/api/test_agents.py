@@ -34,6 +34,14 @@ def api(start):
     return start()
 
 
+@pytest.fixture
+def guarded(start):
+    """As the agent of h1."""
+    replica = start(auth={"tokens": [{"name": "h1", "token": "secret", "role": "agent"}]})
+    replica.headers = {"X-Auth-Token": "secret"}
+    return replica
+
+
 def report(api, id="h1", **changes):
     return api.put(f"/v1/hosts/{id}/agent", HARDWARE | changes)
 
@@ -275,9 +283,7 @@ def test_new_host_inherits_nothing_from_a_deleted_one_of_its_id(api):
 
 
 @on_sqlite
-def test_agents_token_changes_nothing_but_the_hardware_of_its_own_host(api, start):
-    guarded = start(auth={"tokens": [{"name": "h1", "token": "secret", "role": "agent"}]})
-    guarded.headers = {"X-Auth-Token": "secret"}
+def test_agents_token_changes_nothing_but_the_hardware_of_its_own_host(api, guarded):
     report(guarded)
     api.patch("/v1/hosts/h1", {"enabled": False})
 
@@ -291,3 +297,64 @@ def test_agents_token_changes_nothing_but_the_hardware_of_its_own_host(api, star
 
     assert [each.status_code for each in replies] == [403, 422, 403, 403, 403, 403, 200]
     assert (api.ids("/v1/hosts"), shown(api, "enabled", "source", "cpus")) == (["h1"], [False, "agent", 64])
+
+
+@on_sqlite
+def test_agents_patch_amends_its_report_and_nothing_that_an_operator_set(api, guarded):
+    report(guarded, arch="x86_64")
+    api.patch("/v1/hosts/h1", {"enabled": False, "cpus": 6})
+
+    for changes in ({"cpus": 16}, {"memory_mib": 16384, "arch": None}, {"cpus": None}):
+        assert guarded.patch("/v1/hosts/h1", changes).status_code == (422 if changes == {"cpus": None} else 200)
+    assert shown(api, "enabled", "cpus", "memory_mib", "arch") == [False, 6, 16384, None]
+    assert topology(api) == (["0-3", "4-7"], [1, 0])
+
+    api.patch("/v1/hosts/h1", {"cpus": None})
+    assert shown(api, "cpus", "overridden") == [16, {"enabled": True}]
+
+
+@on_sqlite
+def test_agents_patch_adds_only_topology_to_anothers_host(api, guarded):
+    api.apply(host("h1", cpus=64, devices=gpus(2)))
+    report(guarded)
+
+    assert guarded.patch("/v1/hosts/h1", {"cpus": 2}).status_code == 200
+    assert (shown(api, "cpus", "source"), topology(api)) == ([64, "api"], (["0-3", "4-7"], [1, 0]))
+
+    guarded.patch("/v1/hosts/h1", {"numa_nodes": [NODES[0], NODES[1] | {"cpus": "4-5"}]})
+    assert topology(api) == (["0-3", "4-5"], [1, 0])
+
+
+@on_sqlite
+def test_agents_patch_needs_its_own_host_and_sound_hardware(guarded):
+    assert guarded.patch("/v1/hosts/h1", {"cpus": 2}).status_code == 404
+    report(guarded)
+
+    refused = [("h2", {"cpus": 2}), ("h1", {"overridden": {}}), ("h1", {"cpus": -1}), ("h1", {"numa_nodes": NODES[:1]})]
+
+    assert [guarded.patch(f"/v1/hosts/{id}", body).status_code for id, body in refused] == [403, 403, 422, 422]
+
+
+@on_sqlite
+@pytest.mark.parametrize("way", ["put", "apply"])
+def test_hardware_edited_in_the_document_of_an_agents_host_outlasts_reports(api, way):
+    report(api)
+    if way == "put":
+        api.put("/v1/hosts/h1", api.get("/v1/hosts/h1").json | {"cpus": 6})
+    else:
+        api.patch("/v1/inventory", {"hosts": [api.get("/v1/inventory").json["hosts"][0] | {"cpus": 6}]})
+
+    report(api, memory_mib=16384)
+
+    assert shown(api, "source", "cpus", "memory_mib", "overridden") == ["agent", 6, 16384, {"cpus": 8}]
+
+
+@on_sqlite
+def test_host_that_has_shrunk_below_its_reservation_can_be_cordoned(api):
+    report(api)
+    api.patch("/v1/hosts/h1", {"reserved_cpus": 6})
+    report(api, cpus=4)
+
+    patches = ({"enabled": False}, {"reserved_cpus": 5}, {"reserved_memory_mib": 9000}, {"reserved_cpus": 1})
+
+    assert [api.patch("/v1/hosts/h1", each).status_code for each in patches] == [200, 422, 422, 200]

@@ -166,6 +166,17 @@ class HostSchema(OwnedSchema):
         }
 
 
+class TolerantHostSchema(HostSchema):
+    """Passes over problems that a host has already."""
+
+    def __init__(self, standing: Mapping[str, str]) -> None:
+        super().__init__()
+        self._standing = standing
+
+    def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
+        return {path: problem for path, problem in super().check(stated).items() if self._standing.get(path) != problem}
+
+
 SCHEMAS: dict[str, type[Schema]] = {
     "zones": ZoneSchema,
     "tags": TagSchema,
