@@ -38,6 +38,12 @@ class CgroupTree:
         shared = (each for each in directories_in(self.root) if controller in each.name.split(","))
         return next(shared, self.root / controller)
 
+    def has_kubelet(self, controller: str) -> bool:
+        """Whether there is the cgroup that a kubelet makes at its start, to hold all pods."""
+        top = self.hierarchy(controller)
+        parents = (top / parent for parent in (*_POD_PARENTS, *_NESTED_POD_PARENTS))
+        return any(parent in directories_in(parent.parent) for parent in parents)
+
     def pods(self, controller: str) -> dict[str, Path]:
         """By UID."""
         top = self.hierarchy(controller)

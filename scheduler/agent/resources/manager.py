@@ -217,6 +217,10 @@ class Manager:
 
     def _enforce(self, *, has_cpu_plugin: bool) -> None:
         pod_cgroups = self._cgroups.pods("cpuset")
+        has_started = any(container.id for *_, container in self.books.containers())
+        if has_started and not (pod_cgroups or self._cgroups.has_kubelet("cpuset")):
+            place = self._cgroups.hierarchy("cpuset")
+            self._complain(f"no cpuset is written, since {place} has no kubepods; cgroup_root must lead to the node's")
         for change in cpusets.changes_for(self.books, pod_cgroups, self._machine.cpus, has_cpu_plugin=has_cpu_plugin):
             try:
                 self._apply(change)

@@ -202,3 +202,12 @@ def test_allocation_on_cpus_that_have_gone_is_made_anew(node):
     node.round()
 
     assert node.cpus("p") == "2-3"
+
+
+def test_cgroup_root_without_the_kubelets_tree_is_named_once(node, caplog):
+    node.pods["web"] = simple("web", 1)
+
+    node.round()
+    node.round()
+
+    assert caplog.text.count("has no kubepods; cgroup_root must lead") == 1
