@@ -1,0 +1,16 @@
+import json
+
+from tests.support.numa import numa_host
+
+
+def test_place_shows_the_pins_and_the_hosts_page_what_is_left(run):
+    run("apply", "-", stdin=json.dumps({"hosts": [numa_host("h1", reserved_cpu_set="0")]}))
+
+    placed = run("place", "--cpus", 4, "--memory", "2GiB", "--numa-policy", "restricted")
+
+    assert "node 0: CPUs 1-4, 2 GiB" in placed.out
+    assert ["0", "0-7", "1-4", "3", "16", "GiB", "14", "GiB"] in run("hosts", "h1").rows
+
+
+def test_unknown_policy_is_named_by_its_flag(run):
+    assert "--numa-policy: must be one of" in run("place", "--cpus", 1, "--numa-policy", "tight").err
