@@ -28,6 +28,8 @@ def recommend(histograms: Histograms, escalation: Escalation) -> Recommendation:
         peak_millicores=peak_microcores and peak_microcores // 1000,
         peak_memory_bytes=peak_memory_bytes,
         samples=sum(max(map(_count, history)) for history in zip(cpu, memory, strict=True)),
+        cpu_samples=sum(map(_count, cpu)),
+        memory_samples=sum(map(_count, memory)),
         cpu_level=escalation.cpu_level,
         memory_level=escalation.memory_level,
     )

@@ -43,7 +43,7 @@ def need_of(recommendation: Recommendation | None, resource: Resource, settings:
         usual=_rounded_up((usual or 0) * unit * buffer, resource),
         peak=_rounded_up((peak or 0) * unit * buffer, resource),
         escalation=Fraction(str(settings.escalation_factor)) ** level,
-        samples=known.samples,
+        samples=known.cpu_samples if resource == "cpu" else known.memory_samples,
     )
 
 

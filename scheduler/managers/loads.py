@@ -8,6 +8,7 @@ from typing import NamedTuple
 from scheduler.managers.books import Books
 from scheduler.managers.matching import is_kept_true, matched
 from scheduler.managers.writer import Writer
+from scheduler.model import limits
 from scheduler.model.errors import InvalidError
 from scheduler.model.load import KEPT_MS, LoadReport
 from scheduler.model.units import to_milli
@@ -65,10 +66,10 @@ def _take(reports: Sequence[LoadReport], skip_unknown: bool, books: Books) -> Re
         last_ms = taken[report.host][1] if report.host in taken else min(last.at_ms, now_ms) if last else 0
         if report.host not in fleet.hosts.row_of:
             errors[f"hosts[{index}].id"] = f"there is no host {report.host!r}"
-        elif at_ms > now_ms:
+        elif at_ms > now_ms + limits.CLOCK_SKEW_SECONDS * 1000:
             errors[f"hosts[{index}].at"] = f"is {(at_ms - now_ms) / 1000:,} s in the future by the ledger's clock"
         elif at_ms >= max(last_ms, now_ms - KEPT_MS):
-            taken[report.host] = report, at_ms
+            taken[report.host] = report, min(at_ms, now_ms)
     if errors and not skip_unknown:
         raise InvalidError(errors)
     sizes = _sizes(books, [report for report, _ in taken.values()])

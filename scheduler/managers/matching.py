@@ -17,12 +17,14 @@ from scheduler.model.units import to_milli
 def matched(report: LoadReport, at_ms: int, sizes: Mapping[str, tuple[int, ...]]) -> MatchedReport:
     """`sizes` has the millicores and MiB of those of its workloads that are booked on the host. Use is rounded up."""
     workloads, unbooked_cpus, unbooked_mib = {}, 0, 0
-    for id, cpus, memory_mib in report.workloads:
+    for id, cpus, memory_mib, is_partial in report.workloads:
         size = sizes.get(id)
         asked_cpus, asked_mib = size[:2] if size else (0, 0)
         # Less a hair, or the binary error in 4.03 * 1000 would be rounded up too.
         used_cpus = asked_cpus if cpus is None else math.ceil(cpus * 1000 - 1e-6)
         used_mib = asked_mib if memory_mib is None else math.ceil(memory_mib)
+        if is_partial:
+            used_cpus, used_mib = max(used_cpus, asked_cpus), max(used_mib, asked_mib)
         if size:
             workloads[id] = (asked_cpus, asked_mib, used_cpus, used_mib)
         else:

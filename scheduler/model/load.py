@@ -19,6 +19,8 @@ class WorkloadLoad(NamedTuple):
     id: str
     cpus: Amount | None
     memory_mib: Amount | None
+    is_partial: bool = False
+    """It uses at least this much. Where it asked for more, that counts."""
 
 
 class LoadReport(NamedTuple):

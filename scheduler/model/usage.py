@@ -37,6 +37,8 @@ class Recommendation(Record, frozen=True, kw_only=True):
     peak_millicores: int | None = None
     peak_memory_bytes: int | None = None
     samples: int = 0
+    cpu_samples: int = 0
+    memory_samples: int = 0
     cpu_level: int = 0
     """Of escalation, after throttling."""
     memory_level: int = 0

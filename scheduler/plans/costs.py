@@ -19,12 +19,14 @@ from scheduler.plans.sandbox import Sandbox, Step, target_of
 class Gauge:
     """A host's load is the fuller of its CPUs and its memory. A workload that is moving counts on its target.
 
-    A measured host is held against its ceilings. Its ratios in force change with each move, and so would the scale.
+    A host that reports is held against its ceilings. Its ratios in force change with each move, and so would the scale.
     """
 
     def __init__(self, fleet: Fleet, bookings: Iterable[Booking]) -> None:
         self._fleet = fleet
-        self._whole = np.maximum([fleet.hosts.column(resource.offered) for resource in RESOURCES], 1)
+        at_most = [fleet.hosts.column(resource.offered) for resource in RESOURCES]
+        unreported = [fleet.hosts.column(resource.offered_without_report) for resource in RESOURCES]
+        self._whole = np.maximum(np.where(fleet.loads.is_fresh, at_most, unreported), 1)
         self._leaving = np.zeros_like(self._whole)
         for booking in filter(target_of, bookings):
             self._leaving[:, fleet.hosts.row_of[booking.workload.host]] += self.size_of(booking)

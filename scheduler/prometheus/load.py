@@ -1,6 +1,5 @@
-"""Reads what each pod uses now, for overcommit. A pod that is left out counts as using all that it asked for."""
+"""Reads what each pod uses now, for overcommit. One that is seen only in part counts at least as all it asked for."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -19,8 +18,10 @@ from scheduler.store.transaction import chunked
 NAME = "prometheus-load"
 
 _HOSTS_PER_WRITE = 100
-# A host's report is as old as its oldest pod, so one that has fallen this far behind the others is left out.
+# A host's report is as old as its oldest pod, so one that has fallen this far behind the others is only a lower bound.
 _STRAGGLER_MS = 60_000
+# A rate spreads a younger container's use over the whole of its window.
+_YOUNG_MS = 180_000
 
 _PodName = tuple[str, str]
 _ByContainer = Mapping[str, float]
@@ -54,17 +55,19 @@ class LoadFollower(PeriodicFollower):
         times = self._by_pod("max", queries.sample_time, now_ms)
         cpus, memory = self._by_pod("sum", queries.cpu, now_ms), self._by_pod("sum", queries.memory, now_ms)
         declared = self._by_pod("max", queries.running, now_ms)
+        earlier = self._by_pod("max", queries.memory, now_ms - _YOUNG_MS)
         for pod, [(uid, host), *others] in self._pace.each(places.items()):
             containers = {*declared[pod], *cpus[pod], *memory[pod]}
+            cores = _sound(cpus[pod], 0, limits.CPUS)
+            sizes = _sound(memory[pod], 1, limits.MEMORY_MIB * BYTES_PER_MIB)
+            seconds = _sound(times[pod], 0, now_ms / 1000)
             # Samples outlast their container, and a name can pass to a pod that has not started yet.
-            if others or not containers or any(running != 1 for running in declared[pod].values()):
+            if others or not seconds:
                 continue
-            cores = _each_within(cpus[pod], containers, 0, limits.CPUS)
-            sizes = _each_within(memory[pod], containers, 1, limits.MEMORY_MIB * BYTES_PER_MIB)
-            seconds = _each_within(times[pod], containers, 0, now_ms / 1000)
-            if cores and sizes and seconds:
-                load = WorkloadLoad(uid, sum(cores), sum(sizes) / BYTES_PER_MIB)
-                yield host, _Seen(round(min(seconds) * 1000), load)
+            is_whole = all(containers <= each.keys() for each in (cores, sizes, seconds, earlier[pod]))
+            is_whole &= all(running == 1 for running in declared[pod].values())
+            load = WorkloadLoad(uid, sum(cores.values()), sum(sizes.values()) / BYTES_PER_MIB, not is_whole)
+            yield host, _Seen(round(min(seconds.values()) * 1000), load)
 
     def _by_pod(self, operator: str, query: str, at_ms: int) -> Mapping[_PodName, _ByContainer]:
         found: defaultdict[_PodName, dict[str, float]] = defaultdict(dict)
@@ -74,13 +77,11 @@ class LoadFollower(PeriodicFollower):
         return found
 
 
-def _each_within(values: _ByContainer, containers: set[str], least: float, most: float) -> list[float] | None:
-    """None if any container's is missing or cannot be believed."""
-    found = [values.get(name, math.nan) for name in containers]
-    return found if all(least <= value <= most for value in found) else None
+def _sound(values: _ByContainer, least: float, most: float) -> _ByContainer:
+    return {container: value for container, value in values.items() if least <= value <= most}
 
 
 def _report(host: str, pods: list[_Seen]) -> LoadReport:
-    newest_ms = max(each.at_ms for each in pods)
-    kept = [each for each in pods if each.at_ms >= newest_ms - _STRAGGLER_MS]
-    return LoadReport(host, [each.load for each in kept], min(each.at_ms for each in kept))
+    oldest_ms = max(each.at_ms for each in pods) - _STRAGGLER_MS
+    loads = [each.load if each.at_ms >= oldest_ms else each.load._replace(is_partial=True) for each in pods]
+    return LoadReport(host, loads, min(each.at_ms for each in pods if each.at_ms >= oldest_ms))

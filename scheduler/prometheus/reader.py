@@ -30,7 +30,8 @@ class Reader:
         self._identity = Identity(queries, usage.workload_labels)
         self._use: dict[Resource, str] = {
             "cpu": self._identity.joined(by_container("sum", queries.cpu)),
-            "memory": self._identity.joined(by_container("sum", queries.memory)),
+            # After a restart, the old container's series lingers beside the new one's.
+            "memory": self._identity.joined(by_container("max", queries.memory)),
         }
         self.fingerprint = hashlib.sha256("".join("".join(self._use.values()).split()).encode()).hexdigest()
         """Of what decides the histograms."""

@@ -26,7 +26,9 @@ def advised(cpus=(), memory=(), measured_cpus=(), measured_memory=(), at_ms=NOW_
 
 
 def test_request_is_the_80th_percentile():
-    assert advised(cpus=[0.25] * 6 + [0.537] * 4) == Recommendation(millicores=535, peak_millicores=540, samples=10)
+    assert advised(cpus=[0.25] * 6 + [0.537] * 4) == Recommendation(
+        millicores=535, peak_millicores=540, samples=10, cpu_samples=10
+    )
 
 
 def test_request_is_truncated_to_millicores_and_bytes():

@@ -243,7 +243,7 @@ def test_sample_that_states_every_field_is_checked_as_strictly(api, fault):
 
 def test_route_for_one_host_names_its_own_fields(api):
     assert failure(api.post("/v1/hosts/h9/load", {"workloads": []})) == (404, "not_found")
-    assert list(api.post("/v1/hosts/h1/load", {"workloads": [], "at": ago(api, -0.001)}).json["errors"]) == ["at"]
+    assert list(api.post("/v1/hosts/h1/load", {"workloads": [], "at": ago(api, -5.001)}).json["errors"]) == ["at"]
 
 
 def test_ceiling_below_one_is_refused(api):

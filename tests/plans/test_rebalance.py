@@ -110,3 +110,10 @@ def test_specks_that_change_next_to_nothing_stay(api, large, moves):
     api.apply(*hosts, storages=[storage("s1"), storage("s2")], workloads=running("h1", 30, 30, **large) + specks)
 
     assert moves_of(plan(api, "rebalance")) == moves
+
+
+def test_measured_host_that_does_not_report_is_not_taken_for_a_larger_one(api):
+    silent = host("silent", 32, overcommit="measured", cpu_ratio=4)
+    api.apply(host("h1", 32), silent, workloads=running("h1", *[1] * 8, cpus=2) + running("silent", *[1] * 8, cpus=2))
+
+    assert plan(api, "rebalance")["moves"] == []

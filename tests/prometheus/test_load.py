@@ -17,7 +17,7 @@ def start(start_follower):
 
 @pytest.fixture
 def reported(start, monkeypatch):
-    """What one run hands on, by host: the time, and each pod's use."""
+    """What one run hands on, by host: the time, and the use of each pod that is seen whole."""
 
     def run(**settings):
         api, follower = start(**settings)
@@ -25,7 +25,10 @@ def reported(start, monkeypatch):
         monkeypatch.setattr(api.manager.loads, "report", lambda batch, **_: reports.extend(batch))
         follower.run()
         return {
-            host: (at_ms / 1000, {id: (round(cpus, 3), memory_mib) for id, cpus, memory_mib in workloads})
+            host: (
+                at_ms / 1000,
+                {id: (round(cpus, 3), memory_mib) for id, cpus, memory_mib, is_partial in workloads if not is_partial},
+            )
             for host, workloads, at_ms in reports
         }
 
@@ -36,7 +39,7 @@ def test_pod_goes_by_its_uid_to_its_node_with_the_time_of_its_sample(reported):
     assert reported(now=END + 10)["n2"] == (END, {"db-3.05": (3.05, 500)})
 
 
-def test_pod_with_any_container_missing_unbelievable_or_far_behind_is_left_out(reported):
+def test_pod_with_any_container_missing_unbelievable_or_far_behind_is_not_taken_as_whole(reported):
     at, pods = reported()["n1"]
 
     assert pods == {"uid-web-1": (0.255, 100), "uid-web-2": (0.537, 100), "uid-late": (0.5, 2)}
@@ -56,11 +59,29 @@ def test_ratio_follows_the_load_and_is_one_again_after_a_long_outage(start, gate
 
     follower.run()
 
-    # Of the 18 cores of the target 1.292 are in use, and a new pod is taken to use 0.4 of what it asks for.
-    assert api.usage("n1", "cpus")["ratio"] == pytest.approx((20 + (18 - 1.292) / 0.4) / 30, abs=0.001)
+    # The two use 0.792 cores. Pods that are not in the books, whole or in part, use 6.5 and what a straggler last did.
+    used = api.get("/v1/hosts/n1").json["load"]["cpus"]["used"]
+    assert 7.292 < used < 8.293
+    assert api.usage("n1", "cpus")["ratio"] == pytest.approx((20 + (18 - used) / max(used / 20, 0.4)) / 30, abs=0.001)
     assert api.get("/healthz").json["status"] == "degraded"
     api.clock.advance(181)
     assert api.usage("n1", "cpus")["ratio"] == 1
+
+
+@pytest.mark.parametrize(
+    ("pod", "now", "asked", "counted"),
+    [("restarting", END, 0.1, 0.5), ("restarting", END, 4, 4), ("late", END - 480, 4, 4)],
+)
+def test_pod_that_is_young_or_seen_in_part_counts_as_the_more_of_its_request_and_its_use(
+    start, pod, now, asked, counted
+):
+    api, follower = start(now=now)
+    api.apply(MEASURED_HOST, workloads=[{"id": f"uid-{pod}", "host": "n1", "cpus": asked}])
+
+    follower.run()
+
+    with api.manager.candidates.view() as (_, fleet):
+        assert fleet.loads.use_of("n1", f"uid-{pod}")[0] == pytest.approx(counted * 1000, abs=1)
 
 
 def test_holder_that_wakes_after_its_lease_has_passed_on_reports_nothing(start):

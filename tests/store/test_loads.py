@@ -75,7 +75,7 @@ def test_failed_commit_takes_its_reports_off_the_snapshot(api):
 
 
 def test_source_has_unknown_hosts_and_future_samples_skipped(api):
-    future = LoadReport("h1", [], round(api.clock.now_seconds * 1000) + 1)
+    future = LoadReport("h1", [], round(api.clock.now_seconds * 1000) + 5001)
 
     assert api.manager.loads.report([LoadReport("h9", []), future], skip_unknown=True) == (0, ["h9", "h1"])
     api.manager.loads.report([LoadReport("h9", []), LoadReport("h1", [WorkloadLoad("h1-0", 1, 0)])], skip_unknown=True)

@@ -42,6 +42,8 @@ def seen(millicores=None, memory_mib=None, *, peak_millicores=None, peak_memory_
         memory_bytes=memory_mib and memory_mib * MIB,
         peak_memory_bytes=memory_mib and (peak_memory_mib or memory_mib) * MIB,
         samples=samples,
+        cpu_samples=samples,
+        memory_samples=samples,
         **levels,
     )
 

@@ -2,9 +2,10 @@
 
 import copy
 from fractions import Fraction
+from typing import NamedTuple
 
+from scheduler.engine.arrays import only
 from scheduler.engine.resources import CPUS, MEMORY
-from scheduler.engine.rules.capacity import usage_of
 from scheduler.kube import names
 from scheduler.kube.allocatable import (
     Raise,
@@ -27,6 +28,13 @@ from scheduler.model.units import Amount
 _RESOURCES = {"cpu": CPUS, "memory": MEMORY}
 # Whole millicores and whole KiB, as a kubelet gives them.
 _STEPS = {"cpu": 1, "memory": 1024 * 1000}
+_MILLIS = {"cpu": 1, "memory": 2**20 * 1000}
+
+
+class _Gain(NamedTuple):
+    share: Fraction
+    """Of what is not reserved."""
+    reserved_millis: int
 
 
 class NodeWebhook:
@@ -38,16 +46,17 @@ class NodeWebhook:
             return Verdict()
         node = decode(review.object, Node)
         stored = decode(review.old_object, Node) if review.old_object else None
-        if not (is_concerned(node) or (stored and is_concerned(stored))):
+        ceilings = ceilings_of(node)
+        gains = {} if ceilings.problems and not ceilings.ratios else self._gains(node.metadata.name, ceilings.ratios)
+        if not (gains or is_concerned(node) or (stored and is_concerned(stored))):
             return Verdict()
-        changed, ceilings = copy.deepcopy(review.object), ceilings_of(node)
+        changed = copy.deepcopy(review.object)
         if stored and review.sub_resource != "status":
             # The API server will keep the stored status, whatever this says. So the stored note must stay too.
             _put_note(changed, raises_of(stored))
             return Verdict(changed, ceilings.problems)
         originals = _originals(node, stored)
-        ratios = self._ratios(node.metadata.name, ceilings.ratios)
-        raises = _raises(originals, ratios)
+        raises = _raises(originals, gains)
         for resource in _RESOURCES.keys() & originals.keys():
             amount = raises[resource].raised if resource in raises else originals[resource]
             if not is_same(amount, node.status.allocatable[resource]):
@@ -55,18 +64,24 @@ class NodeWebhook:
         _put_note(changed, raises)
         return Verdict(changed)
 
-    def _ratios(self, name: str, ceilings: dict[str, Amount]) -> dict[str, Amount]:
-        """The ceilings are applied again, because this very update may be lowering them."""
-        if not ceilings:
-            return {}
+    def _gains(self, name: str, ceilings: dict[str, Amount]) -> dict[str, _Gain]:
+        """The node's ceilings are applied again, because this very update may be lowering them."""
         try:
             with self._candidates.view() as (_, fleet):
-                if (row := fleet.hosts.find(name)) is None:
-                    return {}
-                return {key: min(usage_of(fleet, _RESOURCES[key], row).ratio, ceilings[key]) for key in ceilings}
+                row = fleet.hosts.find(name)
         except UnavailableError:
             # Leaving the node unchanged could keep a raised amount in force that nothing vouches for.
             return {}
+        if row is None or not fleet.loads.sets_ratio(row):
+            return {}
+        host, gains = fleet.hosts[row], {}
+        is_set_here = host.source != names.SOURCE or "overcommit" in host.overridden
+        for key, resource in _RESOURCES.items():
+            if ceiling := ceilings.get(key, is_set_here and not ceilings and resource.ratio(host)):
+                offered = fleet.loads.offered_at(resource, row, fleet.booked(resource, only(row)).item())
+                share = Fraction(offered + resource.held(host), max(resource.allocatable(host), 1)) - 1
+                gains[key] = _Gain(min(share, Fraction(str(ceiling)) - 1), resource.reserved(host) * _MILLIS[key])
+        return gains
 
 
 def _originals(node: Node, stored: Node | None) -> Quantities:
@@ -91,10 +106,11 @@ def _has_grown_into(resource: str, node: Node, stored: Node, known: Quantities) 
     return old_capacity > 0 and capacity - old_capacity >= offered - old_original
 
 
-def _raises(originals: Quantities, ratios: dict[str, Amount]) -> dict[str, Raise]:
+def _raises(originals: Quantities, gains: dict[str, _Gain]) -> dict[str, Raise]:
     raises, millis = {}, millis_of(originals, "status.allocatable")
-    for resource in ratios.keys() & originals.keys():
-        raised = millis[resource] * Fraction(str(ratios[resource])) // _STEPS[resource] * _STEPS[resource]
+    for resource in gains.keys() & originals.keys():
+        gain = max(millis[resource] - gains[resource].reserved_millis, 0) * gains[resource].share
+        raised = (millis[resource] + gain) // _STEPS[resource] * _STEPS[resource]
         if raised > millis[resource]:
             raises[resource] = Raise(str(originals[resource]), quantity_of(raised, resource))
     return raises

@@ -24,6 +24,8 @@ from scheduler.settings import Settings
 # The system's, since forked workers would share any seed.
 _ENTROPY = random.SystemRandom()
 
+# Whoever has told OpenShift's pod-scaler to leave a pod alone means us too.
+_POD_SCALER_OPT_OUT = "ci-workload-autoscaler.openshift.io/scale"
 _WARNINGS = {
     "undersized": "{resource} request {asked} is under a tenth of the recommended {advised}, in {container}",
     "oversized": "{resource} request {asked} could be lowered to {advised}, in {container}",
@@ -117,7 +119,7 @@ class PodWebhook:
 
 
 def _is_for_us(pod: NewPod) -> bool:
-    wish = pod.annotations.get(names.RIGHT_SIZE, "true").strip().lower()
+    wish = pod.annotations.get(names.RIGHT_SIZE, pod.annotations.get(_POD_SCALER_OPT_OUT, "true")).strip().lower()
     if wish not in ("true", "false"):
         raise InvalidError({names.RIGHT_SIZE: 'must be "true" or "false"'})
     # A mirror pod only tells of one that its kubelet runs from a file.

@@ -27,7 +27,7 @@ class StoredNode:
     def __init__(self, api):
         self.api, self.document = api, opted_in()
         workload = {"id": "w", "host": "n1", "cpus": 20, "memory_mib": 100 * GIB}
-        ceilings = {"overcommit": "measured", "cpu_ratio": 2.5, "memory_ratio": 1.2}
+        ceilings = {"overcommit": "measured", "cpu_ratio": 2.5, "memory_ratio": 1.2, "source": "kubernetes"}
         api.apply(host("n1", 30, 120 * GIB, **ceilings), workloads=[workload])
         self.report(4)
 
@@ -59,7 +59,7 @@ def stored(api):
     return StoredNode(api)
 
 
-RAISED, ORIGINAL = ("54999m", "144Gi"), ("30", "122880Mi")
+RAISED, ORIGINAL = ("55", "144Gi"), ("30", "122880Mi")
 
 
 def test_allocatable_is_the_original_times_the_ratio_in_force_however_often_it_comes_back(stored):
@@ -78,7 +78,7 @@ def test_inventory_reads_the_original_amounts_and_the_ceilings(stored):
 def test_new_amount_from_the_kubelet_becomes_the_original(stored):
     stored.write()
 
-    assert (stored.write(memory="100Gi"), stored.host.memory_mib) == (("54999m", "120Gi"), 100 * GIB)
+    assert (stored.write(memory="100Gi"), stored.host.memory_mib) == (("55", "120Gi"), 100 * GIB)
 
 
 @pytest.mark.parametrize(("capacity", "original_gib"), [("152Gi", 144), ("151Gi", 120)])
@@ -176,4 +176,19 @@ def test_no_mix_of_updates_compounds(stored):
         if step == "kubelet":
             ratio = min(stored.api.usage("n1", "cpus")["ratio"], float(stored.annotations.get(CPU_CEILING, 1)))
             offered = parse_quantity(stored.document["status"]["allocatable"]["cpu"])
-            assert float(offered) == pytest.approx(true_cpus * ratio, abs=0.001)
+            assert float(offered) == pytest.approx(true_cpus * ratio, abs=0.002)
+
+
+@pytest.mark.parametrize(("edit", "cpus"), [({"reserved_cpus": 10}, "50"), ({"overcommit": "fixed"}, "30")])
+def test_only_what_a_report_stretches_is_raised(stored, edit, cpus):
+    assert stored.api.patch("/v1/hosts/n1", edit).status_code == 200
+
+    assert stored.write()[0] == cpus
+
+
+def test_operator_can_opt_a_node_in_by_its_host(stored):
+    assert stored.write(annotations={}) == ORIGINAL
+
+    stored.api.patch("/v1/hosts/n1", {"overcommit": "measured"})
+
+    assert [stored.write(), stored.write(), stored.host.cpus] == [RAISED, RAISED, 30]
