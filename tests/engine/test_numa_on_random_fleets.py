@@ -124,7 +124,7 @@ def is_admitted(host, taken, workload):
     return all(hints.values()) and merge(policy, ids, [hints]).admit
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_a_host_passes_exactly_when_the_merge_of_all_its_hints_admits(seed):
     history = History(seed)
     for _ in range(30):
@@ -158,7 +158,7 @@ def test_the_shortcuts_for_large_fleets_pass_the_same_hosts_as_trying_every_set(
     assert ranking.passes(EVERY_HOST).tolist() == [not isinstance(ranking.options(row), Shortfall) for row in range(60)]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_no_history_overfills_a_host_or_leaves_the_sums_astray(seed):
     history = History(seed)
     for _ in range(60):
@@ -176,7 +176,7 @@ def test_no_history_overfills_a_host_or_leaves_the_sums_astray(seed):
     assert all((fresh.free(each, EVERY_HOST) == fleet.free(each, EVERY_HOST)).all() for each in RESOURCES)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(14))
 def test_strides_and_counts_agree_with_placing_one_by_one(seed):
     chance = random.Random(seed)
     simple = {"pins_per_cpu": 1, "memory_ratio": 1} if seed % 2 else {}

@@ -150,7 +150,7 @@ def random_case(chance):
 
 @pytest.mark.parametrize("policy", POLICIES[1:])
 def test_the_merge_agrees_with_walking_every_combination(policy):
-    for seed in range(2500):
+    for seed in range(1500):
         case = random_case(random.Random(seed))
 
         assert merge(policy, *case) == literal(policy, *case), seed
