@@ -12,12 +12,14 @@ from scheduler.model.workload import Wants
 
 
 class Repin(Record, frozen=True, kw_only=True):
-    """The new size of a pinned workload, and the pins that it has."""
+    """The new size of a pinned workload, and the pins and the ids of the devices that it has."""
 
     cpus: Amount
     memory_mib: int
     pins: tuple[Pin, ...]
     standby_pins: tuple[Pin, ...] = ()
+    devices: tuple[str, ...] = ()
+    standby_devices: tuple[str, ...] = ()
 
 
 class Shape(Wants, frozen=True, kw_only=True):

@@ -76,7 +76,14 @@ def shape_of_growth(workload: Workload, cpus: Amount, memory_mib: int) -> Shape:
     )
     pinning: dict[str, Any] = {}
     if workload.numa:
-        repin = Repin(cpus=cpus, memory_mib=memory_mib, pins=workload.numa, standby_pins=workload.standby_numa)
+        repin = Repin(
+            cpus=cpus,
+            memory_mib=memory_mib,
+            pins=workload.numa,
+            standby_pins=workload.standby_numa,
+            devices=tuple(use.id for use in workload.devices),
+            standby_devices=tuple(use.id for use in workload.standby_devices),
+        )
         pinning = {"repin": repin, "numa_policy": _policy_of(workload), "huge_pages": workload.huge_pages}
     return Shape(
         **pinning,
@@ -98,7 +105,9 @@ def shape_of_standby(
     fleet: Fleet, primary: Shape, host: Host, disks: Sequence[DiskUse], nics: Sequence[NicUse]
 ) -> Shape:
     """As if the workload moved there from `host`, but outside its groups and quotas: only one of the two runs."""
-    repin = primary.repin and replace(primary.repin, pins=primary.repin.standby_pins)
+    repin = primary.repin and replace(
+        primary.repin, pins=primary.repin.standby_pins, devices=primary.repin.standby_devices
+    )
     return replace(
         primary,
         repin=repin,

@@ -41,7 +41,7 @@ class CompletedManager:
         is_applied = has_moved or (isinstance(change, Resize) and _has_taken_its_pins(ours, change, report))
         if change and is_applied:
             ours = change.applied_to(ours)
-        workload = _merged(fleet, ours, report) if known.placement or is_applied else Workload(**report)
+        workload = _merged(fleet, ours, report) if known.placement or is_applied else _replaced(ours, report)
         if isinstance(change, Resize) and _pinning_of(workload) != _pinning_of(ours):
             # Its pins were chosen beside others, perhaps on another host.
             change = replace(change, numa=None, standby_numa=None)
@@ -78,6 +78,16 @@ def _refitted(fleet: Fleet, move: Move, workload: Workload) -> Move:
     places = chain(move.new_disks, repeat(move.new_disks[-1]))
     new_disks = tuple(replace(place, size_mib=disk.size_mib) for disk, place in zip(local, places, strict=False))
     return replace(move, new_disks=new_disks, left_storages=tuple(dict.fromkeys(disk.storage for disk in local)))
+
+
+def _replaced(ours: Workload, report: Mapping[str, Any]) -> Workload:
+    """Of a workload that we did not place only the pins remain, since a move or a resize may have given them."""
+    kept: dict[str, Any] = {}
+    if report["host"] == ours.host:
+        kept["numa"] = ours.numa
+    if report.get("standby_host") == ours.standby_host:
+        kept["standby_numa"] = ours.standby_numa
+    return Workload(**{**kept, **report})
 
 
 def _merged(fleet: Fleet, ours: Workload, report: Mapping[str, Any]) -> Workload:

@@ -115,6 +115,24 @@ def test_report_that_is_silent_about_pins_keeps_them_unless_the_host_is_another(
     assert pinned_cpus(api, "h1") == pinned_cpus(api, "h2") == ["", ""]
 
 
+def test_pins_that_a_move_and_a_resize_gave_to_a_reported_workload_outlast_silent_reports(api):
+    api.apply(numa_host("h1"), numa_host("h2"), workloads=[pinned(2, id="a", host="h1")])
+    api.place({"move": "a"}, confirm=True)
+    api.place({"resize": "a", "cpus": 4})
+
+    api.apply(workloads=[pinned(2, id="a", host="h2")])
+    assert pins_of(api.place(pinned(2, hosts=["h2"]), dry_run=True)) == [[pin(0, "4-5")]]
+    api.apply(workloads=[pinned(4, id="a", host="h2", numa=[])])
+    assert pinned_cpus(api, "h2") == ["", ""]
+
+
+def test_shrinking_keeps_the_node_of_its_device(api):
+    api.apply(numa_host("h1", devices=[{"id": "g", "type": "gpu", "numa_node": 1}]))
+    api.place(pinned(10, 2, "restricted", id="a", devices=[{"type": "gpu"}]), confirm=True)
+
+    assert pins_of(api.place({"resize": "a", "cpus": 2, "memory_mib": GIB})) == [[pin(1, "8-9")]]
+
+
 def test_applying_an_export_changes_nothing(api):
     api.apply(numa_host("h1", node_fields=[{"huge_pages": [{"size_kib": 2048, "count": 8}], "siblings": ["0,4"]}]))
     api.place(pinned(2, huge_pages={"size_kib": 2048, "count": 2}), pinned(4, numa_split={"nodes": 2}), confirm=True)

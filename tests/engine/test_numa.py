@@ -66,6 +66,14 @@ def test_whole_cores_are_taken_and_reserved_cpus_are_not():
     assert nearest_shortfall(cluster.place(vm(cpus=4))).free == 3
 
 
+@pytest.mark.parametrize(("cpus", "taken"), [(10, ["0-3", "8-13"]), (11, ["0-4", "8-13"]), (15, ["0-6", "8-15"])])
+def test_spreading_over_nodes_breaks_a_core_only_for_an_odd_thread(cpus, taken):
+    siblings = [{"siblings": [f"{cpu}-{cpu + 1}" for cpu in range(first, first + 8, 2)]} for first in (0, 8)]
+    cluster = Cluster(numa_host("h1", node_fields=siblings))
+
+    assert [each["cpus"] for each in pins(cluster, pinned(cpus, policy="restricted"))] == taken
+
+
 def test_cpus_follow_the_gpu_and_the_gpu_follows_the_cpus():
     assert pins(Cluster(numa_host("h1", devices=GPUS[1:])), pinned(2, devices=[gpu()])) == [pin(1, "8-9")]
     cluster = Cluster(numa_host("h1", devices=GPUS))

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -17,11 +17,13 @@ from scheduler.topology.cpu_lists import format_cpu_list, listed_cpus
 
 
 def pins_on(layout: Layout, held: Holdings, positions: Positions, amounts: Mapping[int, int]) -> tuple[Pin, ...]:
-    """CPUs are spread as evenly as the room allows, and memory goes where they are."""
+    """CPUs are spread as evenly as the room and whole cores allow, and memory goes where they are."""
     parts: dict[int, list[int]] = {}
     for line, amount in amounts.items():
         if len(positions) == 1:
             parts[line] = [amount]
+        elif line == CPUS:
+            parts[line] = _spread_cpus(layout, held, positions, amount)
         else:
             room = held.room(layout, line)
             parts[line] = _spread(amount, [room[at] for at in positions], parts.get(CPUS) or [1] * len(positions))
@@ -56,6 +58,25 @@ def _least_pinned(node: Node, held: Holdings, depth: int, count: int) -> list[in
     return cpus
 
 
+def _spread_cpus(layout: Layout, held: Holdings, positions: Positions, count: int) -> list[int]:
+    """Core by core, since an odd part on each node would break a core on each. Not if that left a node without any."""
+    room, evenly = held.room(layout, CPUS), [1] * len(positions)
+    nodes, rooms = [layout.nodes[at] for at in positions], [room[at] for at in positions]
+    threads = max((len(core) for node in nodes for core in node.cores), default=1)
+    if threads < 2 or count < threads * len(nodes):
+        return _spread(count, rooms, evenly)
+    full = held.layers[layout.pins_per_cpu - 1] if len(held.layers) >= layout.pins_per_cpu else 0
+    frees = [set(cpus_in(node.pinnable & ~full)) for node in nodes]
+    whole = [
+        sum(len(core) == threads and free.issuperset(core) for core in node.cores)
+        for node, free in zip(nodes, frees, strict=True)
+    ]
+    parts = [cores * threads for cores in _spread(count // threads, whole, evenly)]
+    for _ in range(count - sum(parts)):
+        parts[min((at for at in range(len(parts)) if parts[at] < rooms[at]), key=parts.__getitem__)] += 1
+    return parts
+
+
 def _spread(amount: int, rooms: Sequence[int], weights: Sequence[int]) -> list[int]:
     """In proportion to the weights, as far as there is room."""
     parts = [0] * len(rooms)
@@ -74,7 +95,8 @@ def _spread(amount: int, rooms: Sequence[int], weights: Sequence[int]) -> list[i
 def resized(need: NumaNeed, row: int, repin: Repin) -> tuple[Pin, ...] | None:
     """It keeps the pins that it still needs, and grows on their nodes, or on more if the policy admits that."""
     layout = need.table.layouts.of(row)
-    pins = _trimmed(layout, repin.pins, math.ceil(repin.cpus), repin.memory_mib)
+    near = {device.numa_node for device in need.fleet.hosts[row].devices if device.id in repin.devices}
+    pins = _trimmed(layout, repin.pins, math.ceil(repin.cpus), repin.memory_mib, near)
     if not (growth := growth_of(need)):
         return pins
     if not layout.can_align:
@@ -99,13 +121,16 @@ def growth_of(need: NumaNeed) -> dict[int, int]:
     return {line: amount for line, amount in amounts.items() if amount > 0}
 
 
-def _trimmed(layout: Layout, pins: Sequence[Pin], cpus: int, memory_mib: int) -> tuple[Pin, ...]:
-    """The last nodes give way first, so that shrinking may vacate them."""
-    cores, kept = [core for node in layout.nodes for core in node.cores], []
-    for pin in pins:
+def _trimmed(
+    layout: Layout, pins: Sequence[Pin], cpus: int, memory_mib: int, near: Container[int | None]
+) -> tuple[Pin, ...]:
+    """The last nodes give way first, so that shrinking may vacate them. Those that are `near` its devices go last."""
+    cores, kept = [core for node in layout.nodes for core in node.cores], {}
+    for pin in sorted(pins, key=lambda pin: pin.node not in near):
         own = Counter(listed_cpus(pin.cpus))
         stays = list(take_cpus(own.keys(), min(cpus, len(own)), cores))
         stays += list((own - Counter(stays)).elements())[: cpus - len(stays)]
-        kept.append(replace(pin, cpus=format_cpu_list(stays), memory_mib=min(pin.memory_mib, memory_mib)))
-        cpus, memory_mib = cpus - len(stays), memory_mib - kept[-1].memory_mib
-    return tuple(pin for pin in kept if pin.cpus or pin.memory_mib or pin.huge_pages)
+        kept[pin.node] = replace(pin, cpus=format_cpu_list(stays), memory_mib=min(pin.memory_mib, memory_mib))
+        cpus, memory_mib = cpus - len(stays), memory_mib - kept[pin.node].memory_mib
+    in_order = (kept[pin.node] for pin in pins)
+    return tuple(pin for pin in in_order if pin.cpus or pin.memory_mib or pin.huge_pages)
