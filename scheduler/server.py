@@ -4,7 +4,6 @@ import errno
 import ipaddress
 import logging
 import os
-import resource
 import socket
 import time
 from collections.abc import Callable
@@ -18,7 +17,7 @@ from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.errors import InvalidError, SchedulerError
 from scheduler.settings import Settings, TlsSettings
 from scheduler.tls import Certificates
-from scheduler.tuning import core_for_worker, keep_to, tune_interpreter
+from scheduler.tuning import allow_open_files, core_for_worker, keep_to, tune_interpreter
 from scheduler.worker import PatientWorker
 
 # The workers of a master that was killed keep its port until they notice.
@@ -53,14 +52,6 @@ def url_of(listener: socket.socket, tls: TlsSettings) -> str:
     return f"{'https' if tls.certificate_file else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
 
 
-def _allow_open_files(count: int) -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft != resource.RLIM_INFINITY and soft < count:
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (count if hard == resource.RLIM_INFINITY else min(count, hard), hard)
-        )
-
-
 class Server(BaseApplication):  # type: ignore[misc]
     """Each worker makes its own manager after the fork, and stops it when its last request is answered."""
 
@@ -92,7 +83,7 @@ class Server(BaseApplication):  # type: ignore[misc]
                 "certfile": settings.tls.certificate_file,
                 "ssl_context": lambda config, default: context(),
             }
-        _allow_open_files(2 * settings.connections + 256)
+        allow_open_files(2 * settings.connections + 256)
         super().__init__()
 
     def load_config(self) -> None:

@@ -1,7 +1,8 @@
-"""Sets a worker process up for many threads that take turns at one interpreter."""
+"""Sets a process up for many threads that take turns at one interpreter."""
 
 import gc
 import os
+import resource
 import sys
 from collections.abc import Sequence
 
@@ -23,6 +24,15 @@ def core_for_worker(worker_count: int, taken: Sequence[int | None]) -> int | Non
 def keep_to(core: int | None) -> None:
     if core is not None:
         os.sched_setaffinity(0, {core})
+
+
+def allow_open_files(count: int) -> None:
+    """The usual limit of 1,024 is one that a process may raise for itself, as far as the hard one."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < count:
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (count if hard == resource.RLIM_INFINITY else min(count, hard), hard)
+        )
 
 
 def tune_interpreter() -> None:

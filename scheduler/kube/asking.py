@@ -36,8 +36,7 @@ class Ask:
 
     def booking(self, transaction: Transaction) -> Booking | None:
         """A pod that is still to be bound has one if an earlier bind was cut short."""
-        stored = bookings.by_ids(transaction, [self.uid]).get(self.uid)
-        return stored and stored.as_of(transaction.now_ms)
+        return bookings.present_by_ids(transaction, [self.uid]).get(self.uid)
 
     def leave_out(self, transaction: Transaction, copy: Fleet) -> None:
         """So that it does not stand in its own way."""

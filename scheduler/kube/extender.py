@@ -50,6 +50,7 @@ class Extender:
         with self._manager.candidates.view() as (transaction, fleet):
             ask.leave_out(transaction, fleet)
             expected = fleet.copy()
+            expected.stop_caching()
             intents.add_others(transaction, expected, ask.uid)
         ranking = ask.ranking(expected)
         # An intent may come to nothing, so it must not leave a pod without any choice.
@@ -67,8 +68,7 @@ class Extender:
         """Unchecked, kube-scheduler would clear node after node for a pod that we then refuse on each."""
         with self._manager.candidates.view() as (transaction, fleet):
             ask.leave_out(transaction, fleet)
-            stored = bookings.by_ids(transaction, [uid for uids in victims.values() for uid in uids]).items()
-        known = {uid: present for uid, booking in stored if (present := booking.as_of(transaction.now_ms))}
+            known = bookings.present_by_ids(transaction, [uid for uids in victims.values() for uid in uids])
         ranking = ask.ranking(fleet)
 
         def helps(node: str) -> bool:

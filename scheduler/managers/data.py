@@ -117,10 +117,10 @@ class DataManager:
 
     def get_workload(self, id: str) -> Booking:
         with read(self._database) as transaction:
-            booking = bookings.by_ids(transaction, [id]).get(id)
-        if not (present := booking and booking.as_of(transaction.now_ms)):
+            booking = bookings.present_by_ids(transaction, [id]).get(id)
+        if not booking:
             raise NotFoundError("workload", id)
-        return present
+        return booking
 
     def list_workloads(self, wanted: WorkloadFilter, window: Window) -> Page[Booking]:
         with read(self._database) as transaction:

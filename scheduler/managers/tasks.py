@@ -150,8 +150,7 @@ def _load_mark(transaction: Transaction, fleet: Fleet) -> LoadMark:
 
 def _subjects(transaction: Transaction, request: PlacementRequest) -> dict[str, Booking]:
     """The workloads that the request changes or releases. Any other of its ids must be free."""
-    stored = bookings.by_ids(transaction, [*request.workload_ids(), *request.release]).items()
-    found = {id: present for id, booking in stored if (present := booking.as_of(transaction.now_ms))}
+    found = bookings.present_by_ids(transaction, [*request.workload_ids(), *request.release])
     # One that has gone already is as good as released.
     subjects = {id: found.pop(id) for id in request.release if id in found}
     for index, entry in enumerate(request.workloads):

@@ -53,6 +53,12 @@ def by_ids(transaction: Transaction, ids: Sequence[str]) -> dict[str, Booking]:
     return {booking.id: booking for booking in map(_decode, transaction.bodies(workloads, _BY_IDS, ids))}
 
 
+def present_by_ids(transaction: Transaction, ids: Sequence[str]) -> dict[str, Booking]:
+    """Without what is overdue."""
+    stored = by_ids(transaction, ids).items()
+    return {id: present for id, booking in stored if (present := booking.as_of(transaction.now_ms))}
+
+
 def every(transaction: Transaction) -> Iterator[Booking]:
     return (_decode(body) for _, body in transaction.scan(workloads, _WITH_IDS))
 

@@ -70,9 +70,10 @@ def test_copies_of_the_fleet_are_freed_without_the_collector(api):
         api.place(vm(cpus=1, project="p"), id="dry", dry_run=True)
         api.post("/v1/history/dry/replay")
         api.post("/v1/plans", {"kind": "drain", "hosts": ["h1"]})
-        api.post(
-            "/extender/filter", {"Pod": {"metadata": {"uid": "u", "name": "p", "namespace": "n"}}, "NodeNames": ["h1"]}
-        )
+        pod = {"metadata": {"uid": "u", "name": "p", "namespace": "n"}, "spec": {"containers": [{"name": "main"}]}}
+        offer = {"Pod": pod, "NodeNames": ["h1"]}
+        assert api.post("/extender/filter", offer).json["NodeNames"] == ["h1"]
+        assert api.post("/extender/prioritize", offer).json == [{"Host": "h1", "Score": 10}]
         api.get("/v1/hosts")
 
         assert fleets() == before

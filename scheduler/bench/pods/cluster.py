@@ -5,6 +5,7 @@ from contextlib import closing
 
 from kubernetes.client import Configuration
 
+from scheduler import tuning
 from scheduler.bench.pods.api import Api
 from scheduler.kube.connection import load_configuration
 from scheduler.model.errors import InvalidError, UnavailableError
@@ -26,9 +27,7 @@ def reach_cluster(kubeconfig: str, context: str) -> Configuration:
 
 
 def allow_open_files(workers: int) -> None:
-    """The usual limit of 1,024 is one that a process may raise for itself."""
-    wanted, (soft, hard) = _FILES_PER_WORKER * workers + _OTHER_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted, (_, hard) = _FILES_PER_WORKER * workers + _OTHER_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)
     if hard != resource.RLIM_INFINITY and hard < wanted:
         raise UnavailableError(f"a Count of {workers:,} needs {wanted:,} open files, and `ulimit -Hn` is {hard:,}")
-    if soft != resource.RLIM_INFINITY and soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    tuning.allow_open_files(wanted)

@@ -47,11 +47,13 @@ class NodeWebhook:
         node = decode(review.object, Node)
         stored = decode(review.old_object, Node) if review.old_object else None
         ceilings = ceilings_of(node)
-        gains = {} if ceilings.problems and not ceilings.ratios else self._gains(node.metadata.name, ceilings.ratios)
+        keeps_status = stored and review.sub_resource != "status"
+        has_only_bad_ceilings = ceilings.problems and not ceilings.ratios
+        gains = {} if keeps_status or has_only_bad_ceilings else self._gains(node.metadata.name, ceilings.ratios)
         if not (gains or is_concerned(node) or (stored and is_concerned(stored))):
             return Verdict()
         changed = copy.deepcopy(review.object)
-        if stored and review.sub_resource != "status":
+        if stored and keeps_status:
             # The API server will keep the stored status, whatever this says. So the stored note must stay too.
             _put_note(changed, raises_of(stored))
             return Verdict(changed, ceilings.problems)
