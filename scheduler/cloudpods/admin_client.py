@@ -17,7 +17,8 @@ from urllib3.exceptions import HTTPError, NewConnectionError, ProtocolError, SSL
 from scheduler.model.errors import UnavailableError
 from scheduler.settings import CloudpodsSettings
 
-KEYSTONE, REGION = "Keystone", "the region"
+KEYSTONE, REGION, SCHEDULER = "Keystone", "the region", "upstream's scheduler"
+_CATALOG_TYPES = {REGION: "compute_v2", SCHEDULER: "scheduler"}
 TOKEN_FORM = re.compile(r"[!-~]{1,8192}")
 _CONNECTIONS = 32
 # In this order, since urllib3 counts a refused connection as a time-out.
@@ -78,12 +79,22 @@ class AdminClient:
         login = None
         for _ in range(2):
             login = self._logged_in(rejected=login)
-            base = self._keystone_url if service == KEYSTONE else self._region_url(login)
+            base = self._keystone_url if service == KEYSTONE else self._catalog_url(service, login)
             headers = {"X-Auth-Token": login.token} | ({"X-Subject-Token": subject} if subject else {})
             response = self._send(service, "GET", base + path + (f"?{urlencode(query)}" if query else ""), headers)
             if response.status not in rejections:
                 return Reply(response.status, _document(response))
         raise UnavailableError(f"{service} forbids {path} to {self._settings.username!r}, who must be a system admin")
+
+    def url_of(self, service: str) -> str:
+        """Where the catalog lists the region or the scheduler."""
+        return self._catalog_url(service, self._logged_in(rejected=None))
+
+    def post(self, service: str, url: str, document: object) -> Reply:
+        """Only for calls that change nothing, because a call whose connection is cut is sent a second time."""
+        headers = {"X-Auth-Token": self._logged_in(rejected=None).token, "Content-Type": "application/json"}
+        response = self._send(service, "POST", url, headers, json.dumps(document))
+        return Reply(response.status, _document(response))
 
     def _logged_in(self, rejected: _Login | None) -> _Login:
         earlier_failure = self._failure
@@ -123,13 +134,13 @@ class AdminClient:
             raise UnavailableError("the answer to the login is not Keystone's; check cloudpods.auth_url")
         return _Login(token, grant)
 
-    def _region_url(self, login: _Login) -> str:
+    def _catalog_url(self, service: str, login: _Login) -> str:
         wanted, interface = self._settings.region, self._settings.endpoint_type
-        services = (service for service in login.grant.catalog if service.type == "compute_v2")
+        services = (each for each in login.grant.catalog if each.type == _CATALOG_TYPES[service])
         urls = {
             endpoint.region_id: endpoint.url
-            for service in services
-            for endpoint in service.endpoints
+            for each in services
+            for endpoint in each.endpoints
             if endpoint.interface == interface and wanted in ("", endpoint.region_id)
         }
         if len(urls) == 1:
@@ -140,7 +151,7 @@ class AdminClient:
         with self._lock:
             self._login = None
         where = f" in the region {wanted!r}" if wanted else ""
-        raise UnavailableError(f"the catalog has no {interface} endpoint of compute_v2{where}")
+        raise UnavailableError(f"the catalog has no {interface} endpoint of {_CATALOG_TYPES[service]}{where}")
 
     def _send(
         self, service: str, method: str, url: str, headers: Mapping[str, str], body: str | None = None
