@@ -1,4 +1,4 @@
-"""What rows with unreadable fields keep out of placement."""
+"""Fields that are absent or unreadable, and what rows with unreadable ones keep out of placement."""
 
 from typing import NamedTuple
 
@@ -17,6 +17,11 @@ class Faults(NamedTuple):
 def faults_in(mirror: Mirror) -> Faults:
     faults = Faults(set(), set(), set(), [])
     for table in mirror.tables:
+        if table.rows and (absent := table.census.absent()):
+            faults.problems.append(
+                f"{table.collection}: no row has {' or '.join(absent)}, so placements may be wrong; "
+                "this version of Cloudpods may use other names"
+            )
         for key, row in table.faulty.items():
             hosts, storages, networks = _closed_by(mirror, table.collection, row)
             faults.hosts.update(hosts)

@@ -7,10 +7,12 @@ from msgspec import Meta
 from scheduler.cloudpods.region.row_parts import (
     Count,
     Cpus,
+    ExpectedIf,
     Id,
     Item,
     Link,
     Memory,
+    Omissible,
     Part,
     Small,
     Space,
@@ -29,28 +31,29 @@ class NumaPin(Part, frozen=True):
     """It has two forms: the scheduler's, and the one with `vcpu_pin` and `size_mb` that the host agent takes."""
 
     node_id: Annotated[int, Meta(ge=0, le=HIGHEST_NODE_ID)] = 0
-    cpu_pin: Annotated[tuple[CpuId, ...], Meta(max_length=1024)] = ()
-    vcpu_pin: Annotated[tuple[VcpuPin, ...], Meta(max_length=1024)] = ()
-    mem_size_mb: Memory | None = None
-    size_mb: Memory | None = None
-    extra_cpu_count: Small = 0
+    cpu_pin: Omissible[Annotated[tuple[CpuId, ...], Meta(max_length=1024)]] = ()
+    vcpu_pin: Omissible[Annotated[tuple[VcpuPin, ...], Meta(max_length=1024)]] = ()
+    mem_size_mb: Omissible[Memory | None] = None
+    size_mb: Omissible[Memory | None] = None
+    extra_cpu_count: Omissible[Small] = 0
 
 
 class Guest(Item, frozen=True):
-    host_id: Id = ""
-    backup_host_id: Id = ""
+    host_id: Annotated[Id, ExpectedIf("status", "running")] = ""
+    backup_host_id: Omissible[Id] = ""
     tenant_id: Id = ""
     domain_id: Id = ""
     status: str = ""
     pending_deleted: bool = False
     vcpu_count: Cpus = 0
     vmem_size: Memory = 0
-    cpu_numa_pin: Annotated[tuple[NumaPin, ...], Meta(max_length=HIGHEST_NODE_ID + 1)] = ()
+    cpu_numa_pin: Omissible[Annotated[tuple[NumaPin, ...], Meta(max_length=HIGHEST_NODE_ID + 1)]] = ()
 
 
 class Disk(Item, frozen=True):
-    storage_id: Id = ""
-    backup_storage_id: Id = ""
+    status: Omissible[str] = ""
+    storage_id: Annotated[Id, ExpectedIf("status", "ready")] = ""
+    backup_storage_id: Omissible[Id] = ""
     tenant_id: Id = ""
     domain_id: Id = ""
     disk_size: Space = 0
@@ -58,19 +61,22 @@ class Disk(Item, frozen=True):
 
 class GuestPart(Link, frozen=True):
     guest_id: Id = ""
+
+
+class OrderedPart(GuestPart, frozen=True):
     index: int = 0
 
 
-class GuestDisk(GuestPart, frozen=True):
+class GuestDisk(OrderedPart, frozen=True):
     disk_id: Id = ""
 
 
-class GuestNic(GuestPart, frozen=True):
+class GuestNic(OrderedPart, frozen=True):
     network_id: Id = ""
     virtual: bool = False
 
 
-class GuestDevice(GuestPart, frozen=True):
+class GuestDevice(OrderedPart, frozen=True):
     isolated_device_id: Id = ""
     device_memory_size: Memory = 0
     network_index: int = -1

@@ -20,7 +20,7 @@ _STOPPED = {
     *("start_container_failed", "create_container_failed"),
 }
 
-_Part = TypeVar("_Part", bound=guest_rows.GuestPart)
+_Part = TypeVar("_Part", bound=guest_rows.OrderedPart)
 
 
 class MappedGuest(NamedTuple):
@@ -44,7 +44,9 @@ def guest(mirror: Mirror, row: guest_rows.Guest, host: host_rows.Host, *, count_
     nics = [link for link in _links(mirror.guest_nics, row) if link.network_id in mirror.networks.rows]
     nics = nics[: limits.PARTS_PER_WORKLOAD]
     device_of_nic = {link.network_index: use.id for link, use in devices.items()}
-    groups = mirror.groups.where("id", *sorted({link.group_id for link in _links(mirror.guest_groups, row)}))
+    groups = mirror.groups.where(
+        "id", *sorted({link.group_id for link in mirror.guest_groups.where("guest_id", row.id)})
+    )
     fields = {
         "id": row.id,
         "name": text(row.name),

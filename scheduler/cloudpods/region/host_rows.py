@@ -9,9 +9,11 @@ from scheduler.cloudpods.region.row_parts import (
     Class,
     Count,
     Cpus,
+    ExpectedIf,
     Id,
     Item,
     Memory,
+    Omissible,
     Part,
     Shared,
     Small,
@@ -24,8 +26,8 @@ Strip = Annotated[int, Meta(le=2**20)]
 
 class HostNic(Part, frozen=True):
     mac: Id = ""
-    wire_id: Id = ""
-    nic_type: str = ""
+    wire_id: Omissible[Id] = ""
+    nic_type: Omissible[str] = ""
     link_up: bool = False
 
 
@@ -39,9 +41,9 @@ class NodeMemory(Part, frozen=True):
 
 class NumaNode(Part, frozen=True):
     id: int = 0
-    cores: tuple[Core, ...] = ()
-    distances: tuple[int, ...] = ()
-    memory: NodeMemory = NodeMemory()
+    cores: Omissible[tuple[Core, ...]] = ()
+    distances: Omissible[tuple[int, ...]] = ()
+    memory: Omissible[NodeMemory] = NodeMemory()
 
 
 class Topology(Part, frozen=True):
@@ -54,15 +56,15 @@ class NodeHugePages(Part, frozen=True):
 
 
 class SystemInfo(Part, frozen=True):
-    kernel_version: str = ""
-    topology: Topology = Topology()
-    node_hugepages: tuple[NodeHugePages, ...] = ()
-    hugepage_size_kb: int = 0
+    kernel_version: Omissible[str] = ""
+    topology: Omissible[Topology] = Topology()
+    node_hugepages: Omissible[tuple[NodeHugePages, ...]] = ()
+    hugepage_size_kb: Omissible[int] = 0
 
 
 class Host(Shared, frozen=True):
-    zone_id: Id = ""
-    manager_id: Id = ""
+    zone_id: Annotated[Id, ExpectedIf("enabled", True)] = ""
+    manager_id: Omissible[Id] = ""
     host_type: str = ""
     resource_type: str = ""
     status: str = ""
@@ -77,57 +79,57 @@ class Host(Shared, frozen=True):
     mem_cmtbound: Bound = 0
     mem_commit_bound: Bound = 0
     page_size_kb: Count = 0
-    cpu_architecture: str = ""
-    ovn_version: str = ""
-    sys_info: SystemInfo = SystemInfo()
+    cpu_architecture: Omissible[str] = ""
+    ovn_version: Omissible[str] = ""
+    sys_info: Annotated[SystemInfo, ExpectedIf("enable_numa_allocate", True)] = SystemInfo()
     enable_numa_allocate: bool = False
-    reserved_cpus_info: str = ""
+    reserved_cpus_info: Omissible[str] = ""
     """From its metadata."""
-    nic_info: tuple[HostNic, ...] = ()
-    metadata: Class = ()
+    nic_info: Annotated[tuple[HostNic, ...], ExpectedIf("host_type", "hypervisor")] = ()
+    metadata: Omissible[Class] = ()
     provider: str = ""
     brand: str = ""
     cloud_env: str = ""
-    account_id: str = ""
+    account_id: Omissible[str] = ""
 
 
 class PhysicalDisk(Part, frozen=True):
     size: Annotated[int, Meta(ge=0, le=limits.DISK_MIB)] = 0
     rotate: bool = False
-    driver: str = ""
-    adapter: Small = 0
-    index: Small = 0
-    min_strip_size: Strip = 0
-    max_strip_size: Strip = 0
+    driver: Omissible[str] = ""
+    adapter: Omissible[Small] = 0
+    index: Omissible[Small] = 0
+    min_strip_size: Omissible[Strip] = 0
+    max_strip_size: Omissible[Strip] = 0
 
 
 class Ipmi(Part, frozen=True):
-    cdrom_boot: bool = False
+    cdrom_boot: Omissible[bool] = False
 
 
 class Uefi(Part, frozen=True):
-    pxe_boot_num: str = ""
+    pxe_boot_num: Omissible[str] = ""
 
 
 class Hardware(Item, frozen=True):
     """The columns of a host that a list has only when they are asked for by name."""
 
-    cpu_desc: str = ""
-    cpu_microcode: str = ""
+    cpu_desc: Omissible[str] = ""
+    cpu_microcode: Omissible[str] = ""
     kvm_cap_max_vcpu: Cpus = 0
-    storage_info: Annotated[tuple[PhysicalDisk, ...], Meta(max_length=limits.PHYSICAL_DISKS_PER_HOST)] = ()
-    ipmi_info: Ipmi = Ipmi()
-    uefi_info: Uefi = Uefi()
+    storage_info: Omissible[Annotated[tuple[PhysicalDisk, ...], Meta(max_length=limits.PHYSICAL_DISKS_PER_HOST)]] = ()
+    ipmi_info: Omissible[Ipmi] = Ipmi()
+    uefi_info: Omissible[Uefi] = Uefi()
 
 
 class Device(Item, frozen=True):
     host_id: Id = ""
-    wire_id: Id = ""
+    wire_id: Omissible[Id] = ""
     dev_type: str = ""
     sharing_mode: str = ""
-    model: str = ""
-    vendor_device_id: str = ""
-    device_path: str = ""
+    model: Omissible[str] = ""
+    vendor_device_id: Omissible[str] = ""
+    device_path: Omissible[str] = ""
     memory_size: Memory = 0
     virtual_num: Count = 1
     reserved_cpu: Cpus = 0

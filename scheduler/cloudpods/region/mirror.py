@@ -1,10 +1,12 @@
 """All that we keep of a region."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from scheduler.cloudpods.admin_client import KEYSTONE
 from scheduler.cloudpods.region import guest_rows, host_rows, rows
 from scheduler.cloudpods.region.table import Table
+
+_Tagging = TypeVar("_Tagging", bound=rows.Tagging)
 
 
 class Mirror:
@@ -21,19 +23,19 @@ class Mirror:
         self.host_storages = Table("hoststorages", rows.HostStorage, "host_id", "storage_id")
         self.storages = Table("storages", rows.Storage, "storagecache_id", details=True)
         self.networks = Table("networks", rows.Network, "wire_id", details=True)
-        self.host_tags = Table("schedtaghosts", rows.Tagging, "host_id")
-        self.storage_tags = Table("schedtagstorages", rows.Tagging, "storage_id")
-        self.network_tags = Table("schedtagnetworks", rows.Tagging, "network_id")
-        self.zone_tags = Table("schedtagzones", rows.Tagging, "zone_id")
-        self.region_tags = Table("schedtagcloudregions", rows.Tagging, "cloudregion_id")
-        self.provider_tags = Table("schedtagcloudproviders", rows.Tagging, "cloudprovider_id")
+        self.host_tags = Table("schedtaghosts", rows.HostTagging, "host_id")
+        self.storage_tags = Table("schedtagstorages", rows.StorageTagging, "storage_id")
+        self.network_tags = Table("schedtagnetworks", rows.NetworkTagging, "network_id")
+        self.zone_tags = Table("schedtagzones", rows.ZoneTagging, "zone_id")
+        self.region_tags = Table("schedtagcloudregions", rows.RegionTagging, "cloudregion_id")
+        self.provider_tags = Table("schedtagcloudproviders", rows.ProviderTagging, "cloudprovider_id")
         self.wires = Table("wires", rows.Wire)
         self.vpcs = Table("vpcs", rows.Vpc)
         self.zones = Table("zones", rows.Zone)
         self.providers = Table("cloudproviders", rows.Provider)
         self.groups = Table("instancegroups", guest_rows.Group)
         self.schedtags = Table("schedtags", rows.Schedtag)
-        self.policies = Table("schedpolicies", rows.TagRule, "schedtag_id")
+        self.policies = Table("schedpolicies", rows.Policy, "schedtag_id")
         self.dynamic_tags = Table("dynamicschedtags", rows.TagRule, "schedtag_id")
         self.projects = Table("projects", rows.Project, details=True, service=KEYSTONE)
         self.skus = Table("serverskus", rows.Sku)
@@ -57,5 +59,5 @@ class Mirror:
     def hosts_of(self, storage: str) -> list[host_rows.Host]:
         return self.hosts.where("id", *{link.host_id for link in self.host_storages.where("storage_id", storage)})
 
-    def tags_on(self, taggings: Table[rows.Tagging], field: str, id: str) -> tuple[str, ...]:
+    def tags_on(self, taggings: Table[_Tagging], field: str, id: str) -> tuple[str, ...]:
         return tuple(sorted(self.schedtags.rows.keys() & [link.schedtag_id for link in taggings.where(field, id)]))

@@ -22,7 +22,7 @@ _HYPERVISORS = {"hypervisor": "kvm", "container": "pod"}
 def with_id(collection: str, raw: Raw) -> Raw:
     keys = {key: raw[key] for key in _KEYS if raw.get(key)}
     name = " ".join([collection, *(f"{key}={value}" for key, value in keys.items())])
-    return {**raw, "id": f"{collection}-{digest(keys)}", "name": name}
+    return {**raw, "id": f"{collection}-{digest(keys)}", "name": name, "collection": collection}
 
 
 def host_keys_in_use(mirror: Mirror) -> frozenset[str]:

@@ -41,6 +41,8 @@ class Refresher:
 
     def everything(self) -> None:
         mirror = self._mirror
+        for table in mirror.tables:
+            table.census.clear()
         for table in self._large:
             table.newest = self._lister.summary(table)[1]
             self._whole(table)

@@ -1,6 +1,6 @@
 """What every kind of row is made of. A field that its kind does not name is dropped as it is read."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import Meta
@@ -20,13 +20,27 @@ Bound = Annotated[float, Meta(ge=-limits.RATIO, le=limits.RATIO)]
 Class = tuple[tuple[str, str], ...]
 """The pairs of the metadata whose keys start with `cls:`, sorted."""
 
+_T = TypeVar("_T")
+
+
+class ExpectedIf(NamedTuple):
+    """Marks a field that a row is sure to have only when its `field` has this `value`."""
+
+    field: str
+    value: object
+
+
+OMISSIBLE = "omissible"
+Omissible = Annotated[_T, OMISSIBLE]
+"""A field that every row of a healthy region may lack. The absence of any other from all rows is reported."""
+
 
 class Part(msgspec.Struct, frozen=True, gc=False):
-    """The region leaves out empty values, so every field has a default."""
+    """The region leaves out nulls and empty texts and lists (but not zeros or falses), so every field has a default."""
 
 
 class Row(Part, frozen=True):
-    faults: tuple[str, ...] = ()
+    faults: Omissible[tuple[str, ...]] = ()
     """Ours: the fields that could not be read."""
 
 
@@ -46,5 +60,5 @@ class Reference(Part, frozen=True):
 class Shared(Item, frozen=True):
     domain_id: Id = ""
     is_public: bool = False
-    public_scope: str = ""
-    shared_domains: tuple[Reference, ...] = ()
+    public_scope: Annotated[str, ExpectedIf("is_public", True)] = ""
+    shared_domains: Omissible[tuple[Reference, ...]] = ()

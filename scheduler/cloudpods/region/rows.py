@@ -8,9 +8,11 @@ from scheduler.cloudpods.region.row_parts import (
     Bound,
     Class,
     Count,
+    ExpectedIf,
     Id,
     Item,
     Link,
+    Omissible,
     Part,
     Reference,
     Shared,
@@ -19,12 +21,14 @@ from scheduler.cloudpods.region.row_parts import (
 from scheduler.model import limits
 
 Limit = Annotated[int, Meta(le=limits.QUOTA // 1000)]
+_OfGuests = Annotated[Limit, ExpectedIf("collection", "quotas")]
+_OfNics = Annotated[Limit, ExpectedIf("collection", "region_quotas")]
 Strategy = Literal["", "require", "exclude", "prefer", "avoid"]
 
 
 class Project(Item, frozen=True):
     domain_id: Id = ""
-    metadata: Class = ()
+    metadata: Omissible[Class] = ()
 
 
 class Zone(Item, frozen=True):
@@ -35,11 +39,11 @@ class Zone(Item, frozen=True):
 class Provider(Item, frozen=True):
     enabled: bool = False
     status: str = ""
-    health_status: str = ""
+    health_status: Omissible[str] = ""
 
 
 class Vpc(Item, frozen=True):
-    manager_id: Id = ""
+    manager_id: Omissible[Id] = ""
 
 
 class Wire(Item, frozen=True):
@@ -47,11 +51,11 @@ class Wire(Item, frozen=True):
 
 
 class Storage(Shared, frozen=True):
-    zone_id: Id = ""
-    manager_id: Id = ""
-    storagecache_id: Id = ""
+    zone_id: Omissible[Id] = ""
+    manager_id: Omissible[Id] = ""
+    storagecache_id: Omissible[Id] = ""
     storage_type: str = ""
-    medium_type: str = ""
+    medium_type: Omissible[str] = ""
     capacity: Space = 0
     reserved: Space = 0
     actual_capacity_used: Space = 0
@@ -72,22 +76,23 @@ class AdditionalWire(Part, frozen=True):
 
 class Network(Shared, frozen=True):
     tenant_id: Id = ""
-    shared_projects: tuple[Reference, ...] = ()
+    shared_projects: Omissible[tuple[Reference, ...]] = ()
     wire_id: Id = ""
-    additional_wires: tuple[AdditionalWire, ...] = ()
-    guest_ip_start: str = ""
-    guest_ip_end: str = ""
-    guest_ip6_start: str = ""
-    guest_ip6_end: str = ""
-    server_type: str = ""
-    is_auto_alloc: bool = True
+    additional_wires: Omissible[tuple[AdditionalWire, ...]] = ()
+    guest_ip_start: Annotated[str, ExpectedIf("guest_ip6_start", None)] = ""
+    guest_ip_end: Annotated[str, ExpectedIf("guest_ip6_start", None)] = ""
+    guest_ip6_start: Omissible[str] = ""
+    guest_ip6_end: Omissible[str] = ""
+    server_type: Omissible[str] = ""
+    is_auto_alloc: Omissible[bool] = True
     exit: bool = False
     bm_vnics: Count = 0
     bm_reused_vnics: Count = 0
     lb_vnics: Count = 0
     eip_vnics: Count = 0
     group_vnics: Count = 0
-    reserve_vnics: Count = 0
+    reserve_vnics4: Count = 0
+    reserve_vnics6: Count = 0
     rds_vnics: Count = 0
     nat_vnics: Count = 0
     networkinterface_vnics: Count = 0
@@ -95,53 +100,72 @@ class Network(Shared, frozen=True):
 
 class Schedtag(Item, frozen=True):
     resource_type: Literal["hosts", "storages", "networks", "zones", "cloudregions", "cloudproviders"] = "hosts"
-    default_strategy: Strategy = ""
+    default_strategy: Omissible[Strategy] = ""
 
 
 class Tagging(Link, frozen=True):
-    """Each of the six collections has one of the resources' ids."""
-
     schedtag_id: Id = ""
+
+
+class HostTagging(Tagging, frozen=True):
     host_id: Id = ""
+
+
+class StorageTagging(Tagging, frozen=True):
     storage_id: Id = ""
+
+
+class NetworkTagging(Tagging, frozen=True):
     network_id: Id = ""
+
+
+class ZoneTagging(Tagging, frozen=True):
     zone_id: Id = ""
+
+
+class RegionTagging(Tagging, frozen=True):
     cloudregion_id: Id = ""
+
+
+class ProviderTagging(Tagging, frozen=True):
     cloudprovider_id: Id = ""
 
 
 class TagRule(Item, frozen=True):
-    """A sched policy, or without a strategy a dynamic schedtag."""
+    """A dynamic schedtag, and what a sched policy shares with one."""
 
     created_at: str = ""
     schedtag_id: Id = ""
     condition: str = ""
-    strategy: Strategy = ""
     enabled: bool = False
 
 
+class Policy(TagRule, frozen=True):
+    strategy: Strategy = ""
+
+
 class Sku(Item, frozen=True):
-    cloudregion_id: Id = ""
-    zone_id: Id = ""
+    cloudregion_id: Omissible[Id] = ""
+    zone_id: Omissible[Id] = ""
     enabled: bool = False
     prepaid_status: str = ""
     postpaid_status: str = ""
 
 
 class ImageProperties(Part, frozen=True):
-    uefi_support: bool | str = False
-    bios_support: bool | str = False
+    uefi_support: Omissible[bool | str] = False
+    bios_support: Omissible[bool | str] = False
 
 
 class ImageInfo(Part, frozen=True):
-    properties: ImageProperties = ImageProperties()
+    properties: Omissible[ImageProperties] = ImageProperties()
 
 
 class Image(Item, frozen=True):
-    external_id: str = ""
-    image_type: str = ""
-    uefi: bool = False
-    info: ImageInfo = ImageInfo()
+    external_id: Omissible[str] = ""
+    image_type: Omissible[str] = ""
+    uefi: Omissible[bool] = False
+    info: Omissible[ImageInfo] = ImageInfo()
 
 
 class CachedImage(Link, frozen=True):
@@ -154,19 +178,19 @@ class Quota(Item, frozen=True):
     """Its id is ours, made of its keys."""
 
     domain_id: Id = ""
-    tenant_id: Id = ""
-    region_id: Id = ""
-    zone_id: Id = ""
-    provider: str = ""
-    brand: str = ""
-    cloud_env: str = ""
-    account_id: str = ""
-    manager_id: str = ""
-    hypervisor: str = ""
-    count: Limit = -1
-    cpu: Limit = -1
-    memory: Limit = -1
-    storage: Limit = -1
-    isolated_device: Limit = -1
-    port: Limit = -1
-    eport: Limit = -1
+    tenant_id: Omissible[Id] = ""
+    region_id: Omissible[Id] = ""
+    zone_id: Omissible[Id] = ""
+    provider: Omissible[str] = ""
+    brand: Omissible[str] = ""
+    cloud_env: Omissible[str] = ""
+    account_id: Omissible[str] = ""
+    manager_id: Omissible[str] = ""
+    hypervisor: Omissible[str] = ""
+    count: _OfGuests = -1
+    cpu: _OfGuests = -1
+    memory: _OfGuests = -1
+    storage: _OfGuests = -1
+    isolated_device: _OfGuests = -1
+    port: _OfNics = -1
+    eport: _OfNics = -1

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from scheduler.cloudpods.admin_client import REGION
+from scheduler.cloudpods.region.expected import Census
 from scheduler.cloudpods.region.row_parts import Link, Row
 
 R = TypeVar("R", bound=Row)
@@ -27,6 +28,7 @@ class Table(Generic[R]):
         self.version = 0
         self.newest = ""
         """We have every change up to this time, by the clock of the region's database."""
+        self.census = Census(form)
         self._form = form
         self._indexes: dict[str, dict[str, dict[Any, R]]] = {field: {} for field in indexed}
         self._before: dict[Any, R | None] = {}
@@ -49,6 +51,7 @@ class Table(Generic[R]):
         gone = {getattr(row, self.key) for row in replacing}
         for raw in listed:
             row = self._decode(raw)
+            self.census.count(raw, unreadable=row.faults)
             gone.discard(key := getattr(row, self.key))
             self._change(key, row)
         for key in gone:

@@ -1,6 +1,7 @@
 """Schedtags, with their sched policies and dynamic schedtags."""
 
 from operator import attrgetter
+from typing import TypeVar
 
 from scheduler.cloudpods.region import rows
 from scheduler.cloudpods.region.conditions import UnmappableError, checked, dynamic_condition, policy_condition
@@ -10,6 +11,8 @@ from scheduler.cloudpods.region.values import Mapped, named, text
 from scheduler.engine.conditions.scopes import REQUEST_VARIABLES
 from scheduler.model import limits
 from scheduler.model.governance import RequestRule, Taggable
+
+_Rule = TypeVar("_Rule", bound=rows.TagRule)
 
 _RESOURCES: dict[str, Taggable] = {"hosts": "host", "storages": "storage", "networks": "network"}
 # Cloudpods holds an ordinary request to none of these, and here they would bind every one.
@@ -43,7 +46,7 @@ def _tag(mirror: Mirror, row: rows.Schedtag) -> Mapped:
     return Mapped(fields, tuple(problems))
 
 
-def _rules(table: Table[rows.TagRule], tag: rows.Schedtag) -> list[rows.TagRule]:
+def _rules(table: Table[_Rule], tag: rows.Schedtag) -> list[_Rule]:
     """An unreadable condition would be empty, and so hold for everything."""
     sound = (rule for rule in table.where("schedtag_id", tag.id) if rule.enabled and not rule.faults)
     return sorted(sound, key=attrgetter("created_at", "id"))
@@ -55,7 +58,7 @@ def _resource_of(tag: rows.Schedtag) -> Taggable:
     return _RESOURCES[tag.resource_type]
 
 
-def _requests(tag: rows.Schedtag, policies: list[rows.TagRule], problems: list[str]) -> tuple[RequestRule, ...]:
+def _requests(tag: rows.Schedtag, policies: list[rows.Policy], problems: list[str]) -> tuple[RequestRule, ...]:
     rules: list[RequestRule] = []
     for policy in policies:
         try:

@@ -25,7 +25,7 @@ def test_host_reaches_its_wires_host_local_networks_and_with_ovn_the_regions_own
 
 
 def test_addresses_of_all_but_our_workloads_are_held_and_a_load_balancer_counts_once(region, read):
-    region.network("n2", addresses=300, lb_vnics=1, reserve_vnics=10, bm_vnics=3, bm_reused_vnics=1)
+    region.network("n2", addresses=300, lb_vnics=1, reserve_vnics4=10, bm_vnics=3, bm_reused_vnics=1)
     region.host("h1")
     region.guest("placed", "h1", nics=["n2"])
     region.guest("homeless", "", nics=["n2"])

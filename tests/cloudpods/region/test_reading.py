@@ -152,7 +152,7 @@ def test_reading_a_host_sees_all_that_it_refers_to(region, reader, read):
     region.guest("vm", "h3", [10], ["n2"], ["gpu"], ["db"])
     for resource_type, id in (("hosts", "h3"), ("storages", "h3-local"), ("networks", "n2")):
         region.schedtag(resource_type, [id], resource_type)
-    region.row("networks", "n1")["reserve_vnics"] = 7
+    region.row("networks", "n1")["reserve_vnics4"] = 7
 
     assert reader.hosts("h3").records == read().records
 

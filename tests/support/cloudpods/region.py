@@ -12,13 +12,25 @@ _COLLECTIONS = {
     *("schedtags", "schedpolicies", "dynamicschedtags", "serverskus", "cachedimages", "storagecachedimages"),
 }
 # The region counts load balancers twice.
-_OTHER_USERS = ("bm", "lb", "lb", "eip", "group", "reserve", "rds", "nat", "networkinterface")
+_OTHER_USERS = ("bm", "lb", "lb", "eip", "group", "rds", "nat", "networkinterface")
+_COUNTERS = (*(f"{user}_vnics" for user in _OTHER_USERS), "bm_reused_vnics", "reserve_vnics4", "reserve_vnics6")
+# What the region lists for a row that was given no value for these fields.
+_DEFAULTS = {
+    "hosts": {"cpu_commit_bound": 8, "mem_commit_bound": 1, "enable_numa_allocate": False, "kvm_cap_max_vcpu": 0}
+    | {"provider": "OneCloud", "brand": "OneCloud", "cloud_env": "onpremise"},
+    "storages": {"commit_bound": 1},
+    "networks": {"exit": False, **dict.fromkeys(_COUNTERS, 0)},
+    "isolated_devices": dict.fromkeys(("memory_size", "reserved_cpu", "reserved_memory", "reserved_storage"), 0),
+}
 
 
 class FakeRegion(Builders):
     def __init__(self, keystone):
         super().__init__()
         self._keystone = keystone
+
+    def add(self, collection, id=None, **fields):
+        return super().add(collection, id, **_DEFAULTS.get(collection, {}) | fields)
 
     def answer(self, request):
         token = request.headers.get("X-Auth-Token")
@@ -38,7 +50,7 @@ class FakeRegion(Builders):
             return {}
         guests = len(self.rows("guestnetworks", network_id=row["id"], virtual=False))
         others = sum(row.get(f"{user}_vnics", 0) for user in _OTHER_USERS) - row.get("bm_reused_vnics", 0)
-        return {"vnics": guests, "ports_used": guests + others, "exit": row.get("exit", False)}
+        return {"vnics": guests, "ports_used": guests + others + row.get("reserve_vnics4", 0)}
 
     def is_hidden(self, collection, row, query):
         """A link is hidden along with its guest."""
