@@ -1,4 +1,3 @@
-import os
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
@@ -10,6 +9,7 @@ from scheduler.demo import load_demo
 from tests.support.api import Api, Clock
 from tests.support.databases import KINDS
 from tests.support.kubernetes import ControlPlane
+from tests.support.outside_data import OPENB_TRACE, is_skip_for_absent_data
 from tests.support.service import Service
 
 settings.register_profile(
@@ -45,23 +45,20 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_addoption(parser):
-    parser.addoption("--no-skips", action="store_true", help="fail a test that skips, unless it lacks the trace")
+    parser.addoption("--no-skips", action="store_true", help="fail a test that skips, unless it lacks outside data")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    lacks_trace = "trace_dir" in item.fixturenames and not os.environ.get("OPENB_TRACE_DIR")
-    if report.skipped and item.config.getoption("--no-skips") and not lacks_trace:
+    if report.skipped and item.config.getoption("--no-skips") and not is_skip_for_absent_data(str(report.longrepr)):
         report.outcome, report.longrepr = "failed", f"skipped, which --no-skips forbids: {report.longrepr}"
     return report
 
 
 @pytest.fixture(scope="session")
 def trace_dir():
-    if not os.environ.get("OPENB_TRACE_DIR"):
-        pytest.skip("the openb trace is absent: set OPENB_TRACE_DIR to the directory of its CSV files")
-    return Path(os.environ["OPENB_TRACE_DIR"])
+    return OPENB_TRACE.require()
 
 
 @pytest.fixture(scope="session")

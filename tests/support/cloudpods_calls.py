@@ -3,9 +3,10 @@
 import json
 
 # The Go client always writes zeros and falses.
-_UNSET = dict.fromkeys(
-    ("backup", "best_effort", "change_config", "details", "has_isolated_device", "live_migrate", "reuse_network"), False
-) | {"count": 0, "extra_cpu_count": 0, "host_mem_page_size": 0, "suggestion_limit": 0, "suggestion_all": False}
+_FALSES = ("backup", "best_effort", "change_config", "details", "has_isolated_device", "live_migrate")
+_FALSES += ("record_to_history", "reset_cpu_numa_pin", "reuse_network", "suggestion", "suggestion_all")
+_ZEROS = ("count", "extra_cpu_count", "host_mem_page_size", "suggestion_limit")
+_UNSET = dict.fromkeys(_FALSES, False) | dict.fromkeys(_ZEROS, 0)
 
 
 def guest(cpus=2, memory_mib=4096, **fields):

@@ -9,10 +9,15 @@
 
 `region` has the builders (builders.py) and `add`, `change`, `delete` and `rows` for any collection (tables.py).
 `keystone` issues and revokes tokens. Both have `is_down`, `requests` and `intercept` (server.py).
+
+Where the recordings of the real programs are present, leaving the block fails if either service sent a field that
+the real one does not have (real_fields.py).
 """
 
 from tests.support.cloudpods.keystone import PASSWORD, USERNAME, FakeKeystone
+from tests.support.cloudpods.real_fields import invented_paths, reply_fields
 from tests.support.cloudpods.region import FakeRegion
+from tests.support.outside_data import CLOUDPODS_RECORDINGS
 
 
 class Cloudpods:
@@ -20,6 +25,11 @@ class Cloudpods:
         self.keystone = FakeKeystone()
         self.region = FakeRegion(self.keystone)
         self.keystone.list_endpoint("compute_v2", self.region.url)
+        self.fields_sent = set()
+        """Noted only where the recordings are present. A reply that `intercept` made is left out."""
+        if CLOUDPODS_RECORDINGS.find():
+            self._note_fields_of(self.keystone)
+            self._note_fields_of(self.region)
 
     @property
     def settings(self):
@@ -34,3 +44,16 @@ class Cloudpods:
     def __exit__(self, *_):
         self.region.stop()
         self.keystone.stop()
+        # Names only, since some tests send a value of the wrong type on purpose.
+        if self.fields_sent and (invented := invented_paths(self.fields_sent)):
+            raise AssertionError(f"the stand-in sent fields that real Cloudpods does not (real_fields.py): {invented}")
+
+    def _note_fields_of(self, service):
+        answer = service.answer
+
+        def answer_and_note(request):
+            reply = answer(request)
+            self.fields_sent.update(reply_fields(reply.body))
+            return reply
+
+        service.answer = answer_and_note

@@ -7,7 +7,7 @@ from tests.support.cloudpods.tables import Tables
 PUBLIC = {"domain_id": "default", "is_public": True, "public_scope": "system"}
 PRIVATE = {"is_public": False, "public_scope": "none"}
 _OWNER = {"tenant_id": "p1", "domain_id": "default"}
-_GUEST_LINKS = ("guestdisks", "guestnetworks", "guestisolateddevices", "groupguests")
+GUEST_LINKS = ("guestdisks", "guestnetworks", "guestisolateddevices", "groupguests")
 
 
 def _at_once(builder):
@@ -43,7 +43,7 @@ class Builders(Tables):
         return self.add("wires", id, vpc_id=vpc, **fields)
 
     def network(self, id, wire="w1", addresses=250, **fields):
-        """Addresses that others than guests use go in `reserve_vnics`, `lb_vnics`, `eip_vnics` and so on."""
+        """Addresses that others than guests use go in `reserve_vnics4`, `lb_vnics`, `eip_vnics` and so on."""
         block = f"10.{len(self.rows('networks')) % 256}"
         span = {"guest_ip_start": f"{block}.0.1", "guest_ip_end": f"{block}.{addresses // 256}.{addresses % 256}"}
         usual = {**PUBLIC, "tenant_id": "system", "wire_id": wire, "server_type": "guest", "status": "available"}
@@ -129,7 +129,7 @@ class Builders(Tables):
         """With its disks and links."""
         for link in self.rows("guestdisks", guest_id=id):
             self.delete("disks", link["disk_id"])
-        for collection in _GUEST_LINKS:
+        for collection in GUEST_LINKS:
             self.delete(collection, guest_id=id)
         self.delete("servers", id)
 

@@ -27,14 +27,17 @@ class FakeKeystone(Tables):
 
     def issue(self, user="alice", project="p1", domain="default", roles=("member",), policies=None, seconds=86_400):
         """A token. A project's name is its id. `policies` lists names by scope: `{"domain": ["domain-admin"]}`."""
-        token, expiry = f"gAAAA{secrets.token_urlsafe()}", datetime.now(UTC) + timedelta(seconds=seconds)
-        self._tokens[token] = {
-            "expires_at": f"{expiry:%Y-%m-%dT%H:%M:%S.%f}Z",
+        body = {
             "user": {"id": user, "name": user, "domain": {"id": "default", "name": "Default"}},
             "project": {"id": project, "name": project, "domain": {"id": domain, "name": domain.title()}},
             "roles": [{"id": f"role-{role}", "name": role} for role in roles],
             **({"policies": policies} if policies else {}),
         }
+        return self.issue_with_body(body, seconds)
+
+    def issue_with_body(self, body, seconds=86_400):
+        token, expiry = f"gAAAA{secrets.token_urlsafe()}", datetime.now(UTC) + timedelta(seconds=seconds)
+        self._tokens[token] = body | {"expires_at": f"{expiry:%Y-%m-%dT%H:%M:%S.%f}Z"}
         return token
 
     def issue_admin(self, user="sysadmin", **options):
