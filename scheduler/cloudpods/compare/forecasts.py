@@ -58,7 +58,8 @@ class Forecasts:
                     yield Difference(cause, f"request {question.name}", answer.why)
             return
         causes_of_count = set()
-        for split in self._splits(ours, theirs, answers.our_capacities):
+        splits = self._splits(ours, theirs, answers.our_capacities)
+        for split in sorted(splits, key=lambda each: self._capacities.subject(each.refusal.id)):
             refusal, side = split.refusal, "the service" if split.is_ours else "upstream"
             detail = f"only {side} refuses it ({refusal.filter_name}: {refusal.why}), for the request {question.name}"
             unknown = causes.unexplained(f"only {side} refuses a host, in the filter {refusal.filter_name}")

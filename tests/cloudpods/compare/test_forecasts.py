@@ -81,6 +81,36 @@ def test_guest_that_fits_no_numa_nodes_is_explained(region, upstream, difference
     assert list(differences()) == ["numa_fit"]
 
 
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (guest(isolated_devices=[{"vendor": "AMD"}]), "device_vendor"),
+        (guest(isolated_devices=[{"model": "MI100"}]), "unexplained"),
+        (guest(32, 131_072, hypervisor="baremetal", bios="UEFI"), "bare_metal_fit"),
+        (
+            guest(32, 131_072, hypervisor="baremetal", baremetal_disk_configs=[{"conf": "raid10", "count": 4}]),
+            "bare_metal_fit",
+        ),
+    ],
+)
+def test_check_that_upstream_lacks_is_explained(region, upstream, differences, body, cause):
+    region.host("h1")
+    region.device("nvidia", "h1")
+    region.baremetal("bios-with-two-disks")
+    ask(upstream, body)
+
+    assert list(differences()) == [cause]
+
+
+def test_schedtags_skipped_for_a_named_backup_host_are_explained(region, upstream, differences):
+    for id in ("h1", "h2", "fenced"):
+        region.host(id)
+    region.schedtag("dedicated", on=["fenced"], default_strategy="exclude")
+    ask(upstream, guest(backup=True, prefer_backup_host="h2"))
+
+    assert list(differences()) == ["backup_host_named"]
+
+
 def test_policy_for_a_named_host_is_explained(region, upstream, differences):
     region.host("h1")
     region.schedtag("gold")
