@@ -14,6 +14,8 @@ from scheduler.store.database import Database
 from scheduler.store.transaction import read
 
 _RETRY_SECONDS = 3
+# Marks come in bursts. One reading serves a burst, unless a placement waits on one of them.
+_GATHER_SECONDS = 1
 
 AfterReading = Callable[[Books, Sequence[stale.Mark]], None]
 
@@ -28,6 +30,7 @@ class Poller(Follower):
         self._written: dict[tuple[str, str], Fields] = {}
         self._lingering: Keys = set()
         self._next_poll = self._next_full_read = self._not_before = 0.0
+        self._gather_until: float | None = None
 
     def tick(self) -> None:
         lease, now = self._lease, time.monotonic()
@@ -36,10 +39,16 @@ class Poller(Follower):
         with read(self._database) as transaction:
             marks = stale.waiting(transaction, self.name)
         full = lease != self._read_under or now >= self._next_full_read or any(not mark.host for mark in marks)
-        if not (full or marks or now >= self._next_poll):
+        if marks and self._gather_until is None:
+            self._gather_until = now + _GATHER_SECONDS
+        placed_on = {mark.host for mark in marks if mark.host and mark.placement}
+        has_gathered = self._gather_until is not None and now >= self._gather_until
+        if not (full or placed_on or has_gathered or now >= self._next_poll):
             return
+        self._gather_until = None
+        hosts = {mark.host for mark in marks if mark.host}
         try:
-            reading = self._source.read(full=full, hosts={mark.host for mark in marks if mark.host})
+            reading = self._source.read(full=full, hosts=hosts, placed_on=placed_on)
             self._write(lease, reading, marks, full=full)
         except (SourceError, SchedulerError) as error:
             self._fail(lease, str(error))
@@ -47,7 +56,10 @@ class Poller(Follower):
         except Exception as error:
             self._fail(lease, f"an internal fault ({type(error).__name__}); see the log")
             raise
-        self._read_under, self._next_poll = lease, now + self._source.poll_seconds
+        self._read_under = lease
+        # A reading of hosts does not put off the poll, which finds what that reading passed over.
+        if full or now >= self._next_poll:
+            self._next_poll = now + self._source.poll_seconds
         if full:
             self._next_full_read = now + self._source.full_read_seconds
 

@@ -28,10 +28,11 @@ class Source(Protocol):
     poll_seconds: float
     full_read_seconds: float
 
-    def read(self, *, full: bool, hosts: Collection[str]) -> Reading:
+    def read(self, *, full: bool, hosts: Collection[str], placed_on: Collection[str] = ()) -> Reading:
         """Raises `SourceError` rather than answer in part. One thread calls it, and first with `full`.
 
-        Unless `full`, it may read only what changed, but all that concerns `hosts` must be fresh.
+        Unless `full`, it may read only what changed. The source has said that something about `hosts` changed. Those
+        in `placed_on` have a placement that ends with this reading, so their workloads must be fresh and whole.
         """
 
 

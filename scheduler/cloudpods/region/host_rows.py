@@ -62,6 +62,24 @@ class SystemInfo(Part, frozen=True):
     hugepage_size_kb: Omissible[int] = 0
 
 
+class PhysicalDisk(Part, frozen=True):
+    size: Annotated[int, Meta(ge=0, le=limits.DISK_MIB)] = 0
+    rotate: bool = False
+    driver: Omissible[str] = ""
+    adapter: Omissible[Small] = 0
+    index: Omissible[Small] = 0
+    min_strip_size: Omissible[Strip] = 0
+    max_strip_size: Omissible[Strip] = 0
+
+
+class Ipmi(Part, frozen=True):
+    cdrom_boot: Omissible[bool] = False
+
+
+class Uefi(Part, frozen=True):
+    pxe_boot_num: Omissible[str] = ""
+
+
 class Host(Shared, frozen=True):
     zone_id: Annotated[Id, ExpectedIf("enabled", True)] = ""
     manager_id: Omissible[Id] = ""
@@ -91,29 +109,6 @@ class Host(Shared, frozen=True):
     brand: str = ""
     cloud_env: str = ""
     account_id: Omissible[str] = ""
-
-
-class PhysicalDisk(Part, frozen=True):
-    size: Annotated[int, Meta(ge=0, le=limits.DISK_MIB)] = 0
-    rotate: bool = False
-    driver: Omissible[str] = ""
-    adapter: Omissible[Small] = 0
-    index: Omissible[Small] = 0
-    min_strip_size: Omissible[Strip] = 0
-    max_strip_size: Omissible[Strip] = 0
-
-
-class Ipmi(Part, frozen=True):
-    cdrom_boot: Omissible[bool] = False
-
-
-class Uefi(Part, frozen=True):
-    pxe_boot_num: Omissible[str] = ""
-
-
-class Hardware(Item, frozen=True):
-    """The columns of a host that a list has only when they are asked for by name."""
-
     cpu_desc: Omissible[str] = ""
     cpu_microcode: Omissible[str] = ""
     kvm_cap_max_vcpu: Cpus = 0

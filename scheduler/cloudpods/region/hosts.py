@@ -28,7 +28,6 @@ class HostRows(NamedTuple):
     """All that a host is mapped from."""
 
     row: host_rows.Host
-    hardware: host_rows.Hardware | None
     has_zone: bool
     provider: rows.Provider | None
     tags: tuple[rows.Schedtag, ...]
@@ -40,15 +39,15 @@ class HostRows(NamedTuple):
 
 
 def host(its: HostRows, reach: Reach, unbootable: Unbootable, quota_keys: frozenset[str]) -> Mapped:
-    row, hardware, whose = its.row, its.hardware or host_rows.Hardware(), named("host", its.row)
+    row, whose = its.row, named("host", its.row)
     is_bare_metal, networks = row.host_type == "baremetal", reach.of_host(row)
     lacks = _lacks(its)
     problems = [f"{whose} is kept out of placement, since its {what} is unknown" for what in lacks]
     if len(networks) > limits.LINKS_PER_HOST:
         problems.append(f"{whose} reaches {len(networks):,} networks, and has only the first {limits.LINKS_PER_HOST:,}")
     numa = topology(row, _cpu_ratio(row)) if is_metered(row) and not is_bare_metal else Mapped({})
-    marks = labels(_labels(its, hardware) | {conventions.PINS: bool(numa.fields)} | scope_labels(row, quota_keys))
-    boot_mode: BootMode = "uefi" if hardware.uefi_info.pxe_boot_num else "bios"
+    marks = labels(_labels(its) | {conventions.PINS: bool(numa.fields)} | scope_labels(row, quota_keys))
+    boot_mode: BootMode = "uefi" if row.uefi_info.pxe_boot_num else "bios"
     marks, excess = bounded(whose, marks | unbootable[boot_mode] if is_bare_metal else marks)
     classes = [class_tag(row.metadata)] if row.metadata and not is_bare_metal else []
     fields = {
@@ -65,7 +64,7 @@ def host(its: HostRows, reach: Reach, unbootable: Unbootable, quota_keys: frozen
         "networks": networks[: limits.LINKS_PER_HOST],
         "ports": tuple(_ports(row, reach))[: limits.PARTS_PER_WORKLOAD],
         "devices": tuple(device(each, reach, enabled=each.id not in its.taken_devices) for each in its.devices),
-        **(_bare_metal(row, hardware, boot_mode) if is_bare_metal else _hypervisor(its, hardware)),
+        **(_bare_metal(row, boot_mode) if is_bare_metal else _hypervisor(its)),
         **numa.fields,
     }
     return Mapped(fields, (*problems, *excess, *numa.problems))
@@ -74,11 +73,7 @@ def host(its: HostRows, reach: Reach, unbootable: Unbootable, quota_keys: frozen
 def _lacks(its: HostRows) -> list[str]:
     # A machine that has only just been discovered has no zone yet, and the region keeps it disabled.
     needs_zone = bool(its.row.zone_id or its.row.enabled)
-    known = {
-        "zone": its.has_zone or not needs_zone,
-        "provider": its.provider or not its.row.manager_id,
-        "hardware": its.hardware,
-    }
+    known = {"zone": its.has_zone or not needs_zone, "provider": its.provider or not its.row.manager_id}
     return [what for what, is_known in known.items() if not is_known]
 
 
@@ -89,23 +84,23 @@ def _is_usable(provider: rows.Provider | None) -> bool:
     return provider.enabled and is_healthy and not provider.faults
 
 
-def _labels(its: HostRows, hardware: host_rows.Hardware) -> dict[str, str | bool]:
+def _labels(its: HostRows) -> dict[str, str | bool]:
     row = its.row
     return {
         conventions.PLATFORM: platform_of(row),
         conventions.RUNS_PODS: row.host_type == "hypervisor" and any(tag.name == "container" for tag in its.tags),
         conventions.MANAGER: row.manager_id,
         conventions.RESOURCE_TYPE: "" if row.resource_type == "shared" else row.resource_type,
-        conventions.NO_CDROM: row.host_type == "baremetal" and not hardware.ipmi_info.cdrom_boot,
+        conventions.NO_CDROM: row.host_type == "baremetal" and not row.ipmi_info.cdrom_boot,
         conventions.STATUS: row.status,
-        conventions.CPU_MODEL: hardware.cpu_desc,
-        conventions.CPU_MICROCODE: hardware.cpu_microcode,
+        conventions.CPU_MODEL: row.cpu_desc,
+        conventions.CPU_MICROCODE: row.cpu_microcode,
         conventions.KERNEL: row.sys_info.kernel_version,
         conventions.PAGE_SIZE_KIB: str(row.page_size_kb or _PAGE_KIB),
     }
 
 
-def _hypervisor(its: HostRows, hardware: host_rows.Hardware) -> Fields:
+def _hypervisor(its: HostRows) -> Fields:
     row, gpus = its.row, list(reserving(its.devices))
     state = {"online": row.status == "running" and row.host_status == "online", **sharing(row)}
     if not is_metered(row):
@@ -122,7 +117,7 @@ def _hypervisor(its: HostRows, hardware: host_rows.Hardware) -> Fields:
         "held_memory_mib": row.mem_reserved,
         "device_held_cpus": min(sum(gpu.reserved_cpu for gpu in gpus), limits.CPUS),
         "device_held_memory_mib": min(sum(gpu.reserved_memory for gpu in gpus), limits.MEMORY_MIB),
-        "max_workload_cpus": hardware.kvm_cap_max_vcpu or None,
+        "max_workload_cpus": row.kvm_cap_max_vcpu or None,
     }
 
 
@@ -130,14 +125,14 @@ def _cpu_ratio(row: host_rows.Host) -> Amount:
     return ratio(row.cpu_cmtbound, row.cpu_commit_bound, _CPU_BOUND)
 
 
-def _bare_metal(row: host_rows.Host, hardware: host_rows.Hardware, boot_mode: BootMode) -> Fields:
+def _bare_metal(row: host_rows.Host, boot_mode: BootMode) -> Fields:
     """Cloudpods looks at neither the `host_status` of bare metal nor its domain."""
     return {
         "online": row.status in _USABLE_BARE_METAL,
         "cpus": row.cpu_count,
         "memory_mib": row.mem_size,
         "boot_mode": boot_mode,
-        "physical_disks": tuple(_physical_disk(at, disk) for at, disk in enumerate(hardware.storage_info)),
+        "physical_disks": tuple(_physical_disk(at, disk) for at, disk in enumerate(row.storage_info)),
     }
 
 

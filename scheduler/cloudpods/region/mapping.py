@@ -110,11 +110,10 @@ def _rows_of(mirror: Mirror, row: host_rows.Host, taken: frozenset[str], *, is_c
     attached, devices = mirror.storages.where("id", *sorted(mirror.storages_of(row.id))), devices_on(mirror, row.id)
     return hosts.HostRows(
         row=row,
-        hardware=mirror.hardware.rows.get(row.id),
         has_zone=row.zone_id in mirror.zones.rows,
         provider=mirror.providers.rows.get(row.manager_id),
         tags=tuple(mirror.schedtags.where("id", *tag_ids)),
-        storages=tuple([storage.id for storage in attached if offers(mirror, row, storage)]),
+        storages=tuple([storage.id for storage in attached if offers(row, storage)]),
         devices=tuple(devices),
         taken_devices=taken.intersection([device.id for device in devices]),
         is_closed=is_closed,

@@ -19,7 +19,6 @@ class Mirror:
         self.disks = Table("disks", guest_rows.Disk, "storage_id", "backup_storage_id")
         self.devices = Table("isolated_devices", host_rows.Device, "host_id")
         self.hosts = Table("hosts", host_rows.Host, details=True)
-        self.hardware = Table("hosts", host_rows.Hardware)
         self.host_storages = Table("hoststorages", rows.HostStorage, "host_id", "storage_id")
         self.storages = Table("storages", rows.Storage, "storagecache_id", details=True)
         self.networks = Table("networks", rows.Network, "wire_id", details=True)

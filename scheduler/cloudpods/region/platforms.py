@@ -1,7 +1,6 @@
 """What a host's `host_type` means for placement."""
 
 from scheduler.cloudpods.region import host_rows, rows
-from scheduler.cloudpods.region.mirror import Mirror
 from scheduler.model.inventory import HostType
 
 _OWN_TYPES: dict[str, HostType] = {"hypervisor": "hypervisor", "container": "container", "baremetal": "baremetal"}
@@ -26,9 +25,6 @@ def uses_overlays(host: host_rows.Host) -> bool:
     return host.host_type in ("hypervisor", "container") and not host.manager_id
 
 
-def offers(mirror: Mirror, host: host_rows.Host, storage: rows.Storage) -> bool:
+def offers(host: host_rows.Host, storage: rows.Storage) -> bool:
     """A `baremetal` storage is only the sum of a machine's physical disks, so it is not offered beside them."""
-    if host.host_type != "baremetal" or storage.storage_type != "baremetal":
-        return True
-    hardware = mirror.hardware.rows.get(host.id)
-    return not (hardware and hardware.storage_info)
+    return not (host.host_type == storage.storage_type == "baremetal" and host.storage_info)

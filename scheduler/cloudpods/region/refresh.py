@@ -1,142 +1,147 @@
-"""Brings the mirror up to date: wholly, by what has changed, or for some hosts.
+"""Brings the whole mirror up to date, by a full read or by a poll for what has changed.
 
 Whatever refers to a row is read before that row. So a guest that is made meanwhile never shows without parts that
 it had when we saw it, and what it refers to is there.
 """
 
-import re
-from collections.abc import Collection, Iterable, Iterator
-from datetime import datetime, timedelta
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from scheduler.cloudpods.region.listing import Lister, clause
+from scheduler.cloudpods.region.listing import Lister, among, changed_since, clause
 from scheduler.cloudpods.region.mirror import Mirror
 from scheduler.cloudpods.region.quotas import with_id
-from scheduler.cloudpods.region.row_parts import ID_FORM
+from scheduler.cloudpods.region.row_parts import CLASS_PREFIX, Shared
 from scheduler.cloudpods.region.table import Raw, Table
 from scheduler.settings import CloudpodsSettings
 
-# Proxies refuse a URL of more than 8 KiB.
-_IDS_PER_CALL = 100
-# A row is stamped before it is committed, and to the second.
-_OVERLAP = timedelta(seconds=5)
+# A ping moves the `updated_at` of a host and of its storages, and their details are costly. So a poll compares these
+# columns with ours first.
+_SHARED_COLUMNS = ("domain_id", "is_public", "public_scope", "zone_id", "manager_id", "status", "enabled")
+_HOST_COLUMNS = (
+    *_SHARED_COLUMNS,
+    *("host_type", "resource_type", "host_status", "ovn_version", "enable_numa_allocate", "page_size_kb"),
+    *("cpu_count", "cpu_reserved", "cpu_cmtbound", "cpu_architecture", "cpu_desc", "cpu_microcode", "kvm_cap_max_vcpu"),
+    *("mem_size", "mem_reserved", "mem_cmtbound"),
+)
+_MEASURED_USE = "actual_capacity_used"
+_STORAGE_COLUMNS = (
+    *_SHARED_COLUMNS,
+    *("storagecache_id", "storage_type", "medium_type", "capacity", "reserved", "cmtbound"),
+)
+_ROWS_PER_TURN = 20
 
 
 class Refresher:
     def __init__(self, mirror: Mirror, lister: Lister, settings: CloudpodsSettings) -> None:
         self._mirror, self._lister, self._settings = mirror, lister, settings
-        self._large: list[Table[Any]] = [
-            mirror.guests,
-            *mirror.guest_parts,
-            mirror.disks,
-            mirror.devices,
-            mirror.groups,
-        ]
-        self._large += [mirror.hosts, mirror.hardware, mirror.host_storages, mirror.storages, mirror.networks]
+        self._large: list[Table[Any]] = [mirror.guests, *mirror.guest_parts, mirror.disks, mirror.devices]
+        self._large += [mirror.groups, mirror.hosts, mirror.host_storages, mirror.storages, mirror.networks]
         self._large += [mirror.wires, mirror.vpcs, mirror.host_tags, mirror.storage_tags, mirror.network_tags]
         self._small: list[Table[Any]] = [mirror.zones, mirror.providers, mirror.zone_tags, mirror.region_tags]
         self._small += [mirror.provider_tags, mirror.policies, mirror.schedtags]
         if settings.dynamic_schedtags:
             self._small.append(mirror.dynamic_tags)
+        self._last_in_turn: dict[str, str] = {}
 
     def everything(self) -> None:
-        mirror = self._mirror
+        mirror, lister = self._mirror, self._lister
         for table in mirror.tables:
             table.census.clear()
         for table in self._large:
-            table.newest = self._lister.summary(table)[1]
-            self._whole(table)
+            table.newest = lister.summary(table)[1]
+            lister.read_all(table)
         for table in (*self._small, mirror.projects, mirror.skus, mirror.cached_images, mirror.images):
-            self._whole(table)
+            lister.read_all(table)
         if self._settings.check_quotas:
             mirror.quotas.store(self._quotas(), replacing=mirror.quotas)
 
     def changes(self) -> None:
-        mirror = self._mirror
+        mirror, lister = self._mirror, self._lister
         for table in self._large:
-            count, newest = self._lister.summary(table)
+            count, newest = lister.summary(table)
             if count:
-                self._changed(table)
+                self._read_changed(table)
             # A deleted row leaves no trace but in the count.
             if count != len(table.rows):
-                self._whole(table)
+                self._match_count(table, count)
             table.newest = newest
         for table in self._small:
-            self._whole(table)
+            lister.read_all(table)
         if any(host.metadata for host in mirror.hosts) or any(project.metadata for project in mirror.projects):
-            self._whole(mirror.projects)
+            lister.read_all(mirror.projects)
 
-    def hosts(self, named: Collection[str]) -> None:
-        mirror, hosts = self._mirror, {id for id in named if re.match(ID_FORM, id)}
-        guests = self._guests_on(hosts)
-        # A guest that has moved to a host that is new to us would otherwise drop out.
-        if new := {guest.host_id for guest in mirror.guests.where("id", *guests)} - {"", *hosts, *mirror.hosts.rows}:
-            guests |= self._guests_on(new)
-            hosts |= new
-        # What the guests had is read too, since it may have been deleted along with them.
-        disks, networks = self._parts_of(guests)
-        for table in mirror.guest_parts:
-            self._where(table, "guest_id", guests)
-        new_disks, new_networks = self._parts_of(guests)
-        self._where(mirror.groups, "id", (link.group_id for link in mirror.guest_groups.where("guest_id", *guests)))
-        self._where(mirror.devices, "host_id", hosts)
-        self._where(mirror.hosts, "id", hosts)
-        self._where(mirror.hardware, "id", hosts)
-        rows = mirror.hosts.where("id", *hosts)
-        self._where(mirror.zones, "id", (host.zone_id for host in rows))
-        self._where(mirror.providers, "id", (host.manager_id for host in rows))
-        storages = self._storages_of(hosts, disks | new_disks)
-        networks = self._networks({nic.wire_id for host in rows for nic in host.nic_info}, networks | new_networks)
-        tags = set[str]()
-        for table, field, ids in (
-            (mirror.host_tags, "host_id", hosts),
-            (mirror.storage_tags, "storage_id", storages),
-            (mirror.network_tags, "network_id", networks),
-        ):
-            self._where(table, field, ids)
-            tags.update(link.schedtag_id for link in table.where(field, *ids))
-        self._where(mirror.schedtags, "id", tags)
+    def _read_changed(self, table: Table[Any]) -> None:
+        mirror, lister = self._mirror, self._lister
+        if table is mirror.hosts:
+            lister.read_where(table, "id", self._changed_hosts() | self._in_turn(table, _shared_by_list(table)))
+        elif table is mirror.storages:
+            lister.read_where(table, "id", self._changed_storages() | self._in_turn(table, _shared_by_list(table)))
+        else:
+            # Addresses that others than guests take leave a network's row as it is.
+            in_turn = self._in_turn(table, table.rows) if table is mirror.networks else ()
+            table.store(lister.rows_matching_any(table, [changed_since(table), *among("id", in_turn)]))
 
-    def _guests_on(self, hosts: Collection[str]) -> set[str]:
-        """Those that are there, and those that were, and any other that came along in the lists."""
-        mirror = self._mirror
-        were_there, listed = mirror.guests_on(*hosts), set[str]()
-        for field in ("host_id", "backup_host_id"):
-            page = list(self._listed(mirror.guests, field, hosts))
-            mirror.guests.store(page)
-            listed.update(raw["id"] for raw in page)
-        self._where(mirror.guests, "id", were_there - listed)
-        return were_there | mirror.guests_on(*hosts) | {guest.id for guest in mirror.guests.changed()}
+    def _changed_hosts(self) -> set[str]:
+        """A host's NICs and its class are in tables of their own, and a change there leaves its row as it is."""
+        hosts, columns, since = self._mirror.hosts, self._lister.columns, changed_since(self._mirror.hosts)
+        listed = self._changed_columns(hosts, _HOST_COLUMNS)
+        # Bare metal does not ping, and its disks and boot mode are not among the columns.
+        changed = {raw["id"] for raw in listed if raw.get("host_type") == "baremetal" or hosts.differences(raw)}
+        changed.update(raw["id"] for raw in columns("hosts", ["id"], joint=f"netinterfaces.baremetal_id(id).{since}"))
+        classes = defaultdict(set)
+        of_hosts = clause("obj_type", "in", "host"), clause("key", "startswith", CLASS_PREFIX)
+        for raw in columns("metadatas", ["obj_id", "key", "value"], *of_hosts):
+            classes[raw["obj_id"]].add((raw["key"], raw["value"]))
+        return changed.union(host.id for host in hosts if set(host.metadata) != classes[host.id])
 
-    def _parts_of(self, guests: Collection[str]) -> tuple[set[str], set[str]]:
-        disks = {link.disk_id for link in self._mirror.guest_disks.where("guest_id", *guests)}
-        return disks, {link.network_id for link in self._mirror.guest_nics.where("guest_id", *guests)}
+    def _changed_storages(self) -> set[str]:
+        """A storage's measured use changes with most pings, so it is taken from the column without further calls."""
+        storages, changed = self._mirror.storages, set()
+        for raw in self._changed_columns(storages, _STORAGE_COLUMNS, _MEASURED_USE):
+            differences = storages.differences(raw)
+            if differences == {_MEASURED_USE}:
+                storages.patch(raw, _MEASURED_USE)
+            elif differences:
+                changed.add(raw["id"])
+        return changed
 
-    def _storages_of(self, hosts: Collection[str], guests_disks: set[str]) -> set[str]:
-        """A shared storage may hold most of the region's disks, so of other hosts' guests we read only changes."""
-        mirror = self._mirror
-        storages = mirror.storages_of(*hosts)
-        self._where(mirror.host_storages, "host_id", hosts)
-        storages |= mirror.storages_of(*hosts)
-        for chunk in _chunks(storages):
-            self._changed(mirror.disks, clause("storage_id", "in", *chunk))
-        attached = mirror.guest_disks.values_of("disk_id")
-        alone = {disk.id for disk in mirror.disks.where("storage_id", *storages) if disk.id not in attached}
-        self._where(mirror.guest_disks, "disk_id", alone)
-        self._where(mirror.disks, "id", guests_disks | alone)
-        storages.update(disk.storage_id for disk in mirror.disks.where("id", *guests_disks))
-        self._where(mirror.storages, "id", storages)
-        return storages
+    def _changed_columns(self, table: Table[Any], columns: Iterable[str], *unique: str) -> list[Raw]:
+        """Of the rows whose `updated_at` has moved. A column on which they all agree is sent only once.
 
-    def _networks(self, wires: set[str], used: set[str]) -> set[str]:
-        mirror = self._mirror
-        self._changed(mirror.networks)
-        ids = used | {network.id for network in mirror.networks.where("wire_id", *wires)}
-        self._where(mirror.networks, "id", ids)
-        fresh = [*mirror.networks.changed(), *mirror.networks.where("id", *ids)]
-        self._where(mirror.wires, "id", {network.wire_id for network in fresh} - mirror.wires.rows.keys())
-        self._where(mirror.vpcs, "id", {wire.vpc_id for wire in mirror.wires.changed()})
-        return ids.union(network.id for network in fresh)
+        `unique` are the columns that differ from row to row anyway.
+        """
+        # The region refuses the whole call for a column that its version lacks.
+        absent, since = table.census.absent(), changed_since(table)
+        alike = [column for column in columns if column not in absent]
+        if not (kinds := self._lister.columns(table.collection, alike, since)):
+            return []
+        varying = [column for column in alike if any(kind[column] != kinds[0][column] for kind in kinds)]
+        own = [column for column in ("id", "name", *unique, *varying) if column not in absent]
+        return [{**kinds[0], **raw} for raw in self._lister.columns(table.collection, own, since)]
+
+    def _in_turn(self, table: Table[Any], ids: Iterable[str]) -> set[str]:
+        """The next few of these rows, so that successive polls read them all at a bounded cost."""
+        ordered = sorted(ids)
+        start = bisect_right(ordered, self._last_in_turn.get(table.collection, ""))
+        if turn := (ordered[start:] + ordered[:start])[:_ROWS_PER_TURN]:
+            self._last_in_turn[table.collection] = turn[-1]
+        return set(turn)
+
+    def _match_count(self, table: Table[Any], count: int) -> None:
+        """Finds the deleted rows, where it can without listing the whole table."""
+        mirror, lister = self._mirror, self._lister
+        # A row whose id is unreadable is kept under another key, and cannot be asked for by id.
+        if table.key == "id" and not table.faulty:
+            listed = {raw["id"] for raw in lister.columns(table.collection, ["id"])}
+            table.drop(table.rows.keys() - listed)
+            lister.read_where(table, "id", listed - table.rows.keys())
+            return
+        if table in mirror.guest_parts:
+            lister.read_where(table, "guest_id", (guest.id for guest in mirror.guests.changed()))
+        if count != len(table.rows):
+            lister.read_all(table)
 
     def _quotas(self) -> Iterator[Raw]:
         domains = sorted({project.domain_id for project in self._mirror.projects} - {""})
@@ -144,29 +149,7 @@ class Refresher:
             for domain in (None, *domains):
                 yield from (with_id(collection, raw) for raw in self._lister.quotas(collection, domain))
 
-    def _whole(self, table: Table[Any]) -> None:
-        table.store(self._lister.rows(table), replacing=table)
 
-    def _changed(self, table: Table[Any], *filters: str) -> None:
-        try:
-            since = [clause("updated_at", "ge", f"{datetime.fromisoformat(table.newest) - _OVERLAP:%Y-%m-%d %H:%M:%S}")]
-        except (ValueError, OverflowError):
-            since = []
-        table.store(self._lister.rows(table, *filters, *since))
-
-    def _where(self, table: Table[Any], field: str, values: Iterable[str]) -> None:
-        wanted = set(values) - {""}
-        # For most of a collection, its pages take fewer calls than its ids do.
-        if len(wanted) > max(_IDS_PER_CALL, len(table.rows) // 2):
-            self._whole(table)
-        else:
-            table.store(self._listed(table, field, wanted), replacing=table.where(field, *wanted))
-
-    def _listed(self, table: Table[Any], field: str, values: Iterable[str]) -> Iterator[Raw]:
-        for chunk in _chunks(values):
-            yield from self._lister.rows(table, clause(field, "in", *chunk))
-
-
-def _chunks(values: Iterable[str]) -> Iterator[list[str]]:
-    ordered = sorted(filter(None, values))
-    return (ordered[start : start + _IDS_PER_CALL] for start in range(0, len(ordered), _IDS_PER_CALL))
+def _shared_by_list(rows: Iterable[Shared]) -> list[str]:
+    """A change to the list of domains that share a row leaves the row as it is."""
+    return [row.id for row in rows if row.public_scope == "domain"]

@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from scheduler.model import limits
 
+CLASS_PREFIX = "cls:"
 ID_FORM = r"\A(?!\.\.?\Z)[!-.0-~]{0,255}\Z"
 
 Id = Annotated[str, Meta(pattern=ID_FORM)]
@@ -18,7 +19,7 @@ Count = Annotated[int, Meta(ge=0, le=2**31)]
 Small = Annotated[int, Meta(ge=0, le=2**16)]
 Bound = Annotated[float, Meta(ge=-limits.RATIO, le=limits.RATIO)]
 Class = tuple[tuple[str, str], ...]
-"""The pairs of the metadata whose keys start with `cls:`, sorted."""
+"""The pairs of the metadata whose keys start with `CLASS_PREFIX`, sorted."""
 
 _T = TypeVar("_T")
 

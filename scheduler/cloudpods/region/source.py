@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from scheduler.cloudpods import conventions
 from scheduler.cloudpods.keystone import Keystone
+from scheduler.cloudpods.region.host_refresh import HostRefresher
 from scheduler.cloudpods.region.listing import Lister
 from scheduler.cloudpods.region.mapping import Mapper
 from scheduler.cloudpods.region.mirror import Mirror
@@ -22,13 +23,15 @@ class RegionSource:
         self.poll_seconds = settings.poll_seconds
         self.full_read_seconds = settings.full_read_seconds
         self._mirror = Mirror()
-        self._refresher = Refresher(self._mirror, Lister(keystone.admin), settings)
+        lister = Lister(keystone.admin)
+        self._refresher = Refresher(self._mirror, lister, settings)
+        self._host_refresher = HostRefresher(self._mirror, lister, self._refresher)
         self._mapper = Mapper(self._mirror, settings)
         self._polled_at: float | None = None
 
-    def read(self, *, full: bool, hosts: Collection[str]) -> Reading:
+    def read(self, *, full: bool, hosts: Collection[str], placed_on: Collection[str] = ()) -> Reading:
         try:
-            self._refresh(full, hosts)
+            self._refresh(full, hosts, placed_on)
         except BaseException as error:
             # Half a read may have a guest without its disks, and the next read may be of other hosts.
             for table in self._mirror.tables:
@@ -41,16 +44,17 @@ class RegionSource:
             table.commit()
         return reading
 
-    def _refresh(self, full: bool, hosts: Collection[str]) -> None:
-        now = polled_at = time.monotonic()
+    def _refresh(self, full: bool, hosts: Collection[str], placed_on: Collection[str]) -> None:
+        now = time.monotonic()
         if full or self._polled_at is None:
             self._refresher.everything()
+        elif not hosts:
+            self._refresher.changes()
         else:
+            self._host_refresher.read(hosts, placed_on)
             # Hosts are read at every placement, so the rest waits for its turn.
-            if hosts and now - self._polled_at < self.poll_seconds:
-                polled_at = self._polled_at
-            else:
-                self._refresher.changes()
-            if hosts:
-                self._refresher.hosts(hosts)
-        self._polled_at = polled_at
+            if now - self._polled_at < self.poll_seconds:
+                return
+            self._refresher.changes()
+        self._host_refresher.forget()
+        self._polled_at = now

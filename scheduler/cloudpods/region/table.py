@@ -9,7 +9,7 @@ import msgspec
 
 from scheduler.cloudpods.admin_client import REGION
 from scheduler.cloudpods.region.expected import Census
-from scheduler.cloudpods.region.row_parts import Link, Row
+from scheduler.cloudpods.region.row_parts import CLASS_PREFIX, Link, Row
 
 R = TypeVar("R", bound=Row)
 Raw = Mapping[str, Any]
@@ -54,13 +54,33 @@ class Table(Generic[R]):
             self.census.count(raw, unreadable=row.faults)
             gone.discard(key := getattr(row, self.key))
             self._change(key, row)
-        for key in gone:
+        self.drop(gone)
+
+    def differences(self, columns: Raw) -> set[str]:
+        """Those of a row's columns for which we have another value. All, if either version is absent or unreadable."""
+        listed = self._decode(columns)
+        row = self.rows.get(getattr(listed, self.key))
+        if not row or row.faults or listed.faults:
+            return set(columns)
+        return {field for field in columns if getattr(row, field) != getattr(listed, field)}
+
+    def patch(self, columns: Raw, field: str) -> None:
+        """Takes over one column of a row that we have."""
+        listed = self._decode(columns)
+        key = getattr(listed, self.key)
+        self._change(key, msgspec.structs.replace(self.rows[key], **{field: getattr(listed, field)}))
+
+    def drop(self, keys: Iterable[Any]) -> None:
+        for key in keys:
             self._change(key, None)
 
+    def changes(self) -> Iterator[tuple[R | None, R | None]]:
+        """Each row that this read has changed, as it was and as it is."""
+        return ((before, self.rows.get(key)) for key, before in self._before.items())
+
     def changed(self) -> Iterator[R]:
-        """Each row that this read has changed, both as it was and as it is."""
-        for key, before in self._before.items():
-            yield from filter(None, (before, self.rows.get(key)))
+        """The rows of `changes`, old and new alike."""
+        return (row for pair in self.changes() for row in pair if row)
 
     def added_or_removed(self) -> list[Any]:
         return [key for key, before in self._before.items() if (before is None) == (key in self.rows)]
@@ -96,7 +116,7 @@ class Table(Generic[R]):
     def _decode(self, raw: Raw) -> R:
         stated = {field: raw[field] for field in self.fields if raw.get(field) not in (None, "")}
         if isinstance(metadata := stated.get("metadata"), dict):
-            stated["metadata"] = sorted(pair for pair in metadata.items() if pair[0].startswith("cls:"))
+            stated["metadata"] = sorted(pair for pair in metadata.items() if pair[0].startswith(CLASS_PREFIX))
             if reserved := metadata.get("reserved_cpus_info"):
                 stated["reserved_cpus_info"] = reserved if isinstance(reserved, str) else json.dumps(reserved)
         try:

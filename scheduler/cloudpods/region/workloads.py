@@ -79,14 +79,12 @@ class Workloads:
 
     def _rehomed_storages(self) -> list[str]:
         mirror = self._mirror
-        hosts = {row.id for row in (*mirror.hosts.changed(), *mirror.hardware.changed())}
+        hosts = {row.id for row in mirror.hosts.changed()}
         touched = mirror.storages_of(*hosts) | {link.storage_id for link in mirror.host_storages.changed()}
         rehomed = []
         for id in touched.union(storage.id for storage in mirror.storages.changed()):
             storage = mirror.storages.rows.get(id)
-            home = min(
-                (host.id for host in mirror.hosts_of(id) if storage and offers(mirror, host, storage)), default=None
-            )
+            home = min((host.id for host in mirror.hosts_of(id) if storage and offers(host, storage)), default=None)
             if home != self._homes.pop(id, None):
                 rehomed.append(id)
             if home:

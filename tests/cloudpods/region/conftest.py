@@ -51,6 +51,9 @@ class Reader:
     def hosts(self, *ids):
         return Seen(self.source.read(full=False, hosts=ids))
 
+    def placed_on(self, *ids):
+        return Seen(self.source.read(full=False, hosts=ids, placed_on=ids))
+
 
 @pytest.fixture
 def region(cloud):

@@ -119,13 +119,11 @@ def test_poll_sees_a_change_in_the_same_second_as_the_last_one(region, reader):
 def test_reading_a_host_sees_guests_come_go_and_move(region, reader):
     for id in ("deleted", "moved", "moved-far"):
         region.guest(id, "h1", [10, ("ceph", 20)], ["n1"])
-    region.disk("dropped", "ceph", 5)
     reader.full()
     region.host("h3")
     region.delete_guest("deleted")
     region.move_guest("moved", "h2")
     region.move_guest("moved-far", "h3")
-    region.delete("disks", "dropped")
     region.disk("alone", "ceph", 5)
     region.guest("standing-by", "h2", backup_host="h1")
 
@@ -138,6 +136,14 @@ def test_reading_a_host_sees_guests_come_go_and_move(region, reader):
         "standing-by": "h2",
     }
     assert workloads["moved"].disks[0].storage == "h2-local"
+
+
+def test_reading_a_host_sees_a_disk_alone_go(region, reader):
+    region.disk("dropped", "ceph", 5)
+    reader.full()
+    region.delete("disks", "dropped")
+
+    assert reader.hosts("h1").workloads == {}
 
 
 def test_reading_a_host_sees_all_that_it_refers_to(region, reader, read):
@@ -171,7 +177,6 @@ def test_reading_a_host_neither_lists_nor_maps_the_rest_again(region, reader):
         region.guest(f"vm{at}", "h2", [("ceph", 10)], ["n1"])
     before = reader.full().reading.inventory
     region.guest("new", "h1", [("ceph", 10)], ["n1"])
-    region.change("storages", "ceph", actual_capacity_used=99)
     region.page_limit = 10
     region.requests.clear()
 
@@ -179,7 +184,7 @@ def test_reading_a_host_neither_lists_nor_maps_the_rest_again(region, reader):
 
     assert len(region.requests) <= 20
     old = {id(fields) for listed in before.values() for fields in listed}
-    assert [fields["id"] for listed in after.values() for fields in listed if id(fields) not in old] == ["ceph", "new"]
+    assert [fields["id"] for listed in after.values() for fields in listed if id(fields) not in old] == ["new"]
 
 
 def test_reading_hosts_polls_too_when_that_is_due(region, reader):
@@ -195,7 +200,7 @@ def test_reading_hosts_polls_too_when_that_is_due(region, reader):
     [
         ("hosts", "h1", {"cpu_count": "many"}),
         ("hosts", "h1", {"mem_cmtbound": float("nan")}),
-        ("hosts", "h1", {"storage_info": {"size": 1}}),
+        ("hosts", "h1", {"storage_info": {"size": 1}, "cpu_microcode": "0x1"}),
         ("servers", "vm", {"vmem_size": -5}),
         ("servers", "vm", {"vcpu_count": 10**30}),
         ("disks", "vm-disk1", {"disk_size": [1]}),

@@ -11,6 +11,11 @@ _COLLECTIONS = {
     *("guestdisks", "guestnetworks", "guestisolateddevices", "groupguests"),
     *("schedtags", "schedpolicies", "dynamicschedtags", "serverskus", "cachedimages", "storagecachedimages"),
 }
+# Links have no `distinct-fields`.
+_WITH_COLUMNS = {
+    *("hosts", "storages", "networks", "vpcs", "wires", "metadatas"),
+    *("isolated_devices", "servers", "disks", "instancegroups"),
+}
 # The region counts load balancers twice.
 _OTHER_USERS = ("bm", "lb", "lb", "eip", "group", "rds", "nat", "networkinterface")
 _COUNTERS = (*(f"{user}_vnics" for user in _OTHER_USERS), "bm_reused_vnics", "reserve_vnics4", "reserve_vnics6")
@@ -32,6 +37,26 @@ class FakeRegion(Builders):
     def add(self, collection, id=None, **fields):
         return super().add(collection, id, **_DEFAULTS.get(collection, {}) | fields)
 
+    def rows(self, collection, **where):
+        if collection != "metadatas":
+            return super().rows(collection, **where)
+        return [
+            {"obj_type": "host", "obj_id": host["id"], "key": key, "value": value}
+            for host in self.rows("hosts")
+            for key, value in host.get("metadata", {}).items()
+        ]
+
+    def ping(self, host, used_mib):
+        """It moves the `updated_at` of the host, and of each storage whose measured use has changed."""
+        self.change("hosts", host)
+        self.change("storages", f"{host}-local", actual_capacity_used=used_mib)
+
+    def add_nic(self, host, mac, wire):
+        """NICs have a table of their own, so the host's `updated_at` stays."""
+        with self.lock:
+            self.row("hosts", host)["nic_info"].append({"mac": mac, "wire_id": wire, "link_up": True})
+            self.add("netinterfaces", baremetal_id=host)
+
     def answer(self, request):
         token = request.headers.get("X-Auth-Token")
         if not self._keystone.valid(token):
@@ -41,6 +66,8 @@ class FakeRegion(Builders):
         match request.path.split("/")[1:]:
             case [collection] if collection in _COLLECTIONS:
                 return self.listing(collection, request.query)
+            case [collection, "distinct-fields"] if collection in _WITH_COLUMNS:
+                return self.columns(collection, request.query)
             case ["quotas" | "region_quotas" as collection, "domains" | "projects" as owners]:
                 return Reply(200, {collection: self._quotas(collection, owners, request.query)})
         return error(404, "NotFoundError")

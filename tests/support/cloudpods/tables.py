@@ -53,11 +53,26 @@ class Tables(Server):
     def is_hidden(self, collection, row, query):
         return any(row.get(flag) and query.get(switch) not in ("true", "all") for flag, switch in _SWITCHES.items())
 
-    def listing(self, collection, query):
+    def columns(self, collection, query):
+        """`distinct-fields`: unpaged, with every value as text."""
+        fields = _numbered(query, "field")
+        found = {tuple(_as_text(row.get(field)) for field in fields) for row in self._matching(collection, query)}
+        rows = [dict(zip(fields, values, strict=True)) for values in sorted(found)]
+        return Reply(200, {collection.removesuffix("s"): {"extra_fields": [], "fields": rows}})
+
+    def _matching(self, collection, query):
         rows = self.rows(collection) if query.get("scope") == "system" else []
-        for clause in _numbered(query, "filter"):
-            rows = list(filter(_test_of(clause), rows))
-        rows = [row for row in rows if not self.is_hidden(collection, row, query)]
+        if tests := [_test_of(clause) for clause in _numbered(query, "filter")]:
+            join = any if query.get("filter_any") == "true" else all
+            rows = [row for row in rows if join(test(row) for test in tests)]
+        for joint in _numbered(query, "joint_filter"):
+            other, theirs, ours, clause = re.fullmatch(r"(\w+)\.(\w+)\((\w+)\)\.(.*)", joint).groups()
+            referred = {row[theirs] for row in filter(_test_of(clause), self.rows(other))}
+            rows = [row for row in rows if row[ours] in referred]
+        return [row for row in rows if not self.is_hidden(collection, row, query)]
+
+    def listing(self, collection, query):
+        rows = self._matching(collection, query)
         order = query.get("order_by", "created_at")
         rows.sort(key=lambda row: (row[order], _key_of(row)), reverse=query.get("order") != "asc")
         limit, offset = min(int(query.get("limit", 0)) or self.page_limit, self.page_limit), int(query.get("offset", 0))
@@ -83,6 +98,10 @@ def _key_of(row):
     return row.get("id") or row["row_id"]
 
 
+def _as_text(value):
+    return "" if value is None else str(int(value) if isinstance(value, bool) else value)
+
+
 def _numbered(query, name):
     return [value for key, value in query.items() if re.fullmatch(rf"{name}(\.\d+)?", key)]
 
@@ -98,5 +117,7 @@ def _test_of(clause):
         choices = set(words)
         return lambda row: str(row.get(field)) in choices
     (bound,) = words
+    if operator == "startswith":
+        return lambda row: row[field].startswith(bound)
     bound = {"row_id": int, "updated_at": lambda text: text.replace(" ", "T")}.get(field, str)(bound)
     return {"gt": lambda row: row[field] > bound, "ge": lambda row: row[field] >= bound}[operator]
