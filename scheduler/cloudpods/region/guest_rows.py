@@ -14,6 +14,7 @@ from scheduler.cloudpods.region.row_parts import (
     Memory,
     Omissible,
     Part,
+    Row,
     Small,
     Space,
 )
@@ -48,6 +49,15 @@ class Guest(Item, frozen=True):
     vcpu_count: Cpus = 0
     vmem_size: Memory = 0
     cpu_numa_pin: Omissible[Annotated[tuple[NumaPin, ...], Meta(max_length=HIGHEST_NODE_ID + 1)]] = ()
+
+
+class CpuSet(Row, frozen=True):
+    """The CPUs that a guest was bound to by hand, from its metadata."""
+
+    id: Id = ""
+    """The guest's."""
+    value: str = ""
+    """JSON, with a list `cpus`."""
 
 
 class Disk(Item, frozen=True):

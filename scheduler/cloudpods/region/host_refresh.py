@@ -44,6 +44,9 @@ class HostRefresher:
         stale |= mirror.guests_on(*placed)
         self._read_parts(stale, hosts)
         self._lister.read_where(mirror.hosts, "id", listed | moved_to)
+        # Binding a guest to CPUs by hand adds them to its host's `cpu_reserved`.
+        if any(old and new and old.cpu_reserved != new.cpu_reserved for old, new in mirror.hosts.changes()):
+            self._refresher.read_cpu_sets()
 
         unexplained = hosts - placed - self._explained(hosts - placed)
         unexplained |= {*moved_to, *mirror.hosts.added_or_removed(), *self._hosts_with_unknown_parts(stale)}

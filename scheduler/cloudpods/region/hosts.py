@@ -35,6 +35,7 @@ class HostRows(NamedTuple):
     devices: tuple[host_rows.Device, ...]
     taken_devices: frozenset[str]
     """By guests that the inventory does not have on this host."""
+    cpu_sets: tuple[str, ...]
     is_closed: bool
 
 
@@ -45,7 +46,7 @@ def host(its: HostRows, reach: Reach, unbootable: Unbootable, quota_keys: frozen
     problems = [f"{whose} is kept out of placement, since its {what} is unknown" for what in lacks]
     if len(networks) > limits.LINKS_PER_HOST:
         problems.append(f"{whose} reaches {len(networks):,} networks, and has only the first {limits.LINKS_PER_HOST:,}")
-    numa = topology(row, _cpu_ratio(row)) if is_metered(row) and not is_bare_metal else Mapped({})
+    numa = topology(row, its.cpu_sets, _cpu_ratio(row)) if is_metered(row) and not is_bare_metal else Mapped({})
     marks = labels(_labels(its) | {conventions.PINS: bool(numa.fields)} | scope_labels(row, quota_keys))
     boot_mode: BootMode = "uefi" if row.uefi_info.pxe_boot_num else "bios"
     marks, excess = bounded(whose, marks | unbootable[boot_mode] if is_bare_metal else marks)

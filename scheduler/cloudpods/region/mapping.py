@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
-from scheduler.cloudpods.region import catalog, classes, host_rows, hosts, networks, quotas, storages, tags
+from scheduler.cloudpods.region import catalog, classes, host_rows, hosts, networks, numa, quotas, storages, tags
 from scheduler.cloudpods.region.devices import devices_on
 from scheduler.cloudpods.region.faults import Faults, faults_in
 from scheduler.cloudpods.region.mirror import Mirror
@@ -84,8 +84,9 @@ class Mapper:
         reach = self._of_values(networks.Reach, "", wiring)
         unbootable = self._of_tables(catalog.unbootable, [mirror.images])
         quota_keys = self._of_tables(quotas.host_keys_in_use, [mirror.quotas])
+        cpu_sets = numa.cpu_sets_by_host(mirror)
         for row in mirror.hosts:
-            its = _rows_of(mirror, row, taken, is_closed=row.id in faults.hosts)
+            its = _rows_of(mirror, row, taken, cpu_sets.get(row.id, ()), is_closed=row.id in faults.hosts)
             yield self._of_values(hosts.host, row.id, its, reach, unbootable, quota_keys)
 
     def _of_values(self, make: Callable[..., _Result], id: str, *values: object) -> _Result:
@@ -104,7 +105,9 @@ class Mapper:
         return result
 
 
-def _rows_of(mirror: Mirror, row: host_rows.Host, taken: frozenset[str], *, is_closed: bool) -> hosts.HostRows:
+def _rows_of(
+    mirror: Mirror, row: host_rows.Host, taken: frozenset[str], cpu_sets: tuple[str, ...], *, is_closed: bool
+) -> hosts.HostRows:
     tag_ids = mirror.tags_on(mirror.host_tags, "host_id", row.id)
     tag_ids += mirror.tags_on(mirror.provider_tags, "cloudprovider_id", row.manager_id)
     attached, devices = mirror.storages.where("id", *sorted(mirror.storages_of(row.id))), devices_on(mirror, row.id)
@@ -116,6 +119,7 @@ def _rows_of(mirror: Mirror, row: host_rows.Host, taken: frozenset[str], *, is_c
         storages=tuple([storage.id for storage in attached if offers(row, storage)]),
         devices=tuple(devices),
         taken_devices=taken.intersection([device.id for device in devices]),
+        cpu_sets=cpu_sets,
         is_closed=is_closed,
     )
 

@@ -16,6 +16,7 @@ class Mirror:
         self.guest_nics = Table("guestnetworks", guest_rows.GuestNic, "guest_id", "network_id")
         self.guest_devices = Table("guestisolateddevices", guest_rows.GuestDevice, "guest_id", "isolated_device_id")
         self.guest_groups = Table("groupguests", guest_rows.GuestGroup, "guest_id", "group_id")
+        self.cpu_sets = Table("metadatas", guest_rows.CpuSet)
         self.disks = Table("disks", guest_rows.Disk, "storage_id", "backup_storage_id")
         self.devices = Table("isolated_devices", host_rows.Device, "host_id")
         self.hosts = Table("hosts", host_rows.Host, details=True)

@@ -9,6 +9,7 @@ from scheduler.api.schemas.base import errors_by_path
 from scheduler.api.schemas.numa import NumaNodeSchema, topology_problems
 from scheduler.cloudpods.pins import pinning
 from scheduler.cloudpods.region import guest_rows, host_rows
+from scheduler.cloudpods.region.mirror import Mirror
 from scheduler.cloudpods.region.values import Mapped, named
 from scheduler.model import limits
 from scheduler.model.numa import NumaNode, Pin
@@ -24,12 +25,23 @@ class _Reserved(msgspec.Struct):
     cpus: str = ""
 
 
-def topology(row: host_rows.Host, cpu_ratio: Amount) -> Mapped:
+class _CpuSet(msgspec.Struct):
+    cpus: tuple[int, ...] = ()
+
+
+def cpu_sets_by_host(mirror: Mirror) -> dict[str, tuple[str, ...]]:
+    by_host: dict[str, tuple[str, ...]] = {}
+    for guest in mirror.guests.where("id", *mirror.cpu_sets.rows):
+        by_host[guest.host_id] = (*by_host.get(guest.host_id, ()), mirror.cpu_sets.rows[guest.id].value)
+    return by_host
+
+
+def topology(row: host_rows.Host, cpu_sets: tuple[str, ...], cpu_ratio: Amount) -> Mapped:
     """A host whose topology cannot be used takes guests unpinned."""
     if not row.enable_numa_allocate:
         return Mapped({})
     try:
-        return Mapped({"numa_nodes": _nodes(row), "pins_per_cpu": max(int(cpu_ratio), 1)})
+        return Mapped({"numa_nodes": _nodes(row, cpu_sets), "pins_per_cpu": max(int(cpu_ratio), 1)})
     except ValidationError as error:
         problem = ": ".join(next(iter(errors_by_path(error).items())))
     except (ValueError, msgspec.DecodeError) as error:
@@ -37,12 +49,14 @@ def topology(row: host_rows.Host, cpu_ratio: Amount) -> Mapped:
     return Mapped({}, (f"{named('host', row)} pins no guests, since its NUMA topology cannot be used ({problem})",))
 
 
-def _nodes(row: host_rows.Host) -> tuple[NumaNode, ...]:
+def _nodes(row: host_rows.Host, cpu_sets: tuple[str, ...]) -> tuple[NumaNode, ...]:
     listed = row.sys_info.topology.nodes
     if not 0 < len({node.id for node in listed}) == len(listed) <= MAX_NODES:
         raise ValueError(f"it needs 1 to {MAX_NODES} different nodes, and lists {len(listed)}")
     # They are left out of the nodes, since `cpu_reserved` takes them off the host already.
     reserved = parse_cpu_list(msgspec.json.decode(row.reserved_cpus_info or "{}", type=_Reserved).cpus)
+    # Cloudpods pins no other guest to the CPUs that one was bound to by hand.
+    reserved = reserved.union(*(msgspec.json.decode(each or "{}", type=_CpuSet).cpus for each in cpu_sets))
     nodes = tuple(_NODE.load(_node(row, node, reserved)) for node in sorted(listed, key=lambda node: node.id))
     for field, problem in topology_problems({"numa_nodes": nodes}):
         raise ValueError(f"{field}: {problem}")

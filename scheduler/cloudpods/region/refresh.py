@@ -54,6 +54,7 @@ class Refresher:
             lister.read_all(table)
         for table in (*self._small, mirror.projects, mirror.skus, mirror.cached_images, mirror.images):
             lister.read_all(table)
+        self.read_cpu_sets()
         if self._settings.check_quotas:
             mirror.quotas.store(self._quotas(), replacing=mirror.quotas)
 
@@ -69,6 +70,7 @@ class Refresher:
             table.newest = newest
         for table in self._small:
             lister.read_all(table)
+        self.read_cpu_sets()
         if any(host.metadata for host in mirror.hosts) or any(project.metadata for project in mirror.projects):
             lister.read_all(mirror.projects)
 
@@ -142,6 +144,14 @@ class Refresher:
             lister.read_where(table, "guest_id", (guest.id for guest in mirror.guests.changed()))
         if count != len(table.rows):
             lister.read_all(table)
+
+    def read_cpu_sets(self) -> None:
+        table, of_guests = (
+            self._mirror.cpu_sets,
+            (clause("obj_type", "in", "server"), clause("key", "in", "cgroup_cpuset")),
+        )
+        listed = self._lister.columns(table.collection, ["obj_id", "value"], *of_guests)
+        table.store(({"id": raw["obj_id"], "value": raw["value"]} for raw in listed), replacing=table)
 
     def _quotas(self) -> Iterator[Raw]:
         domains = sorted({project.domain_id for project in self._mirror.projects} - {""})

@@ -41,7 +41,7 @@ def test_pings_cost_no_details_and_measured_use_still_arrives(region, following)
     seen = following.poll()
 
     assert detailed(region) == ["/networks"]
-    assert len(region.requests) <= 46
+    assert len(region.requests) <= 47
     assert seen.storages["h7-local"].measured_used_mib == 7
 
 

@@ -26,6 +26,18 @@ def test_nodes_have_their_huge_pages_as_memory_and_lack_the_reserved_cpus(region
     assert (hosts["h1"].pins_per_cpu, hosts["h1"].labels["cloudpods/pins"], hosts["h2"].numa_nodes) == (8, "yes", ())
 
 
+def test_cpus_that_a_guest_is_bound_to_by_hand_are_left_out_until_it_is_unbound(region, reader):
+    region.host("h1", enable_numa_allocate=True, sys_info=sys_info(*TWO_NODES))
+    guest = region.guest("vm", "h1")
+    reader.full()
+    guest["metadata"] = {"cgroup_cpuset": '{"cpus":[2,6]}'}
+    region.change("hosts", "h1", cpu_reserved=2)
+
+    assert reader.hosts("h1").hosts["h1"].numa_nodes[1].cpus == "3,7"
+    guest["metadata"] = {}
+    assert reader.poll().hosts["h1"].numa_nodes[1].cpus == "2-3,6-7"
+
+
 def test_unsound_topology_is_a_problem_and_leaves_the_host_open(region, read):
     region.host("h1", enable_numa_allocate=True, sys_info=sys_info([[0]], [[0]]))
 

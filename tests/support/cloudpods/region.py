@@ -41,9 +41,10 @@ class FakeRegion(Builders):
         if collection != "metadatas":
             return super().rows(collection, **where)
         return [
-            {"obj_type": "host", "obj_id": host["id"], "key": key, "value": value}
-            for host in self.rows("hosts")
-            for key, value in host.get("metadata", {}).items()
+            {"obj_type": kind, "obj_id": row["id"], "key": key, "value": value}
+            for kind in ("host", "server")
+            for row in self.rows(f"{kind}s")
+            for key, value in row.get("metadata", {}).items()
         ]
 
     def ping(self, host, used_mib):
