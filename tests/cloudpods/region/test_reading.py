@@ -39,7 +39,7 @@ def test_page_that_is_cut_short_is_followed_up(region, read):
     replies = iter([Reply(200, {"servers": [region.guest("a", "h1")], "total": 2, "limit": 1000})])
     region.guest("b", "h1")
     region.intercept = lambda call: (
-        next(replies, None) if (call.path, call.query["limit"]) == ("/servers", "1000") else None
+        next(replies, None) if (call.path, call.query.get("limit")) == ("/servers", "1000") else None
     )
 
     assert sorted(read().workloads) == ["a", "b"]
