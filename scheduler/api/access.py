@@ -34,6 +34,12 @@ def caller() -> Caller:
     return flask.g.caller  # type: ignore[no-any-return]
 
 
+def presented_token() -> str:
+    headers = flask.request.headers
+    scheme, _, bearer = headers.get("Authorization", "").partition(" ")
+    return bearer.strip() if scheme.lower() == "bearer" else headers.get("X-Auth-Token", "")
+
+
 class Gate:
     def __init__(self, settings: AuthSettings, verifiers: Sequence[Verifier]) -> None:
         self._tokens = {
@@ -65,9 +71,7 @@ class Gate:
             known.require(need)
 
     def _identify(self, request: flask.Request) -> Caller:
-        scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
-        token = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("X-Auth-Token", "")
-        if not token:
+        if not (token := presented_token()):
             recognise = self._sessions.get(request.blueprint)
             known = recognise() if recognise else None
             if known := known or self._certificates.get(_common_name(request.environ.get("gunicorn.socket"))):

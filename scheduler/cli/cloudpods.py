@@ -83,7 +83,7 @@ def compare(config: Path | None, upstream: str | None, history: int, sizes: int,
         raise InvalidError({"--upstream": "must start with http:// or https://"})
     settings, keystone = _connect(config)
     read_region = partial(_read_region, settings, keystone)
-    found = run.compare(settings, keystone.admin, read_region, progress, url=upstream, history=history, sizes=sizes)
+    found = run.compare(settings, keystone, read_region, progress, url=upstream, history=history, sizes=sizes)
     unexplained = sum(each.cause.code == UNEXPLAINED for each in found.differences)
     if as_json:
         print_json(found._asdict() | {"differences": _as_json(found.differences), "unexplained": unexplained})

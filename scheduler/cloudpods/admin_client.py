@@ -86,6 +86,11 @@ class AdminClient:
                 return Reply(response.status, _document(response))
         raise UnavailableError(f"{service} forbids {path} to {self._settings.username!r}, who must be a system admin")
 
+    def get_as(self, token: str, path: str) -> Reply:
+        """Asks Keystone with a caller's token instead of ours."""
+        response = self._send(KEYSTONE, "GET", self._keystone_url + path, {"X-Auth-Token": token})
+        return Reply(response.status, _document(response))
+
     def url_of(self, service: str) -> str:
         """Where the catalog lists the region or the scheduler."""
         return self._catalog_url(service, self._logged_in(rejected=None))

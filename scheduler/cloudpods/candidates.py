@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from scheduler.cloudpods import conventions as labels
-from scheduler.cloudpods.descriptors import LOCAL_BACKENDS
 from scheduler.cloudpods.lookup import find
 from scheduler.cloudpods.replies import Document
 from scheduler.cloudpods.values import amount, boolean, object_of, text
@@ -27,6 +26,8 @@ from scheduler.model.inventory import Host, HostFilter, HostType
 from scheduler.store import bookings
 
 _TYPES: dict[str, tuple[HostType, ...]] = {"all": (), "host": ("hypervisor", "container"), "baremetal": ("baremetal",)}
+# The types that upstream adds up in the list's storage column. LVM is local too, but it leaves that out.
+_LISTED_STORAGES = ("local", "baremetal", "localstorage", "nova")
 _read_query = object_of(
     dict.fromkeys(("type", "region", "zone"), text)
     | {"limit": amount(limits.PAGE_SIZE), "offset": amount(limits.DISK_MIB), "available": boolean}
@@ -122,7 +123,7 @@ def _row(fleet: Fleet, row: int, pending: Sequence[Booking], shows_tenants: bool
         "id": host.id,
         "name": host.name or host.id,
         "status": host.labels.get(labels.STATUS, "running"),
-        "host_status": "online" if host.is_up else "offline",
+        "host_status": host.labels.get(labels.HOST_STATUS, "online" if host.is_up else "offline"),
         "enable_status": "enable" if host.enabled else "disable",
         "host_type": host.labels.get(labels.PLATFORM, host.type),
         "pending_usage": None if is_bare_metal else _pending_usage(fleet, host, pending, shows_tenants),
@@ -138,7 +139,7 @@ def _figures(fleet: Fleet, resource: Resource, row: int) -> dict[str, int]:
 def _local_storage(fleet: Fleet, row: int) -> dict[str, int]:
     pool, links = fleet.pools[STORAGES], fleet.links(STORAGES)
     local = [(pool.table[at], pool.usage(at)) for at in links.of_host(row).tolist() if not links.is_shared[at]]
-    local = [(storage, usage) for storage, usage in local if storage.type in LOCAL_BACKENDS]
+    local = [(storage, usage) for storage, usage in local if storage.type in _LISTED_STORAGES]
     own = sum(disk.size_mib for disk in fleet.hosts[row].physical_disks)
     return {
         "free": int(sum(usage.free + usage.pending for _, usage in local)),

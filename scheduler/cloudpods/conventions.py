@@ -19,6 +19,8 @@ PINS = "cloudpods/pins"
 """On a host with `enable_numa_allocate`, whose guests are all pinned."""
 STATUS = "cloudpods/status"
 """The region's own word, on hosts and on workloads. It is only shown."""
+HOST_STATUS = "cloudpods/host_status"
+"""On bare metal, which is usable while this is `offline`. It is only shown."""
 CPU_MODEL, CPU_MICROCODE, KERNEL, PAGE_SIZE_KIB = "cpu_model", "cpu_microcode", "kernel", "page_size_kib"
 
 # On hosts, followed by a key that some quota is narrowed by, such as `brand`. Its value is the host's.
@@ -53,3 +55,5 @@ PUBLIC_CLOUDS = frozenset(
 
 # The start of the id of a tag that stands for class metadata. A request that named one would lift its fence.
 CLASS_TAG = "cloudpods-class-"
+OTHER_CLASS_TAG = CLASS_TAG + "of-both-the-project-and-the-image"
+"""No host has it. It is required of a guest whose image, snapshot or backup is not of its project's class."""

@@ -1,4 +1,4 @@
-"""Verifies callers' tokens."""
+"""Verifies callers' tokens, and finds out what each may do."""
 
 import hashlib
 import threading
@@ -6,12 +6,13 @@ import time
 from collections import OrderedDict
 from concurrent.futures import Future
 from datetime import datetime
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from scheduler.cloudpods.admin_client import KEYSTONE, TOKEN_FORM, AdminClient, Reply
-from scheduler.model.errors import SchedulerError, UnavailableError
+from scheduler.cloudpods.policies import Scopes, scopes_of
+from scheduler.model.errors import SchedulerError, UnauthorizedError, UnavailableError
 from scheduler.settings import CloudpodsSettings
 
 CACHED_TOKENS = 100_000
@@ -60,6 +61,10 @@ class _Verified(msgspec.Struct):
     token: _Token
 
 
+class _Matched(msgspec.Struct):
+    policies: dict[str, list[dict[str, Any]]] = {}
+
+
 class _Revoked(msgspec.Struct):
     tokens: tuple[str, ...] = ()
 
@@ -71,6 +76,8 @@ class Keystone:
         self.admin = AdminClient(settings)
         self._lock = threading.Lock()
         self._cache: OrderedDict[bytes, tuple[Identity, float]] = OrderedDict()
+        self._scopes: dict[bytes, Scopes] = {}
+        """For those of the cached tokens that have needed them."""
         self._asking: dict[bytes, Future[tuple[Identity, float]]] = {}
 
     def verify(self, token: str) -> Identity:
@@ -83,12 +90,28 @@ class Keystone:
             raise InvalidTokenError
         return identity
 
+    def scopes(self, token: str) -> Scopes:
+        """Of a token that has been verified. Raises `UnavailableError` when Keystone has to be asked and cannot."""
+        key = _key_of(token)
+        if known := self._scopes.get(key):
+            return known
+        reply = self.admin.get_as(token, "/auth/policies")
+        if reply.status in (401, 403):
+            raise UnauthorizedError("the token is not valid")
+        scopes = scopes_of(_read(reply, _Matched).policies)
+        with self._lock:
+            if key in self._cache:
+                self._scopes[key] = scopes
+        return scopes
+
     def evict_revoked(self) -> None:
         """Raises `UnavailableError` when Keystone cannot be asked."""
         keys = list(map(_key_of, _read(self.admin.get(KEYSTONE, "/auth/tokens/invalid"), _Revoked).tokens))
         with self._lock:
             for key in keys:
                 self._cache.pop(key, None)
+            # Policies can change while a token lasts, so they are read again as often as the revoked list is.
+            self._scopes.clear()
 
     def _cached(self, key: bytes) -> tuple[Identity, float] | None:
         with self._lock:
@@ -117,7 +140,7 @@ class Keystone:
         with self._lock:
             self._cache[key] = entry
             if len(self._cache) > CACHED_TOKENS:
-                self._cache.popitem(last=False)
+                self._scopes.pop(self._cache.popitem(last=False)[0], None)
         return entry
 
 

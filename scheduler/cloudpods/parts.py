@@ -9,12 +9,14 @@ from scheduler.cloudpods.descriptors import LOCAL_BACKENDS, STRATEGIES, Item, si
 from scheduler.cloudpods.lookup import find, find_one, values_where
 from scheduler.cloudpods.request import Request, is_migration
 from scheduler.engine.fleet import Fleet
+from scheduler.model import limits
 from scheduler.model.caller import Caller
 from scheduler.model.errors import InvalidError
 from scheduler.model.governance import Taggable
 from scheduler.model.parts import DeviceRequest, DiskRequest, NicRequest, RaidEntry
 from scheduler.model.units import split_sizes
 
+_NAMED_TAG_WEIGHT = 10
 _NETWORK_KINDS = {
     "hypervisor": ("guest", "hostlocal"),
     "pod": ("container", "guest", "hostlocal"),
@@ -32,14 +34,30 @@ def tag_lists(fleet: Fleet, resource: Taggable, tags: Sequence[Item], *, skipped
         if tag.get("id") and (strategy := tag.get("strategy")):
             if strategy not in STRATEGIES:
                 raise InvalidError({"schedtags": f"the strategy must be one of {', '.join(STRATEGIES)}"})
-            ids = [
-                id
-                for id in find(fleet, "tags", tag["id"])
-                if id == tag["id"] or fleet.tags.need(id).resource == resource
-            ]
-            if not (id := ids[0] if ids else tag["id"]).startswith(labels.CLASS_TAG):
+            if not (id := _tag_id(fleet, resource, tag["id"])).startswith(labels.CLASS_TAG):
                 lists[f"{strategy}_tags"] = (*lists.get(f"{strategy}_tags", ()), id)
     return lists
+
+
+def tag_weights(fleet: Fleet, request: Request) -> dict[str, int]:
+    """A tag that the request names outweighs one that applies by its default strategy, which counts 1."""
+    askers: list[tuple[Taggable, Sequence[Item]]] = [
+        ("host", [request]),
+        ("storage", request["disks"]),
+        ("network", request["nets"]),
+    ]
+    return {
+        _tag_id(fleet, resource, tag["id"]): min(max(tag.get("weight", 0), 0) or _NAMED_TAG_WEIGHT, limits.TAG_WEIGHT)
+        for resource, items in askers
+        for item in items
+        for tag in item.get("schedtags", ())
+        if tag.get("id") and tag.get("strategy") not in ("require", "exclude")
+    }
+
+
+def _tag_id(fleet: Fleet, resource: Taggable, id_or_name: str) -> str:
+    ids = find(fleet, "tags", id_or_name)
+    return next((id for id in ids if id == id_or_name or fleet.tags.need(id).resource == resource), id_or_name)
 
 
 def _tags_with_defaults(fleet: Fleet, resource: Taggable) -> tuple[str, ...]:

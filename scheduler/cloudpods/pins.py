@@ -24,9 +24,10 @@ def pinning(*, is_pod: bool, nodes: int | None = None, near: Sequence[int] = ())
 
 
 def asked_by(fleet: Fleet, request: Request, ignored: frozenset[str]) -> dict[str, Any]:
-    # The region does not read the entry of a change of configuration, so pins held for one would go unused.
-    is_guest = request.get("vcpu_count") and not request.get("change_config") and request["hypervisor"] != "baremetal"
-    if not is_guest or ignored & {"host_cpu", "host_memory"} or not values_where(fleet, "hosts", PINS):
+    """A change of configuration asks only for what it adds, and the region appends those pins to the guest's."""
+    has_size = request.get("vcpu_count") or (request.get("change_config") and request.get("vmem_size"))
+    is_pinnable = has_size and request["hypervisor"] != "baremetal" and not request.get("is_unpinned")
+    if not is_pinnable or ignored & {"host_cpu", "host_memory"} or not values_where(fleet, "hosts", PINS):
         return {}
     return pinning(
         is_pod=request["hypervisor"] == "pod",
@@ -36,6 +37,7 @@ def asked_by(fleet: Fleet, request: Request, ignored: frozenset[str]) -> dict[st
 
 
 def cpu_numa_pin(host: Host, pins: Sequence[Pin], extra_cpus: int) -> list[dict[str, Any]] | None:
+    pins = [pin for pin in pins if pin.cpus or pin.memory_mib]
     if not pins:
         return [] if PINS in host.labels else None
     entries: list[dict[str, Any]] = [

@@ -25,7 +25,11 @@ _FAILED = {"session_id": "", "host_id": "", "name": ""} | dict.fromkeys(
 
 
 class Offers:
-    """For each of a request's disks and NICs, the storages or networks of a host that would do, best first."""
+    """For each of a request's disks and NICs, the storages or networks of a host that would do, best first.
+
+    A placed guest is offered only those that were reserved for it. The region takes the least used storage of a
+    list, whatever its order, so listing another would let it take space that may be promised to a second guest.
+    """
 
     def __init__(self, fleet: Fleet, translation: Translation) -> None:
         self._fleet = fleet
@@ -33,19 +37,25 @@ class Offers:
         self._shape = shape = shape_of_new(fleet, translation.workload)
         self._disks = [disk_need(fleet, shape, disk) for disk in shape.disks]
         self._nics = [nic_need(fleet, shape, nic) for nic in shape.nics]
+        # The request does not say where the disk is now. The region takes the first storage that is another one.
+        self._is_disk_migration = bool(self._request.get("host_id")) and not (shape.cpus or shape.memory_mib)
 
     def storages(self, row: int, chosen: Sequence[str | None] = ()) -> list[list[str]]:
         own = [id for id in self._fleet.hosts[row].storages if self._fleet.get("storages", id).type == "baremetal"]
         if not self._disks or (self._shape.host_type == "baremetal" and self._fleet.hosts[row].physical_disks):
             return [own for _ in self._request["disks"]]
+        if chosen and not self._is_disk_migration:
+            return [[id] if id else [] for id in chosen]
         return _lists(self._disks, row, [disk.size_mib for disk in self._shape.disks], chosen)
 
     def networks(self, row: int, chosen: Sequence[str] = ()) -> list[list[str]]:
-        return _lists(self._nics, row, [1] * len(self._nics), chosen) or [[] for _ in self._request["nets"]]
+        lists = [[id] for id in chosen] or _lists(self._nics, row, [1] * len(self._nics))
+        return lists or [[] for _ in self._request["nets"]]
 
 
-def _lists(needs: Sequence[PoolNeed], row: int, sizes: Sequence[int], chosen: Sequence[str | None]) -> list[list[str]]:
-    """What is reserved comes first. The region may take a later one, so only those with room are listed."""
+def _lists(
+    needs: Sequence[PoolNeed], row: int, sizes: Sequence[int], chosen: Sequence[str | None] = ()
+) -> list[list[str]]:
     lists = []
     for position, (need, size) in enumerate(zip(needs, sizes, strict=True)):
         first = chosen[position] if chosen else need.named

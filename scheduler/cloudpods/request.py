@@ -61,6 +61,7 @@ _LISTS = {
 # What the wrapper `{"scheduler": {...}}` holds, if there is one.
 _guest = object_of(
     _each(text, "name hypervisor provider project_id domain_id project_domain resource_type instance_type sku")
+    | _each(text, "instance_backup_id instance_snapshot_id")
     | _each(text, "prefer_region_id prefer_manager_id prefer_host_id prefer_backup_host bios cdrom")
     | _each(list_of(text), "prefer_zones prefer_zone_id groups")
     | _each(_cpus, "vcpu_count extra_cpu_count")

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import flask
 from werkzeug.exceptions import HTTPException
 
-from scheduler.api.access import Need, caller, needs
+from scheduler.api.access import Need, caller, needs, presented_token
 from scheduler.api.errors import http_error, status_of, too_large, with_advice
 from scheduler.api.routing import MalformedError, body_bytes, json_reply, read_json
 from scheduler.cloudpods import candidates, history
@@ -28,8 +28,8 @@ _CLASSES = {
 _CLASSES_BY_CODE = {"no_capacity": "InsufficientResourceError", "no_candidates": "ResourceNotFoundError"}
 
 
-def cloudpods_blueprint(manager: SchedulerManager, upkeep: Upkeep) -> flask.Blueprint:
-    blueprint, scheduling = flask.Blueprint("cloudpods", __name__), Scheduling(manager)
+def cloudpods_blueprint(manager: SchedulerManager, scheduling: Scheduling, upkeep: Upkeep) -> flask.Blueprint:
+    blueprint = flask.Blueprint("cloudpods", __name__)
     blueprint.register_error_handler(SchedulerError, _expected)
     blueprint.register_error_handler(HTTPException, _http)
 
@@ -55,15 +55,15 @@ def cloudpods_blueprint(manager: SchedulerManager, upkeep: Upkeep) -> flask.Blue
 
     @route("/scheduler", need="place_as_tenant")
     def schedule() -> Any:
-        return scheduling.schedule(_body(), caller())
+        return scheduling.schedule(_body(), caller(), presented_token())
 
     @route("/scheduler/test", need="ask_as_tenant")
     def test() -> Any:
-        return scheduling.suggest("test", _body(), caller())
+        return scheduling.suggest("test", _body(), caller(), presented_token())
 
     @route("/scheduler/forecast", need="ask_as_tenant")
     def forecast() -> Any:
-        return scheduling.suggest("forecast", _body(), caller())
+        return scheduling.suggest("forecast", _body(), caller(), presented_token())
 
     @route("/scheduler/candidate-list", need="ask_as_tenant")
     def candidate_list() -> Any:

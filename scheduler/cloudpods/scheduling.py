@@ -9,12 +9,13 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from scheduler.cloudpods import replies, sessions
+from scheduler.cloudpods import migration_targets, replies, sessions
 from scheduler.cloudpods.conventions import SOURCE
 from scheduler.cloudpods.replies import Document
 from scheduler.cloudpods.request import Request, read_request
 from scheduler.cloudpods.survey import Survey
 from scheduler.cloudpods.translation import Translation, translate
+from scheduler.cloudpods.vetting import Vetter
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.placement import place
 from scheduler.managers.books import Books
@@ -33,19 +34,24 @@ _SESSION_ID = re.compile(r"(?!\.\.?\Z)[\w.~:@-]{1,200}", re.ASCII)
 
 
 class Scheduling:
-    def __init__(self, manager: SchedulerManager) -> None:
+    def __init__(self, manager: SchedulerManager, vetter: Vetter | None) -> None:
         self._manager = manager
+        self._vetter = vetter
 
-    def schedule(self, body: dict[str, Any], caller: Caller) -> Document:
+    def schedule(self, body: dict[str, Any], caller: Caller, token: str) -> Document:
         request, arrived = _read(body, caller), time.perf_counter()
         if request["ignore_filters"]:
             raise ForbiddenError("ignore_filters: is for test and forecast only")
+        request = self._vetted(request, caller, token, reserves=True)
         return self._manager.writer.run(partial(self._reserve, request, body, caller, arrived))()
 
-    def suggest(self, kind: Literal["test", "forecast"], body: dict[str, Any], caller: Caller) -> Document:
+    def suggest(
+        self, kind: Literal["test", "forecast"], body: dict[str, Any], caller: Caller, token: str = ""
+    ) -> Document:
         request, arrived = _read(body, caller), time.perf_counter()
         if request["ignore_filters"] and not caller.may("administer"):
             raise ForbiddenError("ignore_filters: is for admins only")
+        request = self._vetted(request, caller, token, reserves=False)
         with self._manager.candidates.view() as view:
             before = view.fleet.copy()
             translation = _translate(view.transaction, before, request, body, caller)
@@ -65,6 +71,12 @@ class Scheduling:
 
         return self._manager.writer.run(toggle)
 
+    def _vetted(self, request: Request, caller: Caller, token: str, *, reserves: bool) -> Request:
+        if not self._vetter:
+            return request
+        self._vetter.authorize(request, caller, token, reserves=reserves)
+        return self._vetter.with_facts(request)
+
     def _reserve(
         self, request: Request, body: dict[str, Any], caller: Caller, arrived: float, books: Books
     ) -> Callable[[], Document]:
@@ -74,6 +86,7 @@ class Scheduling:
         if earlier := answer_again(books.transaction, id, fingerprint):
             return lambda: {"candidates": earlier.placement.note[SOURCE]["candidates"]}
         translation = _translate(books.transaction, books.fleet, request, body, caller)
+        migration_targets.release_earlier(books, request)
         workloads = tuple(replace(translation.workload, id=share) for share in sessions.share_ids(books, request))
         placement = PlacementRequest(id=id, workloads=workloads)
         passes_filters = self._passes_filters(books.fleet, translation, placement)
@@ -81,7 +94,7 @@ class Scheduling:
 
         entry = tasks.decide(books, placement, arrived)
         refusal = entry.decision.refusal
-        # The region does not read the entry of a change of configuration, so there a failure must be an error.
+        # The region does not read the `error` of a change of configuration, so there a failure must be an HTTP error.
         if refusal and not entry.decision.workloads and not (passes_filters and not request.get("change_config")):
             tasks.conclude(books, _noted(entry, "schedule", request, None), fingerprint, {})
             fleet = books.fleet.copy()
@@ -96,6 +109,8 @@ class Scheduling:
         tasks.conclude(
             books, _noted(entry, "schedule", request, entries), fingerprint, sessions.new_note(books, request, entries)
         )
+        if SOURCE in self._manager.followers:
+            migration_targets.watch(books, request)
         return lambda: {"candidates": entries}
 
     def _passes_filters(self, fleet: Fleet, translation: Translation, placement: PlacementRequest) -> bool:

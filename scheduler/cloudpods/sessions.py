@@ -13,7 +13,6 @@ import msgspec
 from msgspec.structs import replace
 
 from scheduler.cloudpods.conventions import SOURCE
-from scheduler.cloudpods.half_made import is_half_made
 from scheduler.cloudpods.request import Request, is_migration
 from scheduler.managers.books import Books, removal_of
 from scheduler.managers.references import all_references_resolve
@@ -23,9 +22,7 @@ from scheduler.model.record import Record
 from scheduler.store import bookings, placements
 
 _USABLE_ID = re.compile(r"(?!\.\.?\Z)[^/]{1,200}")
-# A migration's share cannot have its guest's id, which is in use on the source host. An earlier migration of the
-# guest may have failed and still hold its target, so there are several to choose from.
-_TARGET_SUFFIXES = ("~target", "~target2", "~target3")
+TARGET_SUFFIX = "~target"
 
 
 class Session(Record, frozen=True, kw_only=True):
@@ -35,6 +32,8 @@ class Session(Record, frozen=True, kw_only=True):
     """The reply, for a retry."""
     revision: int
     is_migration: bool
+    has_started: bool = False
+    """A reading has shown the guest of a migration on its way."""
     calls: dict[str, int]
     """By host."""
     let_go: tuple[Booking, ...] = ()
@@ -42,13 +41,13 @@ class Session(Record, frozen=True, kw_only=True):
 
 
 def share_ids(books: Books, request: Request) -> list[str]:
-    suffixes = _TARGET_SUFFIXES if is_migration(request) else ("",)
+    suffix = TARGET_SUFFIX if is_migration(request) else ""
     guests = enumerate(request.get("guest_ids", ())[: request["count"]])
-    wishes = {at: [id + suffix for suffix in suffixes] for at, id in guests if _USABLE_ID.fullmatch(id)}
-    taken = set(bookings.by_ids(books.transaction, [id for ids in wishes.values() for id in ids]))
+    wishes = {at: id + suffix for at, id in guests if _USABLE_ID.fullmatch(id)}
+    taken = set(bookings.by_ids(books.transaction, list(wishes.values())))
     ids = []
     for at in range(request["count"]):
-        ids.append(next((id for id in wishes.get(at, ()) if id not in taken), f"{request['session_id']}~{at}"))
+        ids.append(wishes[at] if at in wishes and wishes[at] not in taken else f"{request['session_id']}~{at}")
         taken.add(ids[-1])
     return ids
 
@@ -66,6 +65,10 @@ def find_session(books: Books, id: str) -> tuple[Placement, Session] | None:
     placement = placements.by_ids(books.transaction, [id]).get(id)
     session = session_of(placement) if placement else None
     return (placement, session) if placement and session else None
+
+
+def save_session(books: Books, placement: Placement, session: Session) -> None:
+    placements.replace(books.transaction, [replace(placement, note={SOURCE: session})])
 
 
 def count_call(books: Books, session_id: str, host: str | None) -> None:
@@ -89,18 +92,7 @@ def release_older(books: Books, up_to_revision: int) -> None:
 
 
 def hear_of(books: Books, reports: Sequence[Change]) -> None:
-    """Ends the migrations whose guests have arrived, and keeps the count of other shares true."""
-    guests = {change.id: change.after.workload for change in reports}
-    targets = bookings.by_ids(books.transaction, [id + suffix for id in guests for suffix in _TARGET_SUFFIXES])
-    reached = [
-        share
-        for id, share in targets.items()
-        for guest in [guests[id.rpartition("~")[0]]]
-        if share.state == "pending"
-        and share.workload.host in (guest.host, guest.standby_host)
-        and not is_half_made(guest)
-    ]
-    books.change([removal_of(share) for share in reached if find_session(books, share.placement or "")])
+    """Keeps the count of held shares true when guests arrive after their calls."""
     arrived_in = {change.before.placement for change in reports if change.before and change.before.state == "pending"}
     for id in sorted(arrived_in):
         if (found := find_session(books, id)) and found[1].let_go:
@@ -140,5 +132,4 @@ def _settle(books: Books, placement: Placement, session: Session) -> None:
                 pending.add(share.id)
                 changes.append(Change("workloads", share.id, None, booking))
     books.change(changes)
-    note = {SOURCE: replace(session, let_go=tuple(let_go.values()))}
-    placements.replace(books.transaction, [replace(placement, note=note)])
+    save_session(books, placement, replace(session, let_go=tuple(let_go.values())))

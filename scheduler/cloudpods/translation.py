@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler.cloudpods import conventions as labels
 from scheduler.cloudpods import filters, parts, pins
@@ -16,10 +17,10 @@ from scheduler.engine.conditions.syntax import parse
 from scheduler.engine.domains import label_values
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.rules.identity import in_region, type_of
-from scheduler.engine.tagging import conditions_of, zone_of
+from scheduler.engine.tagging import conditions_of, strategies, zone_of
 from scheduler.model.caller import Caller
 from scheduler.model.errors import ConflictError, InvalidError
-from scheduler.model.parts import RaidEntry
+from scheduler.model.parts import RaidEntry, Selector
 from scheduler.model.request import WorkloadRequest
 
 _ARCHITECTURES = dict.fromkeys(("arm", "aarch32", "aarch64", "arm64"), "aarch64")
@@ -62,10 +63,13 @@ def translate(
     ignored = filters.named(request["ignore_filters"])
     ignored |= filters.SWITCHED if switched and is_bare_metal else frozenset()
     ignored |= filters.SKIPPED_TO_REPIN if request.get("reset_cpu_numa_pin") else frozenset()
-    ignored |= {"host_domain", "quota"} if is_bare_metal else {"quota"} if has_host else set()
+    ignored |= {"host_domain", "quota"} if is_bare_metal else set()
     rules_off = {rule for name in ignored for rule in _RULES_OF.get(name, ())}
-    if request.get("change_config") or ("host_status" if is_bare_metal else "resource_type") in ignored:
+    if ("host_status" if is_bare_metal else "resource_type") in ignored:
         rules_off.add("occupied")
+    if request.get("change_config") or request.get("reset_cpu_numa_pin"):
+        # The guest stays on its host and storages, so no tag, sched policy or class may turn it away from them.
+        rules_off.add("tags")
 
     place, pool = _place(fleet, request, ignored)
     tags = [
@@ -103,11 +107,15 @@ def translate(
         standby=request.get("backup", False),
         with_devices=bool(request.get("change_config") and request.get("has_isolated_device")),
         ignore_rules=tuple(sorted(rules_off)),
+        tag_weights=parts.tag_weights(fleet, request),
+        placeholder="growth" if request.get("change_config") else "target" if has_host else None,
         **place,
         **pins.asked_by(fleet, request, ignored),
         **(_machine(fleet, request, ignored) if is_bare_metal else {}),
         **parts.tag_lists(fleet, "host", tags, skipped=skips_tags),
     )
+    if "class_metadata" not in ignored and not is_bare_metal:
+        workload = _held_to_source_class(fleet, request, workload)
     tag_filters = {
         id: _TAG_FILTERS[tag["resource_type"]]
         for tag in tags
@@ -116,6 +124,17 @@ def translate(
         for id in ids
     }
     return Translation(request, workload, pool, tag_filters)
+
+
+def _held_to_source_class(fleet: Fleet, request: Request, workload: WorkloadRequest) -> WorkloadRequest:
+    """A host must have the class of the project, and that of the guest's image. If those differ, no host can."""
+    if "source_class" not in request:
+        return workload
+    imposed = strategies(fleet, "host", Selector(), {"workload": workload})
+    required = (tag for tag, strategy in imposed if strategy == "require" and tag.startswith(labels.CLASS_TAG))
+    if next(required, "") == request["source_class"]:
+        return workload
+    return replace(workload, require_tags=(*workload.require_tags, labels.OTHER_CLASS_TAG))
 
 
 def _platform_of(request: Request) -> str | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from scheduler.cloudpods import sessions
+from scheduler.cloudpods import completions, migration_targets, sessions
 from scheduler.cloudpods.conventions import SOURCE
 from scheduler.managers.books import Books
 from scheduler.managers.follower import Follower
@@ -11,11 +11,14 @@ from scheduler.model.errors import NotFoundError
 from scheduler.store import stale
 
 
-def after_reading(books: Books, marks: Sequence[stale.Mark]) -> None:
+def after_reading(books: Books, marks: Sequence[stale.Mark], full_from_revision: int | None) -> None:
     """In the transaction that writes the reading, so that no guest is ever counted nowhere."""
     for mark in marks:
         if mark.placement:
             sessions.count_call(books, mark.placement, mark.host)
+    migration_targets.release_abandoned(books, marks)
+    if full_from_revision is not None:
+        completions.release_missing(books, full_from_revision)
 
 
 class Upkeep:
@@ -49,5 +52,9 @@ class Upkeep:
         if not found:
             raise NotFoundError("session", session_id)
         # A migration's share stands for a guest that is in the books already, and must end when that arrives.
-        if not found[1].is_migration:
-            self._manager.completed.confirm(session_id)
+        if found[1].is_migration:
+            return
+        # Noted first, so that a crash between the two writes cannot leave a confirmed share that nothing checks.
+        if self._follower:
+            self._manager.writer.run(lambda books: completions.expect_guests(books, session_id))
+        self._manager.completed.confirm(session_id)

@@ -65,7 +65,7 @@ def claims_of(booking: Booking) -> Iterator[Claim]:
         workload.devices,
         workload.disks,
         workload.nics,
-        charge,
+        None if workload.placeholder == "target" else charge,
         workload.numa,
     )
     yield itself
@@ -105,7 +105,9 @@ def _pinning(growth: Claim, before: Sequence[Pin], after: Sequence[Pin] | None) 
 
 
 def is_guest(workload: Workload | Wants) -> bool:
-    """Anything but a disk alone. A tenant has the whole machine, even one that asked only for its disks."""
+    """Anything but a disk alone or another's growth. A tenant has the whole machine even if it asked only for disks."""
+    if workload.placeholder == "growth":
+        return False
     runs = workload.cpus or workload.memory_mib or workload.devices or workload.nics
     return bool(runs or not workload.disks or workload.host_type == "baremetal")
 

@@ -21,6 +21,9 @@ _THIN_WEIGHT = 3.0
 _SHUT_OUT_WEIGHT = 0.1
 _BROKEN_SET_WEIGHT = 0.1
 _MAX_COUNTED_WHOLE = 1024
+_PERIPHERALS = frozenset({"usb", "nic", "binder"})
+# Kubernetes' device plugins for /dev/kvm, /dev/fuse and the like offer 110 or 1,000. No accelerator is split so far.
+_TOKEN_SLOTS = 100
 
 
 class Appetite:
@@ -106,8 +109,18 @@ def _suits(fleet: Fleet, ask: Ask) -> Bools:
 
 
 def needs_feeding(fleet: Fleet) -> Bools:
-    """For each kind. A NIC's functions serve ordinary workloads, and need no CPUs kept for them."""
-    return np.array([not kind.networks for kind in fleet.devices.kinds.values], np.bool_)
+    """For each kind of device, whether it is scarce enough that its host's CPUs and memory should be kept for it.
+
+    NICs, dongles and other peripherals are not. Nor is a device that only hands out tokens, such as `/dev/kvm`.
+    """
+    kinds = fleet.devices.kinds.values
+    return np.array(
+        [
+            not kind.networks and kind.type.casefold() not in _PERIPHERALS and kind.slots < _TOKEN_SLOTS
+            for kind in kinds
+        ],
+        np.bool_,
+    )
 
 
 def _remainder_waste(sizes: Ints, arrivals: Floats) -> Floats:

@@ -27,7 +27,7 @@ def shape_of_new(fleet: Fleet, wants: Wants) -> Shape:
     if wants.name and not fleet.derived(reads_names):
         fields["name"] = None
     fields["with_devices"] = wants.with_devices or bool(wants.devices)
-    return Shape(**fields, charge=charge_for(wants))
+    return Shape(**fields, charge=None if wants.placeholder == "target" else charge_for(wants))
 
 
 def shape_of_move(fleet: Fleet, workload: Workload, request: WorkloadRequest) -> Shape:

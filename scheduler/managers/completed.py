@@ -99,7 +99,7 @@ def _merged(fleet: Fleet, ours: Workload, report: Mapping[str, Any]) -> Workload
         kept = replace(ours, devices=(), volumes=(), numa=(), disks=disks)
     if report.get("standby_host", ours.standby_host) != ours.standby_host:
         kept = kept.without_standby()
-    fields = asdict(kept) | {"source": API_SOURCE}
+    fields = asdict(kept) | {"source": API_SOURCE, "placeholder": None}
     workload = Workload(**{**fields, **report})
     if "nics" in report:
         return workload

@@ -17,7 +17,8 @@ _RETRY_SECONDS = 3
 # Marks come in bursts. One reading serves a burst, unless a placement waits on one of them.
 _GATHER_SECONDS = 1
 
-AfterReading = Callable[[Books, Sequence[stale.Mark]], None]
+AfterReading = Callable[[Books, Sequence[stale.Mark], int | None], None]
+"""Takes the marks that the reading honours, and for a full reading the ledger's revision when it began."""
 
 
 class Poller(Follower):
@@ -37,7 +38,7 @@ class Poller(Follower):
         if not lease or now < self._not_before:
             return
         with read(self._database) as transaction:
-            marks = stale.waiting(transaction, self.name)
+            marks, revision = stale.waiting(transaction, self.name), transaction.revision
         full = lease != self._read_under or now >= self._next_full_read or any(not mark.host for mark in marks)
         if marks and self._gather_until is None:
             self._gather_until = now + _GATHER_SECONDS
@@ -49,7 +50,7 @@ class Poller(Follower):
         hosts = {mark.host for mark in marks if mark.host}
         try:
             reading = self._source.read(full=full, hosts=hosts, placed_on=placed_on)
-            self._write(lease, reading, marks, full=full)
+            self._write(lease, reading, marks, revision if full else None)
         except (SourceError, SchedulerError) as error:
             self._fail(lease, str(error))
             return
@@ -63,7 +64,10 @@ class Poller(Follower):
         if full:
             self._next_full_read = now + self._source.full_read_seconds
 
-    def _write(self, lease: leases.Lease, reading: Reading, marks: Sequence[stale.Mark], *, full: bool) -> None:
+    def _write(
+        self, lease: leases.Lease, reading: Reading, marks: Sequence[stale.Mark], full_from_revision: int | None
+    ) -> None:
+        full = full_from_revision is not None
         listed = {(name, fields["id"]): fields for name, items in reading.inventory.items() for fields in items}
         # Compared here, so that the ledger is held only for what changed.
         changed = {
@@ -75,7 +79,7 @@ class Poller(Follower):
 
         def write(books: Books) -> Keys:
             lingering = self._data.sync(books, self.name, changed, gone)
-            self._after(books, marks)
+            self._after(books, marks, full_from_revision)
             self._note_reading(books, marks, reading.problems)
             return lingering
 

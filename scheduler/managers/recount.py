@@ -49,7 +49,8 @@ class Recount:
         for nic in workload.nics:
             self._taken["networks", nic.network]["addresses"] += not nic.existing
         places = [self._hosts[id] for id in (workload.host, target) if id is not None and id in self._hosts]
-        self._charge(workload, size, places)
+        if workload.placeholder != "target":
+            self._charge(workload, size, places)
         self._seat(workload, places)
 
     def findings(self) -> Iterator[Finding]:
@@ -123,7 +124,7 @@ def _size_of(workload: Workload, resize: Resize | None) -> Amounts:
     runs = workload.cpus or workload.memory_mib or workload.devices or workload.nics
     is_disk_alone = workload.disks and not runs and workload.host_type != "baremetal"
     return {
-        "workloads": 0 if is_disk_alone else 1,
+        "workloads": 0 if is_disk_alone or workload.placeholder == "growth" else 1,
         "cpus": max(to_milli(each.cpus) for each in sizes),
         "memory_mib": max(each.memory_mib for each in sizes),
     }

@@ -1,6 +1,6 @@
 """A workload, as it is asked for and as it stands on a host."""
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -21,6 +21,8 @@ from scheduler.model.parts import (
 )
 from scheduler.model.record import Record
 from scheduler.model.units import Amount
+
+Placeholder = Literal["growth", "target"]
 
 
 class Constraints(Selector, frozen=True, kw_only=True):
@@ -59,6 +61,11 @@ class Constraints(Selector, frozen=True, kw_only=True):
     tolerations: tuple[Toleration, ...] = ()
     unmodelled: tuple[str, ...] = ()
     """Constraints that someone else enforces and that no rule can check. They bar a move, not a first placement."""
+    placeholder: Placeholder | None = None
+    """Set by adapters on a reservation for a workload that is already in the ledger, so that it is not counted twice.
+
+    `growth` adds its sizes to quotas, but is not one more workload. A migration's `target` adds nothing to quotas.
+    """
 
 
 class Wants(Constraints, frozen=True, kw_only=True):
@@ -72,6 +79,8 @@ class Wants(Constraints, frozen=True, kw_only=True):
     """It may have what is held for workloads with devices, as the growth of one may."""
     ignore_rules: tuple[str, ...] = ()
     """Only adapters set this, where their protocol has a rule switched off."""
+    tag_weights: dict[str, int] = msgspec.field(default_factory=dict)
+    """Only adapters set this: how much each preferred or avoided tag counts. An unlisted tag counts 1."""
 
 
 class Requested(Record, frozen=True, kw_only=True):

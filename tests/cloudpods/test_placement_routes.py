@@ -42,7 +42,7 @@ def test_each_guest_gets_an_entry_whose_disks_and_nets_match_by_position(region)
         "host_id": "h2",
         "name": "node-h2",
         "disks": [{"index": 0, "storage_ids": ["ceph"]}, {"index": 1, "storage_ids": ["h2-ssd"]}],
-        "nets": [{"index": 0, "network_ids": ["n1"]}, {"index": 1, "network_ids": ["n2", "n1"]}],
+        "nets": [{"index": 0, "network_ids": ["n1"]}, {"index": 1, "network_ids": ["n2"]}],
         "cpu_numa_pin": None,
         "backup_candidate": None,
         "error": "",

@@ -121,7 +121,7 @@ def test_books_are_right_after_each_step_of_each_operation(cloud, played):
     region.storage("h2-more", ["h2"], capacity=50 * GIB)
     played.post("clean-cache/h2?sync_clean=true")
     [made] = played.schedule(guest(0, 0, guest_ids=["d"], disks=[{"size": 5 * GIB}], prefer_host_id="h2"))
-    assert (made["disks"][0]["storage_ids"], played.space("h2-local")) == (["h2-local", "h2-more"], (10, 5))
+    assert (made["disks"][0]["storage_ids"], played.space("h2-local")) == (["h2-local"], (10, 5))
     region.disk("d", "h2-local", 5 * GIB)
     played.clean(made)
     assert played.space("h2-local") == (15, 0)
@@ -162,17 +162,6 @@ def test_burst_of_clean_cache_collapses_into_a_few_readings(cloud, played):
         return len(cloud.region.requests) - before
 
     assert requests_for(200) < 50 * requests_for(0)
-
-
-@pytest.fixture
-def follow(cloud, start_replica):
-    def start(**settings):
-        api = start_replica(cloudpods=cloud.settings | settings)
-        api.headers = {"X-Auth-Token": cloud.keystone.issue_admin()}
-        call(api, "cleanup", {})
-        return api
-
-    return start
 
 
 def test_changes_arrive_by_polling_and_one_replica_reads_until_it_leaves(cloud, follow):

@@ -14,10 +14,11 @@ from scheduler.model.inventory import BootMode, HostType
 from scheduler.model.numa import NumaPolicy
 from scheduler.model.record import Record
 from scheduler.model.request import WorkloadRequest
-from scheduler.model.workload import Requested
+from scheduler.model.workload import Placeholder, Requested
 
 _SIZES = ("cpus", "memory_mib")
 _TAG_LISTS = ("require_tags", "exclude_tags", "prefer_tags", "avoid_tags", "allow_tags")
+_PLACEHOLDER = "An adapter reserved the `growth`, or a migration's `target`, of a workload that is counted already."
 _FIELDS_OF_CHANGES = {
     "move": ("hosts", "exclude_hosts", "zone", *_TAG_LISTS, "live", "same_labels"),
     "resize": _SIZES,
@@ -78,6 +79,13 @@ class WorkloadRequestSchema(ConstraintsSchema, RequestedSchema):
     standby = Flag("Hold its full size on a second host too.")
     with_devices = Flag("In history only: an adapter let it have what is held for devices.", dump_only=True)
     ignore_rules = Many(Name(), "In history only: the rules that an adapter switched off.", dump_only=True)
+    tag_weights = fields.Dict(
+        keys=Id(),
+        values=Whole(least=1, most=limits.TAG_WEIGHT),
+        dump_only=True,
+        metadata={"description": "In history only: how much an adapter made each preferred or avoided tag count."},
+    )
+    placeholder = OneOf(get_args(Placeholder), f"In history only. {_PLACEHOLDER}", allow_none=True, dump_only=True)
     move = Id("Reserve a target for this workload, under its own constraints.")
     live = Flag("The target of a move must be compatible for live migration.")
     same_labels = Many(Name(), "The labels in which the target of a move must equal its source.")
@@ -138,6 +146,7 @@ class WorkloadSchema(ConstraintsSchema):
     requested = fields.Nested(
         RequestedSchema, allow_none=True, metadata={"description": "What was asked for when it was placed."}
     )
+    placeholder = OneOf(get_args(Placeholder), _PLACEHOLDER, allow_none=True)
     source = Name("Who owns it. Default `api`; null for one that nobody has reported.", allow_none=True)
 
     def check(self, stated: dict[str, Any]) -> Mapping[str, str]:

@@ -9,6 +9,7 @@ from scheduler.cloudpods.compare import forecasts, requests
 from scheduler.cloudpods.compare.capacity import Capacities
 from scheduler.cloudpods.compare.causes import Difference
 from scheduler.cloudpods.compare.sides import our_side, scratch_service, upstream_at
+from scheduler.cloudpods.keystone import Keystone
 from scheduler.model.caller import Caller
 from scheduler.model.errors import UnavailableError
 from scheduler.model.source import Reading
@@ -32,7 +33,7 @@ class Comparison(NamedTuple):
 
 def compare(
     settings: Settings,
-    admin: AdminClient,
+    keystone: Keystone,
     read_region: Callable[[], Reading],
     progress: Progress,
     *,
@@ -40,14 +41,15 @@ def compare(
     history: int,
     sizes: int,
 ) -> Comparison:
-    cloudpods, url = settings.cloudpods, (url or admin.url_of(SCHEDULER)).rstrip("/")
+    cloudpods, admin = settings.cloudpods, keystone.admin
+    url = (url or admin.url_of(SCHEDULER)).rstrip("/")
     upstream = upstream_at(url, admin, cloudpods)
     listed = upstream.candidates()
     reading = read_region()
     with scratch_service(settings, reading.inventory) as manager:
         with manager.candidates.view() as view:
             fleet = view.fleet
-        ours = our_side(manager, _our_login(admin, cloudpods))
+        ours = our_side(manager, keystone, _our_login(admin, cloudpods))
         capacities = Capacities(
             fleet, reading.inventory, ours, upstream, listed, counts_stopped=cloudpods.count_stopped_guests
         )

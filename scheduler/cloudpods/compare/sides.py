@@ -17,7 +17,9 @@ from msgspec.structs import replace
 from scheduler.cloudpods.admin_client import SCHEDULER, AdminClient, Reply
 from scheduler.cloudpods.candidates import candidate_list
 from scheduler.cloudpods.conventions import SOURCE
+from scheduler.cloudpods.keystone import Keystone
 from scheduler.cloudpods.scheduling import Scheduling
+from scheduler.cloudpods.vetting import Vetter
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model import limits
 from scheduler.model.caller import Caller
@@ -210,15 +212,15 @@ def scratch_service(settings: Settings, inventory: Inventory) -> Iterator[Schedu
         yield manager
 
 
-def our_side(manager: SchedulerManager, caller: Caller) -> Side:
+def our_side(manager: SchedulerManager, keystone: Keystone, caller: Caller) -> Side:
     """Answers with the code behind the service's own routes."""
-    scheduling = Scheduling(manager)
+    scheduling = Scheduling(manager, Vetter(keystone, manager.candidates))
 
     def call(action: str, body: Body) -> Reply:
         if action == "candidate-list":
             return Reply(200, _whole_list(manager, body["type"]))
         try:
-            reply = scheduling.suggest("test" if action == "test" else "forecast", body, caller)
+            reply = scheduling.suggest("test" if action == "test" else "forecast", body, caller, token="")
         except (InvalidError, ConflictError) as error:
             return Reply(400, {"details": error.message})
         refusal = manager.history.get(body["session_id"]).decision.refusal

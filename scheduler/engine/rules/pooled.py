@@ -34,16 +34,21 @@ class PoolNeed:
         self.named = named
         self._shape = shape
         self._filters = list(filters)
-        self.opinions: list[tuple[Strategy, Bools]] = []
-        """For each tag that it prefers or avoids, which carry it."""
+        self.opinions: list[tuple[Strategy, int, Bools]] = []
+        """For each tag that it prefers or avoids: its weight, and which storages or networks carry it."""
 
     def select(self, selector: Selector, asker: Asker, *, as_owner: bool = False) -> None:
         """Apply ownership, tags and labels too. What a workload has already is past choosing, and skips this."""
         self._filters += () if as_owner else owner_matches(self.fleet, self.resource, self._shape)
-        self._filters += tag_matches(self.fleet, self.resource, selector, asker)
+        if "tags" not in self._shape.ignore_rules:
+            self._filters += tag_matches(self.fleet, self.resource, selector, asker)
         self._filters += label_matches(self.fleet, self.resource, selector.require_labels, selector.exclude_labels)
         self.opinions = [
-            (strategy, cast(Bools, carriers(self.fleet, self.resource, tag, asker)))
+            (
+                strategy,
+                self._shape.tag_weights.get(tag, 1),
+                cast(Bools, carriers(self.fleet, self.resource, tag, asker)),
+            )
             for tag, strategy in strategies(self.fleet, self.resource, selector, asker)
             if strategy in ("prefer", "avoid")
         ]
@@ -108,8 +113,10 @@ class PoolNeed:
         return {target: -negated_free for _, negated_free, target in ranked}
 
     def _disfavour(self, target: int) -> tuple[int, int]:
-        carried = [strategy for strategy, carrying in self.opinions if carrying[target]]
-        return -carried.count("prefer"), carried.count("avoid")
+        carried = {"prefer": 0, "avoid": 0}
+        for strategy, weight, carrying in self.opinions:
+            carried[strategy] += weight * bool(carrying[target])
+        return -carried["prefer"], carried["avoid"]
 
     def _fault(self, target: int) -> str:
         return next(match.describe(target) for match in self._filters if not match.at(EVERY_HOST)[target])

@@ -15,7 +15,7 @@ def spare_devices(fleet: Fleet, shape: Shape) -> Rating | None:
     """Keeps a workload that needs no device off the hosts whose devices would need its CPUs and memory."""
     if shape.devices or not fleet.derived(needs_feeding).any():
         return None
-    matters = fleet.derived(_not_wired)
+    matters = fleet.derived(_is_scarce)
 
     def rate(rows: Rows) -> Floats:
         indexes, owners, hosts = fleet.devices.members.of(rows)
@@ -24,7 +24,7 @@ def spare_devices(fleet: Fleet, shape: Shape) -> Rating | None:
     return rate
 
 
-def _not_wired(fleet: Fleet) -> Bools:
+def _is_scarce(fleet: Fleet) -> Bools:
     return fleet.derived(needs_feeding)[fleet.devices.kinds.codes]
 
 

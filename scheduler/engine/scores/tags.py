@@ -21,32 +21,33 @@ def preferred_tags(fleet: Fleet, shape: Shape) -> Rating | None:
 
 def avoided_tags(fleet: Fleet, shape: Shape) -> Rating | None:
     tainted = avoided_for_taints(fleet, shape)
-    carrying = _carrying([*_carriers(fleet, shape, "avoid"), *([] if tainted is None else [tainted])])
+    carrying = _carrying([*_carriers(fleet, shape, "avoid"), *([] if tainted is None else [(1, tainted)])])
     return (lambda rows: 1 - carrying(rows)) if carrying else None
 
 
-def _carrying(tags: list[Carriers]) -> Rating | None:
-    """Half for having any, so that one tag of many still outranks load, and half by how many."""
+def _carrying(tags: list[tuple[int, Carriers]]) -> Rating | None:
+    """Half for having any, so that one tag of many still outranks load, and half by their weights."""
+    total = sum(weight for weight, _ in tags)
 
     def rate(rows: Rows) -> Floats:
-        count = np.sum([each(rows) if callable(each) else each[rows] for each in tags], axis=0)
-        return ((count > 0) + count / len(tags)) / 2
+        carried = np.sum([weight * (each(rows) if callable(each) else each[rows]) for weight, each in tags], axis=0)
+        return ((carried > 0) + carried / total) / 2
 
     return rate if tags else None
 
 
-def _carriers(fleet: Fleet, shape: Shape, wanted: Strategy) -> Iterator[Carriers]:
+def _carriers(fleet: Fleet, shape: Shape, wanted: Strategy) -> Iterator[tuple[int, Carriers]]:
     """A host has a preferred storage or network if any suitable one is, and an avoided one if all are."""
     asker = shape.asker
     for tag, strategy in strategies(fleet, "host", shape, asker):
         if strategy == wanted:
-            yield carriers(fleet, "host", tag, asker)
+            yield shape.tag_weights.get(tag, 1), carriers(fleet, "host", tag, asker)
     needs = [disk_need(fleet, shape, disk) for disk in shape.disks] + [
         nic_need(fleet, shape, nic) for nic in shape.nics
     ]
     for need in needs:
-        for strategy, carrying in need.opinions:
+        for strategy, weight, carrying in need.opinions:
             if strategy == wanted == "prefer":
-                yield need.links.reaching(need.suitable & carrying)
+                yield weight, need.links.reaching(need.suitable & carrying)
             elif strategy == wanted:
-                yield ~need.links.reaching(need.suitable & ~carrying)
+                yield weight, ~need.links.reaching(need.suitable & ~carrying)

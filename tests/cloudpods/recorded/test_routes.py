@@ -85,7 +85,6 @@ def test_on_the_host_that_upstream_chose_we_pin_as_many_cpus_in_the_same_form(ap
         return (exchange["response"].get("candidates") or [{"cpu_numa_pin": None}])[0]
 
     pinned = [exchange for exchange in recordings.read("region-to-upstream") if cpus_pinned(first_entry(exchange))]
-    pinned = [exchange for exchange in pinned if not exchange["request"]["change_config"]]
     for exchange in pinned:
         exchange["request"]["prefer_host_id"] = first_entry(exchange)["host_id"]
     assert pinned

@@ -7,6 +7,7 @@ from tests.support.cloudpods.server import Reply, error
 from tests.support.cloudpods.tables import Tables
 
 USERNAME, PASSWORD = "scheduler", "correct-horse"
+_ALLOW_ALL = {"*": {"*": {"*": "allow"}}}
 
 
 class FakeKeystone(Tables):
@@ -17,6 +18,8 @@ class FakeKeystone(Tables):
         """The tokens that were given for the password, oldest first."""
         self.login_seconds = 86_400
         self.catalog = []
+        self.rules = {}
+        """The rules of policies, by name. A policy that is not listed here allows everything."""
         self._tokens = {}
         self._revoked = []
         self.project("system")
@@ -60,6 +63,8 @@ class FakeKeystone(Tables):
     def answer(self, request):
         if (request.method, request.path) == ("POST", "/v3/auth/tokens"):
             return self._log_in(request.body["auth"])
+        if request.path == "/v3/auth/policies":
+            return self._policies_of(self.valid(request.headers.get("X-Auth-Token")))
         if not self.is_admin(request.headers.get("X-Auth-Token")):
             return error(403, "ForbiddenError")
         if request.path == "/v3/auth/tokens":
@@ -68,6 +73,13 @@ class FakeKeystone(Tables):
         if request.path == "/v3/auth/tokens/invalid":
             return Reply(200, {"tokens": self._revoked})
         return self.listing("projects", request.query) if request.path == "/v3/projects" else error(404, "NotFound")
+
+    def _policies_of(self, token):
+        if not token:
+            return error(401, "UnauthorizedError")
+        names = token.get("policies", {"project": ["project-admin"]})
+        rules = {scope: [self.rules.get(name, _ALLOW_ALL) for name in listed] for scope, listed in names.items()}
+        return Reply(200, {"names": names, "policies": rules})
 
     def _log_in(self, auth):
         user, project = auth["identity"]["password"]["user"], auth["scope"]["project"]

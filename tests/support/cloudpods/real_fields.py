@@ -36,9 +36,18 @@ _UNRECORDED = {
     # SServerSku, SStoragecachedimage, the constants IMAGE_*_SUPPORT, and SRegionalCloudResourceKeys.
     "serverskus": {"zone_id": ""},
     "storagecachedimages": {"row_id": 0, "storagecache_id": "", "cachedimage_id": "", "status": ""},
-    "cachedimages": {"info": {"properties": {"uefi_support": "", "bios_support": ""}}},
+    "cachedimages": {
+        "info": {
+            "properties": {"uefi_support": "", "bios_support": ""},
+            "is_public": True,
+            "public_scope": "",
+            "metadata": {"cls:level": ""},
+        }
+    },
     "region_quotas": {"region_id": ""},
 }
+# Keystone's reply to `GET /v3/auth/policies`. A policy is a tree with any keys.
+_MATCHED_POLICIES = {part: {scope: [] for scope in ("system", "domain", "project")} for part in ("names", "policies")}
 # SResourceBase, which every row has.
 _IN_EVERY_ROW = {"created_at": "", "updated_at": "", "update_version": 0}
 
@@ -79,6 +88,7 @@ def _real_fields():
     )
     replies = [exchange["response"] for exchange in exchanges]
     replies += [{collection: [example]} for collection, example in _UNRECORDED.items()]
+    replies.append(_MATCHED_POLICIES)
     collections = {key for reply in replies for key, value in reply.items() if isinstance(value, list)} - {"tokens"}
     replies += [{collection: [_IN_EVERY_ROW]} for collection in collections]
     return set().union(*map(reply_fields, replies))

@@ -1,0 +1,96 @@
+"""An end user acts only where Keystone's policies let its token act."""
+
+import pytest
+
+from scheduler.cloudpods.policies import scopes_of
+from tests.support.cloudpods.builders import PRIVATE
+from tests.support.cloudpods_calls import call, guest, schedule
+
+READ_ONLY = {"*": {"*": {"*": "deny", "get": "allow", "list": "allow"}}}
+OWN, NEIGHBOURS, FOREIGN = ("p1", "default"), ("p2", "default"), ("far", "d2")
+
+
+@pytest.fixture
+def api(cloud, follow):
+    for project, domain in (OWN, NEIGHBOURS, FOREIGN):
+        cloud.keystone.project(project, domain)
+    cloud.keystone.rules["viewer"] = READ_ONLY
+    cloud.region.host("h1")
+    cloud.region.host("private", domain_id="d2", **PRIVATE)
+    return follow()
+
+
+def as_user(cloud, policies, owner=OWN):
+    return {"X-Auth-Token": cloud.keystone.issue(project=owner[0], domain=owner[1], policies=policies)}
+
+
+def guest_of(owner, **fields):
+    return guest(project_id=owner[0], domain_id=owner[1], **fields)
+
+
+@pytest.mark.parametrize(
+    ("policies", "may_place", "may_ask"),
+    [
+        ({"project": ["owner"]}, [OWN], [OWN]),
+        ({"project": ["viewer"]}, [], [OWN]),
+        ({"domain": ["custom-admin"]}, [OWN, NEIGHBOURS], [OWN, NEIGHBOURS]),
+        ({"project": ["owner"], "domain": ["viewer"]}, [OWN], [OWN, NEIGHBOURS]),
+        ({"system": ["custom-admin"]}, [OWN, NEIGHBOURS, FOREIGN], [OWN, NEIGHBOURS, FOREIGN]),
+        ({"system": ["viewer"]}, [], [OWN, NEIGHBOURS, FOREIGN]),
+    ],
+)
+def test_token_places_and_asks_only_within_the_scope_of_its_policies(cloud, api, policies, may_place, may_ask):
+    headers = as_user(cloud, policies)
+
+    for owner in (OWN, NEIGHBOURS, FOREIGN):
+        call(api, "", guest_of(owner), 200 if owner in may_place else 403, headers=headers)
+        call(api, "forecast", guest_of(owner), 200 if owner in may_ask else 403, headers=headers)
+
+    assert len(api.ids("/v1/workloads")) == len(may_place)
+
+
+@pytest.mark.parametrize("policies", [{"project": ["owner"]}, {"domain": ["domain-admin"]}])
+@pytest.mark.parametrize("claimed", [("p1", "d2"), ("far", "default"), ("unknown", "default")])
+def test_project_cannot_be_passed_off_as_one_of_another_domain(cloud, api, policies, claimed):
+    error = call(api, "", guest_of(claimed, prefer_host_id="private"), 403, headers=as_user(cloud, policies))
+
+    assert error["details"].startswith("project_id: Keystone does not let this token place guests of project")
+
+
+def test_domain_admin_may_move_anothers_guest_only_off_a_host_of_its_domain(cloud, api):
+    headers = as_user(cloud, {"domain": ["domain-admin"]}, FOREIGN)
+
+    assert schedule(api, guest_of(OWN, host_id="private"), headers=headers)[0]["host_id"] == "h1"
+    call(api, "", guest_of(OWN, host_id="h1"), 403, headers=headers)
+
+
+def test_end_user_cannot_end_the_migration_of_another_projects_guest(cloud, api):
+    cloud.region.guest("vm", "private", status="start_migrate")
+    schedule(api, guest_of(FOREIGN, host_id="private", guest_ids=["vm"], session_id="theirs"))
+
+    schedule(api, guest(host_id="private", guest_ids=["vm"]), headers=as_user(cloud, None))
+
+    assert api.get("/v1/placements/theirs").json["state"] == "pending"
+
+
+def test_known_token_places_in_its_own_project_while_keystone_is_down(cloud, api):
+    headers = as_user(cloud, None)
+    schedule(api, guest(), headers=headers)
+    cloud.keystone.is_down = True
+
+    assert schedule(api, guest(), headers=headers)[0]["host_id"] == "h1"
+
+
+@pytest.mark.parametrize(
+    ("policy", "places"),
+    [
+        ({"*": "allow", "compute": "deny"}, False),
+        ({"image": "allow"}, False),
+        ({"compute": {"*": "deny", "servers": {"perform": {"*": "deny", "start": "allow"}}}}, True),
+        ({"compute": {"servers": {"perform": {"*": "deny", "list-forward": "allow"}}}}, False),
+        ({"compute": {"*": {"*": "deny"}}, "*": {"*": {"create": "allow"}}}, False),
+        ({"compute": {"disks": "allow"}, "__project_tags__": [{"key": "user:team", "value": "a"}]}, True),
+    ],
+)
+def test_most_specific_rule_of_a_policy_decides(policy, places):
+    assert scopes_of({"domain": [policy]}).placing == ("domain" if places else None)
