@@ -94,6 +94,7 @@ def _labels(its: HostRows) -> dict[str, str | bool]:
         conventions.RESOURCE_TYPE: "" if row.resource_type == "shared" else row.resource_type,
         conventions.NO_CDROM: row.host_type == "baremetal" and not row.ipmi_info.cdrom_boot,
         conventions.STATUS: row.status,
+        conventions.HOST_STATUS: row.host_status if row.host_type == "baremetal" else "",
         conventions.CPU_MODEL: row.cpu_desc,
         conventions.CPU_MICROCODE: row.cpu_microcode,
         conventions.KERNEL: row.sys_info.kernel_version,

@@ -48,6 +48,9 @@ _UNRECORDED = {
 }
 # Keystone's reply to `GET /v3/auth/policies`. A policy is a tree with any keys.
 _MATCHED_POLICIES = {part: {scope: [] for scope in ("system", "domain", "project")} for part in ("names", "policies")}
+# The collections whose `distinct-fields` the source asks for. A real region answers under the singular,
+# with the columns as text.
+_WITH_COLUMNS = ("host", "storage", "network", "vpc", "wire", "isolated_device", "server", "disk", "instancegroup")
 # SResourceBase, which every row has.
 _IN_EVERY_ROW = {"created_at": "", "updated_at": "", "update_version": 0}
 
@@ -91,4 +94,8 @@ def _real_fields():
     replies.append(_MATCHED_POLICIES)
     collections = {key for reply in replies for key, value in reply.items() if isinstance(value, list)} - {"tokens"}
     replies += [{collection: [_IN_EVERY_ROW]} for collection in collections]
+    columns = {"metadata": {"obj_id", "key", "value"}}
+    for name in _WITH_COLUMNS:
+        columns[name] = {field for reply in replies for row in reply.get(f"{name}s", ()) for field in row}
+    replies += [{name: {"extra_fields": [], "fields": [dict.fromkeys(each, "")]}} for name, each in columns.items()]
     return set().union(*map(reply_fields, replies))
