@@ -42,9 +42,7 @@ class CloudpodsAdapter:
             except InvalidTokenError:
                 return None
             name = f"keystone:{who.user}"[:200]
-            return Caller(
-                name, "admin" if who.is_system_admin else "tenant", who.project, who.domain, who.is_domain_admin
-            )
+            return Caller(name, "admin" if who.is_system_admin else "tenant", who.project, who.domain)
 
         self.verifiers.append(verify)
         manager.every(_REVOCATION_SECONDS, "cloudpods-revocations", keystone.evict_revoked)

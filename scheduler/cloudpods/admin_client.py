@@ -127,6 +127,9 @@ class AdminClient:
         }
         headers, body = {"Content-Type": "application/json"}, json.dumps({"auth": auth})
         response = self._send(KEYSTONE, "POST", f"{self._keystone_url}/auth/tokens", headers, body)
+        if response.status == 404:
+            # Keystone answers so for an unknown user, and any other server for an unknown path.
+            raise UnavailableError("the login got status 404; check cloudpods.auth_url and cloudpods.username")
         if response.status >= 300:
             verb = "refused" if 400 <= response.status < 500 else "failed"
             raise UnavailableError(f"Keystone {verb} the login of {settings.username!r}, with status {response.status}")

@@ -31,8 +31,6 @@ class Identity(NamedTuple):
     domain: str
     """The project's."""
     is_system_admin: bool
-    is_domain_admin: bool
-    """Of `domain`. A system admin is one too."""
 
 
 class _Named(msgspec.Struct, frozen=True):
@@ -46,7 +44,6 @@ class _Member(_Named, frozen=True):
 
 class _Policies(msgspec.Struct, frozen=True):
     system: tuple[str, ...] = ()
-    domain: tuple[str, ...] = ()
 
 
 class _Token(msgspec.Struct):
@@ -158,9 +155,8 @@ def _read(reply: Reply, form: type[_Answer]) -> _Answer:
 
 
 def _identity_of(token: _Token) -> Identity:
-    """Goes by Cloudpods' built-in roles and policies. Any other policy of a wide scope may be an auditor's."""
+    """Goes by Cloudpods' built-in role and policy. Any other policy of the system's scope may be an auditor's."""
     roles, project = {role.name for role in token.roles}, token.project
     is_system_project = (project.name, project.domain.id) == ("system", "default")
     is_system_admin = ("admin" in roles and is_system_project) or "sysadmin" in token.policies.system
-    is_domain_admin = is_system_admin or "domainadmin" in roles or "domain-admin" in token.policies.domain
-    return Identity(token.user.id, project.id, project.domain.id, is_system_admin, is_domain_admin)
+    return Identity(token.user.id, project.id, project.domain.id, is_system_admin)

@@ -42,7 +42,7 @@ class Scheduling:
         request, arrived = _read(body, caller), time.perf_counter()
         if request["ignore_filters"]:
             raise ForbiddenError("ignore_filters: is for test and forecast only")
-        request = self._vetted(request, caller, token, reserves=True)
+        request, caller = self._vetted(request, caller, token, reserves=True)
         return self._manager.writer.run(partial(self._reserve, request, body, caller, arrived))()
 
     def suggest(
@@ -51,7 +51,7 @@ class Scheduling:
         request, arrived = _read(body, caller), time.perf_counter()
         if request["ignore_filters"] and not caller.may("administer"):
             raise ForbiddenError("ignore_filters: is for admins only")
-        request = self._vetted(request, caller, token, reserves=False)
+        request, caller = self._vetted(request, caller, token, reserves=False)
         with self._manager.candidates.view() as view:
             before = view.fleet.copy()
             translation = _translate(view.transaction, before, request, body, caller)
@@ -71,11 +71,11 @@ class Scheduling:
 
         return self._manager.writer.run(toggle)
 
-    def _vetted(self, request: Request, caller: Caller, token: str, *, reserves: bool) -> Request:
+    def _vetted(self, request: Request, caller: Caller, token: str, *, reserves: bool) -> tuple[Request, Caller]:
         if not self._vetter:
-            return request
-        self._vetter.authorize(request, caller, token, reserves=reserves)
-        return self._vetter.with_facts(request)
+            return request, caller
+        caller = self._vetter.authorize(request, caller, token, reserves=reserves)
+        return self._vetter.with_facts(request), caller
 
     def _reserve(
         self, request: Request, body: dict[str, Any], caller: Caller, arrived: float, books: Books

@@ -11,6 +11,7 @@ from scheduler.cloudpods.conventions import CLASS_TAG, PINS
 from scheduler.cloudpods.keystone import Keystone
 from scheduler.cloudpods.region.classes import class_tag
 from scheduler.cloudpods.region.listing import clause
+from scheduler.cloudpods.region.row_parts import CLASS_PREFIX
 from scheduler.cloudpods.request import Request
 from scheduler.engine.fleet import Fleet
 from scheduler.managers.candidates import CandidateManager
@@ -44,18 +45,25 @@ class Vetter:
         self._keystone = keystone
         self._candidates = candidates
 
-    def authorize(self, request: Request, caller: Caller, token: str, *, reserves: bool) -> None:
-        """The region sends the token of whoever acts, who may be an admin acting for another's project."""
+    def authorize(self, request: Request, caller: Caller, token: str, *, reserves: bool) -> Caller:
+        """The region sends the token of whoever acts, who may be an admin acting for another's project.
+
+        Returns the caller, as the admin of a domain if its policies cover one. That lets it name the domain's networks.
+        """
         if caller.role != "tenant":
-            return
+            return caller
         project, domain = request["project_id"], request["domain_id"]
         is_own = (project, domain) == (caller.project, caller.domain)
-        if is_own and not reserves:
-            return
+        if is_own and not reserves and not any(net.get("network") for net in request["nets"]):
+            return caller
         scopes = self._keystone.scopes(token)
         scope = scopes.placing if reserves else scopes.asking
-        if scope == "system" or (scope and is_own) or (scope == "domain" and self._is_in(caller.domain, request)):
-            return
+        if scope == "system":
+            return caller._replace(domain=domain, is_domain_admin=True)
+        if scope == "domain" and (is_own or self._is_in(caller.domain, request)):
+            return caller._replace(is_domain_admin=True)
+        if is_own and (scope or not reserves):
+            return caller
         action = "place" if reserves else "ask about"
         raise ForbiddenError(
             f"project_id: Keystone does not let this token {action} guests of project {project!r} in domain {domain!r}"
@@ -76,7 +84,7 @@ class Vetter:
         if not rows or (rows[0].info.is_public and rows[0].info.public_scope == "system"):
             return {}
         metadata = rows[0].metadata | rows[0].info.metadata
-        classes = tuple(sorted((key, str(value)) for key, value in metadata.items() if key.startswith("cls:")))
+        classes = tuple(sorted((key, str(value)) for key, value in metadata.items() if key.startswith(CLASS_PREFIX)))
         return {"source_class": class_tag(classes) if classes else ""}
 
     def _pinning(self, request: Request) -> Request:

@@ -57,6 +57,25 @@ def test_project_cannot_be_passed_off_as_one_of_another_domain(cloud, api, polic
     assert error["details"].startswith("project_id: Keystone does not let this token place guests of project")
 
 
+@pytest.mark.parametrize(
+    ("policies", "may_use"),
+    [
+        ({"project": ["owner"]}, False),
+        ({"domain": ["domain-admin"]}, True),
+        ({"domain": ["custom-admin"]}, True),
+        ({"system": ["custom-admin"]}, True),
+    ],
+)
+def test_policy_that_covers_a_domain_lets_its_holder_name_any_network_there(cloud, follow, policies, may_use):
+    cloud.keystone.project(*OWN)
+    cloud.region.host("h1")
+    cloud.region.network("neighbours", tenant_id="p2", domain_id="default", **PRIVATE)
+    api, headers, body = follow(), as_user(cloud, policies), guest_of(OWN, nets=[{"network": "neighbours"}])
+
+    assert call(api, "forecast", body, headers=headers)["can_create"] == may_use
+    call(api, "", body, 200 if may_use else 400, headers=headers)
+
+
 def test_domain_admin_may_move_anothers_guest_only_off_a_host_of_its_domain(cloud, api):
     headers = as_user(cloud, {"domain": ["domain-admin"]}, FOREIGN)
 

@@ -34,26 +34,25 @@ def test_nothing_is_called_until_it_is_used(cloud, keystone):
 def test_token_gives_its_user_its_project_and_the_projects_domain(cloud, keystone):
     token = cloud.keystone.issue(user="bob", project="shop", domain="retail")
 
-    assert keystone.verify(token) == Identity("bob", "shop", "retail", is_system_admin=False, is_domain_admin=False)
+    assert keystone.verify(token) == Identity("bob", "shop", "retail", is_system_admin=False)
 
 
 @pytest.mark.parametrize(
-    ("grant", "admin_of"),
+    ("grant", "is_system_admin"),
     [
-        ({"project": "system", "roles": ["admin"]}, (True, True)),
-        ({"policies": {"system": ["sysadmin"]}}, (True, True)),
-        ({"roles": ["domainadmin"]}, (False, True)),
-        ({"policies": {"domain": ["domain-admin"]}}, (False, True)),
-        ({"roles": ["admin"]}, (False, False)),
-        ({"project": "system"}, (False, False)),
-        ({"project": "system", "domain": "retail", "roles": ["admin"]}, (False, False)),
-        ({"policies": {"system": ["sys-adtadmin"], "domain": ["domain-viewer"]}}, (False, False)),
+        ({"project": "system", "roles": ["admin"]}, True),
+        ({"policies": {"system": ["sysadmin"]}}, True),
+        ({"roles": ["domainadmin"]}, False),
+        ({"roles": ["admin"]}, False),
+        ({"project": "system"}, False),
+        ({"project": "system", "domain": "retail", "roles": ["admin"]}, False),
+        ({"policies": {"system": ["sys-adtadmin"], "domain": ["domain-viewer"]}}, False),
     ],
 )
-def test_only_the_built_in_roles_and_policies_make_an_admin(cloud, keystone, grant, admin_of):
+def test_only_the_built_in_roles_and_policies_make_a_system_admin(cloud, keystone, grant, is_system_admin):
     identity = keystone.verify(cloud.keystone.issue(**grant))
 
-    assert (identity.is_system_admin, identity.is_domain_admin) == admin_of
+    assert identity.is_system_admin == is_system_admin
 
 
 def test_bad_tokens_are_invalid_and_cause_no_new_login(cloud, keystone):
@@ -149,6 +148,13 @@ def test_expired_admin_token_is_renewed_before_it_is_sent(cloud, keystone, monke
 def test_our_own_bad_settings_are_not_blamed_on_the_callers_token(cloud, settings, words):
     with pytest.raises(UnavailableError, match=words):
         connect(cloud, **settings).verify(cloud.keystone.issue())
+
+
+def test_login_that_is_not_found_names_both_settings_that_can_cause_it(cloud, keystone):
+    cloud.keystone.intercept = lambda request: Reply(404, {})
+
+    with pytest.raises(UnavailableError, match=r"status 404; check cloudpods\.auth_url and cloudpods\.username"):
+        keystone.verify(cloud.keystone.issue())
 
 
 @pytest.mark.parametrize("reply", [Reply(500, {}), Reply(200, b"<html>"), Reply(200, {"token": {}}), Reply(200, [])])

@@ -83,5 +83,5 @@ def _our_login(admin: AdminClient, settings: CloudpodsSettings) -> Caller:
     body = admin.get(KEYSTONE, "/projects", query).body
     for project in body.get("projects", ()) if isinstance(body, dict) else ():
         if project.get("name") == settings.project:
-            return Caller("compare", "admin", project["id"], project.get("domain_id"), is_domain_admin=True)
+            return Caller("compare", "admin", project["id"], project.get("domain_id"))
     raise UnavailableError(f"Keystone does not list the project {settings.project!r}")

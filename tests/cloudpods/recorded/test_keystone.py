@@ -14,19 +14,17 @@ def keystone(cloud):
 
 
 @pytest.mark.parametrize(
-    ("user", "project", "is_system_admin", "is_domain_admin"),
-    [("sysadmin", "system", True, True), ("alice", "p1", False, False), ("dora", "pd2", False, True)],
+    ("user", "project", "is_system_admin"),
+    [("sysadmin", "system", True), ("alice", "p1", False), ("dora", "pd2", False)],
 )
-def test_token_gives_its_user_project_domain_and_rights(
-    cloud, recordings, keystone, user, project, is_system_admin, is_domain_admin
-):
+def test_token_gives_its_user_project_domain_and_rights(cloud, recordings, keystone, user, project, is_system_admin):
     body = recordings.tokens()[user]
     [listed] = [row for row in recordings.rows()["projects"].values() if row["name"] == project]
 
     identity = keystone.verify(cloud.keystone.issue_with_body(body))
 
     assert (identity.user, identity.project, identity.domain) == (body["user"]["id"], listed["id"], listed["domain_id"])
-    assert (identity.is_system_admin, identity.is_domain_admin) == (is_system_admin, is_domain_admin)
+    assert identity.is_system_admin == is_system_admin
 
 
 def test_each_refusal_of_a_token_makes_it_invalid(cloud, recordings, keystone):
