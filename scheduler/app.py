@@ -26,7 +26,7 @@ def create_app(manager: SchedulerManager, settings: Settings) -> flask.Flask:
     gate = Gate(settings.auth, [*kubernetes.verifiers, *cloudpods.verifiers])
     app.before_request(gate.admit)
     app.register_blueprint(api_blueprint(manager))
-    app.register_blueprint(console_blueprint(manager, gate, settings.auth))
+    app.register_blueprint(console_blueprint(manager, gate))
     app.register_blueprint(cloudpods.blueprint)
     app.register_blueprint(kubernetes.blueprint)
     follow_prometheus(manager, settings.prometheus)

@@ -2,6 +2,7 @@
 
 import hashlib
 import ipaddress
+import logging
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any, Literal, TypeVar, cast
@@ -10,8 +11,10 @@ from urllib.parse import urlsplit
 import flask
 
 from scheduler.model.caller import Caller, Permission, asking
-from scheduler.model.errors import ForbiddenError, UnauthorizedError
+from scheduler.model.errors import ForbiddenError, UnauthorizedError, UnavailableError
 from scheduler.settings import AuthSettings
+
+log = logging.getLogger(__name__)
 
 View = TypeVar("View", bound=Callable[..., Any])
 Need = Permission | Literal["nothing"]
@@ -82,7 +85,12 @@ class Gate:
     def bearer_of(self, token: str) -> Caller:
         # There may be one for each host, so they are looked up. By digest, so the time taken tells nothing of a token.
         verified = filter(None, (verify(token) for verify in self._verifiers))
-        known = self._tokens.get(_digest(token)) or next(verified, None)
+        try:
+            known = self._tokens.get(_digest(token)) or next(verified, None)
+        except UnavailableError as error:
+            # The reason names the identity service's address or our user there, and the caller may be a stranger.
+            log.warning("a token could not be checked: %s", error.message)
+            raise UnavailableError("the token cannot be checked now; the service's log says why") from None
         if not known:
             raise UnauthorizedError("the token is not valid")
         return known

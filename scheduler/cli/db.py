@@ -44,9 +44,10 @@ def backup(url: str, file: str) -> None:
     """Write a consistent copy to FILE, or to - for stdout. The service may be running."""
     from scheduler.store.backup import back_up
     from scheduler.store.database import Database
+    from scheduler.store.sqlite import FILE_SUFFIXES
 
     with closing(Database(url, must_exist=True)) as database:
-        if os.path.realpath(file) in (database.name + suffix for suffix in ("", "-wal", "-shm", "-lock")):
+        if os.path.realpath(file) in (database.name + suffix for suffix in FILE_SUFFIXES):
             raise InvalidError({file: "is one of the ledger's own files"})
         # One that systemd stops must take its unfinished file away too.
         with on_stop_signals(signal.default_int_handler), _output(file) as output:

@@ -18,7 +18,6 @@ from scheduler.console.rendering import page, redirect
 from scheduler.console.sessions import Sessions
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.errors import SchedulerError, UnauthorizedError
-from scheduler.settings import AuthSettings
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +47,8 @@ _STATIC = Path(__file__).parent / "static"
 _FORM_BYTES = 2**20
 
 
-def console_blueprint(manager: SchedulerManager, gate: Gate, settings: AuthSettings) -> flask.Blueprint:
-    blueprint, sessions = flask.Blueprint("console", __name__), Sessions(manager, gate, settings)
+def console_blueprint(manager: SchedulerManager, gate: Gate) -> flask.Blueprint:
+    blueprint, sessions = flask.Blueprint("console", __name__), Sessions(manager.sessions, gate)
     gate.accept_sessions(blueprint.name, sessions.recognise)
 
     def add(line: str, endpoint: str, view: Callable[..., Any]) -> None:
@@ -96,7 +95,8 @@ def _missing(rest: str) -> NoReturn:
 
 def _check_request() -> None:
     flask.request.max_content_length = flask.request.max_form_memory_size = _FORM_BYTES
-    refuse_forgery()
+    if flask.request.endpoint != "console.sign_out":
+        refuse_forgery()
 
 
 def _with_headers(reply: flask.Response) -> flask.Response:

@@ -16,10 +16,10 @@ def refuse_forgery() -> None:
     """Another site may link to a page. It may not post a form, nor have a plan made as if it were an image."""
     request = flask.request
     if request.method != "POST":
-        if _is_from_elsewhere(request) and request.headers.get("Sec-Fetch-Dest", "document") != "document":
+        if is_from_elsewhere(request) and request.headers.get("Sec-Fetch-Dest", "document") != "document":
             raise ForbiddenError("another site may link to the console, and not load it")
         return
-    if _is_from_elsewhere(request):
+    if is_from_elsewhere(request):
         raise ForbiddenError("the form was sent from another site")
     expected = _kept_token()
     if not (expected and hmac.compare_digest(expected.encode(), request.form.get("csrf", "").encode())):
@@ -46,7 +46,7 @@ def _kept_token() -> str | None:
     return kept if _WELL_FORMED.fullmatch(kept) else None
 
 
-def _is_from_elsewhere(request: flask.Request) -> bool:
+def is_from_elsewhere(request: flask.Request) -> bool:
     """Cookies do not tell ports apart, so the token alone would trust every other service on this machine."""
     # Browsers send this only over TLS and to loopback. Unlike the origin, it holds behind a proxy that changes Host.
     if site := request.headers.get("Sec-Fetch-Site"):

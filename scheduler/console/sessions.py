@@ -1,36 +1,26 @@
-"""Signing in with a token. The browser then keeps a signed note of who it is, and never the token."""
+"""Signing in with a token, and signing out. The browser keeps a session's secret, and never the token."""
 
-import hmac
 import re
-import time
 
 import flask
-from itsdangerous import BadData, URLSafeSerializer
 
 from scheduler.api.access import Gate
 from scheduler.api.errors import with_advice
-from scheduler.console.forgery import with_cookie
+from scheduler.console.forgery import is_from_elsewhere, with_cookie
 from scheduler.console.rendering import page, redirect
-from scheduler.managers.keys import made_key, stored_key
-from scheduler.managers.scheduler import SchedulerManager
+from scheduler.managers.sessions import SESSION_SECONDS, SessionManager
 from scheduler.model.caller import Caller
-from scheduler.model.errors import UnauthorizedError, UnavailableError
-from scheduler.settings import AuthSettings
+from scheduler.model.errors import ForbiddenError, UnauthorizedError, UnavailableError
 
 _COOKIE = "scheduler_session"
-_KEY = "console-key"
-_SESSION_SECONDS = 12 * 3600
-# Without the token, there is no asking an identity service whether it still holds.
-_UNCHECKED_SESSION_SECONDS = 3600
 # Browsers take `//name` and `/\name` for another site.
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 class Sessions:
-    def __init__(self, manager: SchedulerManager, gate: Gate, settings: AuthSettings) -> None:
-        self._manager = manager
+    def __init__(self, sessions: SessionManager, gate: Gate) -> None:
+        self._sessions = sessions
         self._gate = gate
-        self._tokens = settings.tokens
 
     def sign_in(self) -> flask.Response:
         token, target = flask.request.form.get("token", "").strip(), flask.request.form.get("next", "")
@@ -42,30 +32,31 @@ class Sessions:
         if not known.may("read"):
             problem = f"the role {known.role} may not read, so it cannot use the console"
             return page("sign_in", 403, next=target, problem=problem)
-        key = made_key(self._manager, _KEY)
-        seal = _seal(key, token)
-        if self._sealed_by(key, known.name, seal):
-            note, seconds = {"seal": seal}, _SESSION_SECONDS
-        else:
-            note, seconds = {"role": known.role}, _UNCHECKED_SESSION_SECONDS
-        signed = URLSafeSerializer(key).dumps(note | {"name": known.name, "until": int(time.time()) + seconds})
-        return with_cookie(redirect(target), _COOKIE, signed, seconds)
+        # The new cookie replaces the old, after which the browser could no longer sign out of the old session.
+        self._sessions.end(_secret())
+        return with_cookie(redirect(target), _COOKIE, self._sessions.start(known.name, token), SESSION_SECONDS)
 
     def sign_out(self) -> flask.Response:
-        return with_cookie(redirect("/"), _COOKIE, "", 0)
+        """Needs no CSRF token: its cookie may end before the session does, and signing out must still work."""
+        if is_from_elsewhere(flask.request):
+            raise ForbiddenError("the form was sent from another site, so you were not signed out")
+        try:
+            self._sessions.end(_secret())
+        except UnavailableError:
+            raise UnavailableError("the ledger cannot be used, so you were not signed out; try again") from None
+        return with_cookie(redirect("/"), _COOKIE, "", 0) if _secret() else redirect("/")
 
     def recognise(self) -> Caller | None:
-        if not ((signed := flask.request.cookies.get(_COOKIE)) and (key := self._key_for_a_stranger())):
-            return None
+        """Checks the session's token as the API would, so the session ends when the token does."""
         try:
-            note = URLSafeSerializer(key).loads(signed)
-        except BadData:
+            token = self._sessions.token_of(_secret()) if _secret() else None
+        except UnavailableError:
+            # The driver's reason names the database's server, and the visitor may be a stranger.
+            raise UnavailableError("the ledger cannot be used, so a session cannot be checked") from None
+        try:
+            known = self._gate.bearer_of(token) if token else None
+        except UnauthorizedError:
             return None
-        if note["until"] <= time.time():
-            return None
-        known = (
-            self._sealed_by(key, note["name"], note["seal"]) if "seal" in note else Caller(note["name"], note["role"])
-        )
         flask.g.is_signed_in = known is not None
         return known
 
@@ -78,19 +69,6 @@ class Sessions:
         )
         return with_advice(error, page("sign_in", 401, next=target, problem=None))
 
-    def _key_for_a_stranger(self) -> str:
-        try:
-            return stored_key(self._manager, _KEY)
-        except UnavailableError:
-            # The driver's reason names the database's server.
-            raise UnavailableError("the ledger cannot be used, so a session cannot be checked") from None
 
-    def _sealed_by(self, key: str, name: str, seal: str) -> Caller | None:
-        """So a token that leaves the settings takes its sessions along, and one whose role changes changes theirs."""
-        namesakes = (each for each in self._tokens if each.name == name)
-        found = next((each for each in namesakes if hmac.compare_digest(_seal(key, each.token), seal)), None)
-        return Caller(found.name, found.role) if found else None
-
-
-def _seal(key: str, token: str) -> str:
-    return hmac.new(key.encode(), token.encode(), "sha256").hexdigest()
+def _secret() -> str:
+    return flask.request.cookies.get(_COOKIE, "")

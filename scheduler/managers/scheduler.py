@@ -21,6 +21,7 @@ from scheduler.managers.history import HistoryManager
 from scheduler.managers.loads import LoadManager
 from scheduler.managers.planner import Planner
 from scheduler.managers.plugins import load_plugins
+from scheduler.managers.sessions import SessionManager
 from scheduler.managers.tasks import TaskManager
 from scheduler.managers.usage import UsageManager
 from scheduler.managers.writer import Writer
@@ -57,6 +58,7 @@ class SchedulerManager:
         self.agents = AgentManager(self.database, self.writer, settings.agents.offline_after_seconds)
         self.history = HistoryManager(self.database, self.candidates, self.writer, self.policies, settings.history)
         self.usage = UsageManager(self.database, self.writer, settings.usage, settings.webhooks.buffer_percent)
+        self.sessions = SessionManager(self.database, self.writer)
         self.census = CensusTaker(self._read_sources, self.candidates.overview)
 
         self.followers: dict[str, Follower] = {}

@@ -80,6 +80,9 @@ def _load(execute: Callable[[sa.Executable, list[Row]], object], rows: Iterable[
 
 def _every_row(transaction: Transaction) -> Iterator[tuple[sa.Table, Iterable[Any]]]:
     for table in tables.metadata.tables.values():
+        # Sessions are left out, because a restore would reopen those that have been signed out since.
+        if table is tables.console_sessions:
+            continue
         for row in transaction.scan(table, sa.select(table), _ROWS_PER_STEP):
             # Such a row would make a backup that cannot be restored.
             if not all(_is_json_line(value) for value in row if isinstance(value, bytes)):

@@ -19,7 +19,7 @@ class FileLock:
 
     def __init__(self, path: Path, timeout_seconds: float) -> None:
         self._timeout_seconds = timeout_seconds
-        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         # flock() does not tell one thread from another.
         self._turn = threading.Lock()
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache
 from operator import itemgetter
 from pathlib import Path
@@ -15,6 +15,9 @@ from scheduler.model.errors import InvalidError
 from scheduler.store import timeouts
 from scheduler.store.backend import Backend, Parameters, Row, Statement
 from scheduler.store.file_lock import FileLock
+
+FILE_SUFFIXES = ("", "-wal", "-shm", "-lock")
+_PRIVATE = 0o600
 
 
 class Sqlite(Backend):
@@ -40,6 +43,7 @@ class Sqlite(Backend):
             pool_use_lifo=True,
             hide_parameters=True,
         )
+        sa.event.listen(self.engine, "do_connect", lambda *_: _create_privately(path))
         sa.event.listen(self.engine, "connect", _configure)
 
     def is_full(self, error: BaseException) -> bool:
@@ -55,6 +59,7 @@ class Sqlite(Backend):
 
     def finish_setup(self) -> None:
         """A write-ahead log lets readers and the writer work at once. It is a lasting property of the file."""
+        self._make_private()
         with self.engine.connect() as connection:
             if connection.exec_driver_sql("PRAGMA journal_mode").scalar() != "wal":
                 with self._writers.held():
@@ -63,6 +68,19 @@ class Sqlite(Backend):
     def close(self) -> None:
         super().close()
         self._writers.close()
+
+    def _make_private(self) -> None:
+        """For files that an earlier release made, or that were copied here. Only their owner can change them."""
+        for suffix in FILE_SUFFIXES:
+            with suppress(OSError):
+                Path(self.name + suffix).chmod(_PRIVATE)
+
+
+def _create_privately(path: Path) -> None:
+    """SQLite would create the file readable by all. It gives its side files the mode of this one."""
+    # An existing file is never opened: closing it would drop every lock that SQLite holds on it in this process.
+    with suppress(OSError):
+        path.touch(_PRIVATE, exist_ok=False)
 
 
 @cache

@@ -131,6 +131,16 @@ facts = sa.Table(
     sa.Column("body", BODY, nullable=False),
 )
 
+# `id` is the digest of the secret in the browser's cookie, and `sealed_token` can be read only with that secret.
+console_sessions = sa.Table(
+    "console_sessions",
+    metadata,
+    sa.Column("id", ID, primary_key=True),
+    sa.Column("caller", ID, nullable=False),
+    sa.Column("expires_at_ms", NUMBER, nullable=False),
+    sa.Column("sealed_token", BODY, nullable=False),
+)
+
 # A row for each container whose use is known. `revision` is that of its last write, which workers follow.
 usage_profiles = sa.Table(
     "usage_profiles",

@@ -1,13 +1,10 @@
 """The service beside a stand-in region and Keystone, which speak real HTTP."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from types import SimpleNamespace
 
 import pytest
 
-from scheduler.console import sessions
 from tests.support import waiting
 from tests.support.cloudpods_calls import call, guest, schedule, strict_json
 from tests.support.pages import Visitor
@@ -229,7 +226,7 @@ def test_end_user_schedules_and_reads_only_its_own_history(cloud, follow):
     )
 
 
-def test_console_opens_to_a_system_admin_for_an_hour_and_not_to_an_end_user(cloud, follow, monkeypatch):
+def test_console_opens_to_a_system_admin_and_not_to_an_end_user(cloud, follow):
     api = follow()
     admin, user = Visitor(api), Visitor(api)
 
@@ -238,8 +235,6 @@ def test_console_opens_to_a_system_admin_for_an_hour_and_not_to_an_end_user(clou
 
     assert (refused.status, user.open("/").status) == (403, 401)
     assert admin.open("/console/candidates").column() == ["h1", "h2"]
-    monkeypatch.setattr(sessions, "time", SimpleNamespace(time=lambda: time.time() + 3601))
-    assert admin.open("/").status == 401
 
 
 def test_console_says_so_when_keystone_is_down_and_keeps_its_sessions(cloud, follow):
@@ -250,7 +245,7 @@ def test_console_says_so_when_keystone_is_down_and_keeps_its_sessions(cloud, fol
 
     page = late.sign_in(unseen)
 
-    assert (page.status, "Keystone" in page.alert(), early.open("/").status) == (503, True, 200)
+    assert (page.status, "cannot be checked" in page.alert(), early.open("/").status) == (503, True, 200)
 
 
 def test_unknown_token_gets_401_and_while_keystone_is_down_503(cloud, follow):

@@ -1,13 +1,17 @@
+import gzip
+import io
 import re
-import time
-from types import SimpleNamespace
 
 import pytest
+import sqlalchemy as sa
 
-from scheduler.console import sessions
+from scheduler.managers import sessions
 from scheduler.store import tables
+from scheduler.store.backup import back_up
+from scheduler.store.transaction import read
 from tests.support.api import Api, Clock
 from tests.support.builders import host
+from tests.support.cloudpods import Cloudpods
 from tests.support.databases import KINDS
 from tests.support.pages import Page, Visitor
 
@@ -27,10 +31,20 @@ def signed_in(api, role="reader"):
     return visitor
 
 
-def status_with_cookie_of(visitor, api):
+def cookie_of(visitor):
+    return visitor.client.get_cookie("scheduler_session").value
+
+
+def status_with(cookie, api):
     other = Visitor(api)
-    other.client.set_cookie("scheduler_session", visitor.client.get_cookie("scheduler_session").value)
+    other.client.set_cookie("scheduler_session", cookie)
     return other.open("/").status
+
+
+@pytest.fixture
+def cloud():
+    with Cloudpods() as running:
+        yield running
 
 
 def routes_of(api, *, console):
@@ -98,10 +112,9 @@ def test_token_that_cannot_be_used_is_told_why_and_not_echoed(guarded, token, st
 
 def test_cookie_is_hidden_from_scripts_and_holds_no_token(guarded):
     cookie = signed_in(guarded).client.get_cookie("scheduler_session")
-    _, note = sessions.URLSafeSerializer("").loads_unsafe(cookie.value)
 
-    assert (cookie.http_only, cookie.same_site, note["name"]) == (True, "Lax", "the-reader")
-    assert "secret-reader" not in str(note)
+    assert (cookie.http_only, cookie.same_site) == (True, "Lax")
+    assert "secret-reader" not in cookie.value
 
 
 def test_cookie_is_secure_behind_a_proxy_that_ends_tls(guarded):
@@ -111,34 +124,102 @@ def test_cookie_is_secure_behind_a_proxy_that_ends_tls(guarded):
 
 
 def test_session_holds_on_another_replica(guarded, start_replica):
-    assert status_with_cookie_of(signed_in(guarded), start_replica(auth={"tokens": TOKENS})) == 200
+    assert status_with(cookie_of(signed_in(guarded)), start_replica(auth={"tokens": TOKENS})) == 200
 
 
 @pytest.mark.parametrize(("change", "status"), [({"token": "rotated-token"}, 401), ({"role": "agent"}, 403)])
 def test_session_follows_its_token_in_the_settings(guarded, start_replica, change, status):
     restarted = start_replica(auth={"tokens": [TOKENS[0] | change]})
 
-    assert status_with_cookie_of(signed_in(guarded), restarted) == status
+    assert status_with(cookie_of(signed_in(guarded)), restarted) == status
 
 
-def test_session_that_another_key_signed_is_not_one(guarded):
-    visitor = signed_in(guarded)
-    note = {"name": "intruder", "role": "admin", "until": time.time() + 60}
-    visitor.client.set_cookie("scheduler_session", sessions.URLSafeSerializer("guess").dumps(note))
+def test_ledger_holds_neither_the_token_nor_the_cookie_and_a_backup_no_session(guarded):
+    cookie = cookie_of(signed_in(guarded))
+    with read(guarded.manager.database) as transaction:
+        row = transaction.execute(sa.select(tables.console_sessions)).one()
+    back_up(guarded.manager.database, backup := io.BytesIO())
 
-    assert visitor.open("/").status == 401
+    assert ("secret-reader" in str(row), cookie in str(row), status_with(row.id, guarded)) == (False, False, 401)
+    assert row.id.encode() not in gzip.decompress(backup.getvalue())
 
 
 @pytest.mark.parametrize(("hours", "status"), [(11.9, 200), (12.1, 401)])
-def test_session_lasts_twelve_hours(guarded, monkeypatch, hours, status):
+def test_session_lasts_twelve_hours(guarded, hours, status):
     visitor = signed_in(guarded)
-    monkeypatch.setattr(sessions, "time", SimpleNamespace(time=lambda: time.time() + hours * 3600))
+    guarded.clock.advance(hours * 3600)
 
     assert visitor.open("/").status == status
 
 
-def test_signing_out_asks_for_the_token_again(guarded):
-    assert signed_in(guarded).submit("/console/sign-out").status == 401
+def test_signing_in_drops_expired_sessions_and_the_caller_s_oldest_beyond_the_limit(guarded, monkeypatch):
+    monkeypatch.setattr(sessions, "_MAX_SESSIONS_PER_CALLER", 2)
+    signed_in(guarded, "placer")
+    guarded.clock.advance(12 * 3600)
+    cookies = []
+    for role in ("admin", "reader", "reader", "reader"):
+        guarded.clock.advance(1)
+        cookies.append(cookie_of(signed_in(guarded, role)))
+
+    assert [status_with(cookie, guarded) for cookie in cookies] == [200, 401, 200, 200]
+    assert guarded.rows_in(tables.console_sessions) == 3
+
+
+def test_signing_out_ends_that_session_and_its_copies_on_every_replica(guarded, start_replica):
+    visitor, colleague, other = signed_in(guarded), signed_in(guarded), start_replica(auth={"tokens": TOKENS})
+    copy = cookie_of(visitor)
+
+    assert visitor.submit("/console/sign-out").status == 401
+    assert (status_with(copy, guarded), status_with(copy, other), colleague.open("/").status) == (401, 401, 200)
+
+
+def test_signing_in_again_ends_the_session_that_it_replaces(guarded):
+    visitor = signed_in(guarded)
+    replaced = cookie_of(visitor)
+
+    visitor.sign_in("secret-admin")
+
+    assert (status_with(replaced, guarded), visitor.open("/").status) == (401, 200)
+
+
+def test_signing_out_works_when_the_csrf_cookie_is_gone(guarded):
+    visitor = signed_in(guarded)
+    copy, csrf = cookie_of(visitor), visitor.open("/").field("csrf")
+    visitor.client.delete_cookie("scheduler_csrf")
+
+    reply = visitor.client.post("/console/sign-out", data={"csrf": csrf})
+
+    assert (reply.status_code, status_with(copy, guarded)) == (303, 401)
+
+
+@pytest.mark.parametrize("headers", [{"Sec-Fetch-Site": "same-site"}, {"Origin": "http://localhost:3000"}])
+def test_another_site_cannot_sign_out_and_the_page_says_so(guarded, headers):
+    visitor = signed_in(guarded)
+
+    page = Page(visitor.post("/console/sign-out", headers))
+
+    assert (page.status, "not signed out" in page.alert(), visitor.open("/").status) == (403, True, 200)
+
+
+def test_session_ends_when_keystone_revokes_its_token(cloud, start_replica):
+    api, token = start_replica(cloudpods=cloud.settings | {"sync": False}), cloud.keystone.issue_admin()
+    visitor = Visitor(api)
+    assert visitor.sign_in(token).status == 200
+
+    cloud.keystone.revoke(token)
+    api.manager._jobs.get_job("cloudpods-revocations").args[1]()
+
+    assert visitor.open("/").status == 401
+
+
+def test_stranger_is_not_told_why_keystone_fails_but_the_log_is(cloud, start_replica, caplog):
+    api = start_replica(cloudpods=cloud.settings | {"sync": False, "password": "outdated"})
+
+    page = Visitor(api).sign_in("mistyped")
+    replies = [page.reply, *(api.get(path, headers={"X-Auth-Token": "mistyped"}) for path in ("/", "/v1/hosts"))]
+
+    assert [(each.status_code, "Keystone" in each.text) for each in replies] == [(503, False)] * 3
+    assert f"Keystone refused the login of {cloud.settings['username']!r}" in caplog.text
 
 
 def test_dry_run_is_recorded_under_the_name_of_the_token(guarded):
@@ -157,7 +238,7 @@ def test_dry_run_is_recorded_under_the_name_of_the_token(guarded):
         ({"Origin": "null"}, {}),
     ],
 )
-@pytest.mark.parametrize("path", ["what-if", "history/x/again", "sign-in", "sign-out"])
+@pytest.mark.parametrize("path", ["what-if", "history/x/again", "sign-in"])
 def test_form_that_another_site_could_have_sent_does_nothing(guarded, path, headers, fields):
     reply = signed_in(guarded).post(f"/console/{path}", headers, cpus="1", token="secret-admin", **fields)
 
@@ -191,8 +272,9 @@ def test_stranger_is_not_told_why_the_ledger_is_away():
             visitor.client.set_cookie("scheduler_session", "x")
             server.stop()
 
-            page = visitor.open("/")
+            page, sign_out = visitor.open("/"), Page(visitor.client.post("/console/sign-out"))
         finally:
             api.manager.stop()
 
     assert (page.status, page.alert()) == (503, "The ledger cannot be used, so a session cannot be checked.")
+    assert sign_out.alert() == "The ledger cannot be used, so you were not signed out; try again."
