@@ -13,6 +13,7 @@ from scheduler.model.caller import Role
 from scheduler.model.errors import InvalidError
 from scheduler.model.limits import CPUS, MEMORY_MIB
 from scheduler.model.load import Target, Targets
+from scheduler.model.rule_settings import CURRENT_RULES, RuleSettings
 from scheduler.model.units import to_milli
 from scheduler.settings_layers import from_document, load_layers, read_toml, unknown_variables
 
@@ -203,6 +204,7 @@ class Settings(msgspec.Struct, frozen=True):
     bind: str = "127.0.0.1:8897"
     workers: Annotated[int, Meta(ge=1, le=256)] = 2
     connections: Annotated[int, Meta(ge=4, le=16_384)] = 1000
+    default_host_types: Annotated[tuple[Literal["hypervisor", "container"], ...], Meta(min_length=1)] = ("hypervisor",)
     log: LogSettings = LogSettings()
     history: HistorySettings = HistorySettings()
     usage: UsageSettings = UsageSettings()
@@ -215,6 +217,10 @@ class Settings(msgspec.Struct, frozen=True):
     kubernetes: KubernetesSettings = KubernetesSettings()
     webhooks: WebhookSettings = WebhookSettings()
     policies: dict[str, dict[str, float | str]] = msgspec.field(default_factory=dict)
+
+    @property
+    def rule_settings(self) -> RuleSettings:
+        return replace(CURRENT_RULES, default_host_types=tuple(dict.fromkeys(self.default_host_types)))
 
     @property
     def is_guarded(self) -> bool:

@@ -31,11 +31,13 @@ def load_layers(
             raise InvalidError({name: f"unknown setting; did you mean {prefix}{near.upper()}?"})
 
     origins = {}
+    lists = {key for key, kind in _fields(type_info(struct)) if isinstance(kind, VarTupleType)}
     for variable, key in variables.items():
         flag = "--" + key.replace("_", "-")
         for origin, value in ((variable, environment.get(variable) or None), (flag, flags.get(key))):
             if key and value is not None:
-                _put(document, key, value)
+                is_joined = key in lists and isinstance(value, str)
+                _put(document, key, [each.strip() for each in value.split(",")] if is_joined else value)
                 origins[key] = origin
     return _convert(document, struct, lambda key: origins.get(key, key), strict=False)
 

@@ -127,6 +127,7 @@ def history_entry(entry: HistoryEntry) -> Document:
         "request": resendable(entry.request),
         "result": _result(entry.request, entry.decision),
         "weights": entry.weights,
+        "default_host_types": entry.rule_settings.default_host_types,
         "timings": entry.timings,
         "explanation": tell_decision(entry.request, entry.decision),
     }

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from scheduler.bench.arrivals import Event
 from scheduler.bench.baselines import BASELINES, Baseline, Luck, place_by
 from scheduler.engine.demand import learn
@@ -11,9 +13,11 @@ from scheduler.engine.entries import Booked
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.placement import place
 from scheduler.engine.policies import with_configured
+from scheduler.engine.rules.identity import of_types
 from scheduler.model.decision import Assignment, Weights
 from scheduler.model.demand import Recent
 from scheduler.model.request import PlacementRequest
+from scheduler.model.rule_settings import RuleSettings
 
 Policy = Weights | Baseline
 _Placer = Callable[[PlacementRequest], Booked | None]
@@ -29,6 +33,16 @@ def policies_with(configured: Mapping[str, Mapping[str, float | str]]) -> dict[s
     """The service's policies and the baselines. An operator's own may take a baseline's name."""
     ours = with_configured(configured)
     return {**ours, **{name: baseline for name, baseline in BASELINES.items() if name not in ours}}
+
+
+def rules_for_pods(fleet: Fleet, configured: RuleSettings) -> RuleSettings:
+    """The service's settings, unless the fleet has no host of the default types, as a Kubernetes cluster has none.
+
+    Its pods then go to the container hosts, which is the type that the extender asks for.
+    """
+    if of_types(fleet, configured.default_host_types).any():
+        return configured
+    return replace(configured, default_host_types=("container",))
 
 
 def simulate(start: Fleet, events: Iterable[Event], policy: Policy, seed: int = 0) -> Iterator[Outcome]:

@@ -32,7 +32,7 @@ _MOST_SEEDS = 1000
     help="balanced (the default), spread, pack, one from the settings, or the baseline best-fit, first-fit or random. "
     "To compare several, repeat it or join them by commas.",
 )
-@click.option("--config", type=click.Path(path_type=Path), envvar="SCHEDULER_CONFIG", help="Settings with policies.")
+@click.option("--config", type=click.Path(path_type=Path), envvar="SCHEDULER_CONFIG", help="The service's settings.")
 @click.option(
     "--demand",
     type=parse_amount,
@@ -80,7 +80,8 @@ def simulate(
     from scheduler.settings import load_settings
 
     load_plugins()
-    known = simulator.policies_with(load_settings(config, os.environ, {}).policies)
+    settings = load_settings(config, os.environ, {})
+    known = simulator.policies_with(settings.policies)
     names, each_seed = _policy_names(names, known), range(seed, seed + seeds)
     _check_streams(nodes, pods, placements, plot, as_json)
     if timed and demand is not None:
@@ -90,6 +91,7 @@ def simulate(
     if placements is not None and len(names) * seeds > 1:
         raise click.UsageError("--placements needs one policy and one seed")
     fleet = read_fleet(read_text(nodes), empty=empty)
+    fleet.rule_settings = simulator.rules_for_pods(fleet, settings.rule_settings)
     events_of = arrivals.read_events(read_text(pods), fleet, demand=demand, timed=timed)
     first_events = events_of(seed)
     if not capacity_of(fleet).gpu_milli and any(event.pod.devices for event in first_events):

@@ -51,7 +51,7 @@ _SHAPE_OPTIONS = (
     click.option("--zone", metavar="ID", help="Only in this zone."),
     _repeatable("--host", "hosts", "ID", "Only on this host."),
     _repeatable("--exclude-host", "exclude_hosts", "ID", "Not on this host."),
-    click.option("--host-type", metavar="TYPE", help="hypervisor, container or baremetal; by default not baremetal."),
+    click.option("--host-type", metavar="TYPE", help="hypervisor (the usual default), container or baremetal."),
     click.option("--arch", metavar="NAME", help="Such as x86_64 or aarch64."),
     _repeatable("--require-tag", "require_tags", "TAG", "Only on hosts with this tag."),
     _repeatable("--exclude-tag", "exclude_tags", "TAG", "Not on hosts with this tag."),

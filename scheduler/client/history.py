@@ -53,6 +53,7 @@ class Decision(HistoryItem):
     request: dict[str, Any]
     result: Result
     weights: dict[str, float]
+    default_host_types: list[str]
     timings: dict[str, float]
     explanation: list[str]
 

@@ -120,6 +120,7 @@ class Why(TypedDict, total=False):
     fits: int
     reasons: list[Reason]
     near_misses: list[NearMiss]
+    notes: list[str]
 
 
 class Refusal(TypedDict):
@@ -130,6 +131,7 @@ class Refusal(TypedDict):
     fits: int
     reasons: list[Reason]
     near_misses: list[NearMiss]
+    notes: list[str]
     victims: NotRequired[list[str]]
     preemption: NotRequired[dict[str, Any]]
 

@@ -72,6 +72,9 @@ def translate(
         rules_off.add("tags")
 
     place, pool = _place(fleet, request, ignored)
+    if "host_type" not in place:
+        # The pod's `hosts` lists the hosts of both types that run pods, and `default_host_types` must not narrow them.
+        rules_off.add("host_type")
     tags = [
         tag
         for tag in request["schedtags"]

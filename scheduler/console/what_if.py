@@ -95,6 +95,7 @@ def _try_out(manager: SchedulerManager, request: PlacementRequest) -> flask.Resp
 
 def _page(manager: SchedulerManager, kind: str, form: Form, **result: object) -> flask.Response:
     choices = {"zones": manager.candidates.zone_ids(), "policies": manager.policies}
+    choices["default_host_types"] = manager.candidates.rule_settings.default_host_types
     values = {"document": None, "plan": None, "words": words, "rows": _ROWS} | choices | result
     return page("what_if", 422 if form.problems else 200, kind=kind, form=form, **values)
 

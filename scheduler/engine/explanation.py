@@ -9,6 +9,7 @@ from scheduler.engine.arrays import only
 from scheduler.engine.funnel import funnel_of
 from scheduler.engine.ranking import Ranking
 from scheduler.engine.reasons import reasons_of
+from scheduler.engine.rules.identity import default_type_notes
 from scheduler.engine.selection import pick, select
 from scheduler.model.decision import Choice, Refusal, Verdict
 from scheduler.model.shortfall import NearMiss, Shortfall
@@ -41,7 +42,8 @@ def explain_refusal(ranking: Ranking, workload_id: str, turned_down: Mapping[int
     near_misses = tuple(
         NearMiss(host=ranking.fleet.hosts.ids[row], shortfalls=shortfalls_of(ranking, row)) for row in nearest.tolist()
     )
-    return Refusal(workload=workload_id, fits=0, reasons=reasons, near_misses=near_misses)
+    notes = tuple(default_type_notes(ranking.fleet, ranking.shape))
+    return Refusal(workload=workload_id, fits=0, reasons=reasons, near_misses=near_misses, notes=notes)
 
 
 def shortfalls_of(ranking: Ranking, row: int) -> tuple[Shortfall, ...]:

@@ -23,6 +23,7 @@ from scheduler.model.demand import MIX_ID, Mix
 from scheduler.model.governance import Group, Quota, Tag
 from scheduler.model.inventory import Host, Zone
 from scheduler.model.load import MatchedReport, Targets
+from scheduler.model.rule_settings import CURRENT_RULES, RuleSettings
 
 T = TypeVar("T")
 
@@ -37,7 +38,9 @@ _JOURNAL_VERSIONS = 10_000
 class Fleet:
     """Holds sums, not workloads. Not safe for two threads: each takes a copy, which is cheap."""
 
-    def __init__(self, targets: Targets | None = None) -> None:
+    def __init__(self, targets: Targets | None = None, rule_settings: RuleSettings = CURRENT_RULES) -> None:
+        self.rule_settings = rule_settings
+        """Change it only before anything is ranked. Copies share `derived`, so give it to that as an argument."""
         self.tables: Mapping[str, Table[Any]] = {name: Table() for name in LOGGED if name != "workloads"}
         self.hosts: Table[Host] = self.tables["hosts"]
         self.devices = DeviceTable(self.hosts)

@@ -17,6 +17,7 @@ from scheduler.model.errors import NotFoundError, SchedulerError, UnavailableErr
 from scheduler.model.inventory import HostFilter
 from scheduler.model.load import MatchedReport, Targets
 from scheduler.model.page import Page, Window
+from scheduler.model.rule_settings import RuleSettings
 from scheduler.store import bookings, changelog, inventory, loads
 from scheduler.store.database import Database
 from scheduler.store.transaction import Transaction, write
@@ -33,9 +34,10 @@ class View(NamedTuple):
 
 
 class CandidateManager:
-    def __init__(self, database: Database, targets: Targets) -> None:
+    def __init__(self, database: Database, targets: Targets, rule_settings: RuleSettings) -> None:
         self._database = database
         self.targets = targets
+        self.rule_settings = rule_settings
         # A writer holds this until it has committed, so that nobody copies what might yet be undone.
         self._lock = threading.Lock()
         self._fleet: Fleet | None = None
@@ -140,7 +142,7 @@ class CandidateManager:
         is_replaced = revision < self._revision or transaction.restored_at_ms != self._restored_at_ms
         if fleet is None or is_replaced or not changelog.reaches(transaction, unseen):
             self._fleet, self._restored_at_ms = None, transaction.restored_at_ms
-            fleet = _load(transaction, self.targets)
+            fleet = _load(transaction, self.targets, self.rule_settings)
         elif revision > self._revision:
             # Read in full first, so that losing the database meanwhile does not cost the snapshot.
             changes = net_effect(changelog.since(transaction, unseen))
@@ -161,8 +163,8 @@ class CandidateManager:
         return loads.latest(transaction, sorted(hosts), transaction.load_sequence)
 
 
-def _load(transaction: Transaction, targets: Targets) -> Fleet:
-    fleet = Fleet(targets)
+def _load(transaction: Transaction, targets: Targets, rule_settings: RuleSettings) -> Fleet:
+    fleet = Fleet(targets, rule_settings)
     fleet.apply(inventory.load(transaction))
     for booking in bookings.every(transaction):
         fleet.add(booking)

@@ -124,6 +124,7 @@ class HistoryManager:
             hosts = sorted({*fleet.hosts.ids, *(change.id for change in undo if change.collection == "hosts")})
             reports = loads.latest(transaction, hosts, entry.loads.sequence) if entry.loads else []
         fleet.forget_reports(entry.loads.targets if entry.loads else fleet.loads.targets)
+        fleet.rule_settings = entry.rule_settings
         fleet.apply(undo)
         fleet.set_clock(entry.at_ms)
         fleet.take_reports(reports)

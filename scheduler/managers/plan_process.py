@@ -16,6 +16,7 @@ from scheduler.model.decision import Weights
 from scheduler.model.errors import InvalidError, SchedulerError
 from scheduler.model.load import Targets
 from scheduler.model.plan import Plan, PlanRequest
+from scheduler.model.rule_settings import RuleSettings
 from scheduler.store.database import Database
 
 _NICENESS = 10
@@ -36,11 +37,17 @@ class _LoadedTenants:
         return self._bookings
 
 
-def _plan(database_url: str, request: PlanRequest, policies: Mapping[str, Weights], targets: Targets) -> Plan:
+def _plan(
+    database_url: str,
+    request: PlanRequest,
+    policies: Mapping[str, Weights],
+    targets: Targets,
+    rule_settings: RuleSettings,
+) -> Plan:
     load_plugins()
     with (
         closing(Database(database_url, must_exist=True)) as database,
-        CandidateManager(database, targets).view() as view,
+        CandidateManager(database, targets, rule_settings).view() as view,
     ):
         tenants = _LoadedTenants(StoredTenants(view.transaction).every())
     check_plan_references(view.fleet, request)

@@ -78,7 +78,15 @@ class Planner:
             done = subprocess.run(
                 [sys.executable, "-P", "-m", "scheduler.managers.plan_process", *map(str, _CORES)],
                 # Not as an argument, which would show the database's password to the whole machine.
-                input=pickle.dumps((self._database_url, request, self._policies, self._candidates.targets)),
+                input=pickle.dumps(
+                    (
+                        self._database_url,
+                        request,
+                        self._policies,
+                        self._candidates.targets,
+                        self._candidates.rule_settings,
+                    )
+                ),
                 capture_output=True,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                 timeout=request.budget_seconds + _LOADING_SECONDS,

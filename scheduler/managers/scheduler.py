@@ -47,7 +47,7 @@ class SchedulerManager:
         self.policies = with_configured(settings.policies)
         self.metrics = Metrics()
         self.database = Database(settings.database)
-        self.candidates = CandidateManager(self.database, settings.overcommit.targets)
+        self.candidates = CandidateManager(self.database, settings.overcommit.targets, settings.rule_settings)
         self.writer = Writer(self.candidates.writing, self.metrics, max_waiting=settings.connections * 3 // 4)
         self.tasks = TaskManager(self.database, self.candidates, self.writer, self.policies)
         self.planner = Planner(settings.database, self.candidates, self.policies)

@@ -134,6 +134,7 @@ class TaskManager:
             at_ms=transaction.now_ms,
             position=position,
             weights=dict(weights),
+            rule_settings=fleet.rule_settings,
             actor=transaction.actor,
             request_id=serving.get(),
             subject_projects=tuple(dict.fromkeys(filter(None, (each.workload.project for each in subjects.values())))),

@@ -55,6 +55,8 @@ class Refusal(Record, frozen=True, kw_only=True):
     fits: int
     reasons: tuple[Reason, ...]
     near_misses: tuple[NearMiss, ...]
+    notes: tuple[str, ...] = ()
+    """Sentences on what turned hosts away that the request does not show, such as a setting."""
 
 
 class Decision(Record, frozen=True, kw_only=True):

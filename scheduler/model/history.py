@@ -9,6 +9,7 @@ from scheduler.model.decision import Decision, Outcome
 from scheduler.model.load import LoadMark
 from scheduler.model.record import Record
 from scheduler.model.request import PlacementRequest
+from scheduler.model.rule_settings import RuleSettings
 from scheduler.model.units import Amount, from_milli, to_milli
 
 _NAMES_IN_SUMMARY = 5
@@ -61,6 +62,7 @@ class HistoryEntry(Record, frozen=True, kw_only=True):
     """The host of each workload that it was asked to move, which the request does not name either."""
     loads: LoadMark | None = None
     """None if no host had a report."""
+    rule_settings: RuleSettings = RuleSettings()
 
     def name(self) -> str | None:
         """The one that all its workloads have, such as a pod's or a guest's."""

@@ -12,6 +12,7 @@ from scheduler.engine.checks import Match
 from scheduler.engine.entries import Entry, entries_of
 from scheduler.engine.ranking import Ranking, ranking_of
 from scheduler.engine.reasons import reasons_of
+from scheduler.engine.rules.identity import default_type_notes
 from scheduler.engine.selection import select
 from scheduler.engine.striding import LONGEST_STRIDE, Strider
 from scheduler.engine.tagging import zone_of
@@ -50,6 +51,7 @@ def plan_capacity(box: Sandbox, request: Capacity, weights: Weights) -> Capacity
     ordered = sorted(reasons or (), key=lambda reason: -reason.short)
     message = f"There is room for {'at least ' * (reasons is None)}{by_zone.total():,} more"
     message += f"; then there are {tell_reasons(ordered)}." if ordered else "."
+    message = " ".join([message, *default_type_notes(fleet, entry.shape)])
     if left := count_homeless(drained.stranded):
         message += f" That leaves out {plural(left, 'workload')} of the removed hosts, with nowhere to go."
     return CapacityPlan(

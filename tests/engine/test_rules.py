@@ -38,7 +38,7 @@ def test_bare_metal_is_used_only_on_request():
 def test_constraint_binds_even_when_its_host_is_full(constraint, rule):
     cluster = Cluster(
         host("h1", zone="a", arch="x86_64"),
-        host("h2", cpus=1, zone="b", arch="aarch64", type="container"),
+        host("h2", cpus=1, zone="b", arch="aarch64", type=constraint.get("host_type", "hypervisor")),
         zones=[{"id": "a"}, {"id": "b"}],
     )
 

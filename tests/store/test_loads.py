@@ -12,6 +12,7 @@ from scheduler.model.errors import UnavailableError
 from scheduler.model.load import LoadReport, MatchedReport, Targets, WorkloadLoad
 from scheduler.model.plan import Capacity
 from scheduler.model.request import WorkloadRequest
+from scheduler.model.rule_settings import CURRENT_RULES
 from scheduler.store import loads, tables
 from scheduler.store.backup import back_up, restore
 from scheduler.store.backup_format import BackupReader
@@ -111,7 +112,7 @@ def test_backup_carries_the_reports(api, tmp_path):
 
     with closing(Database(f"sqlite:///{tmp_path}/restored.db")) as restored:
         restore(restored, BackupReader(file, "backup"))
-        with CandidateManager(restored, Targets()).view() as (_, fleet):
+        with CandidateManager(restored, Targets(), CURRENT_RULES).view() as (_, fleet):
             assert fleet.loads.use_of("h1", "h1-0") == (2000, 0)
 
 

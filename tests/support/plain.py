@@ -112,9 +112,10 @@ class PlainRegion:
         limit = 1 if type == "baremetal" else host.get("max_workloads", math.inf)
         origin = self.hosts.get(shape.get("origin"), {})
         apart_from, key = self.hosts.get(shape.get("apart_from")), shape.get("standby_domain", "host")
+        usual_types = ("hypervisor", "container") if origin and "is_standby" not in shape else ("hypervisor",)
         passes = {
             "status": self.is_open(host),
-            "host_type": type == shape["host_type"] if "host_type" in shape else type != "baremetal",
+            "host_type": type == shape["host_type"] if "host_type" in shape else type in usual_types,
             "zone": shape.get("zone", host.get("zone")) == host.get("zone"),
             "hosts": host["id"] in shape.get("hosts", [host["id"]]) and host is not origin,
             "arch": shape.get("arch", host.get("arch")) == host.get("arch"),
@@ -243,7 +244,12 @@ class PlainRegion:
         }
 
     def standby_shape(self, host, shape, storages, networks):
-        return self.relocated(host, shape, storages, networks) | {"apart_from": host["id"], "groups": (), "charge": {}}
+        return self.relocated(host, shape, storages, networks) | {
+            "apart_from": host["id"],
+            "groups": (),
+            "charge": {},
+            "is_standby": True,
+        }
 
     def accepts(self, shape, host_id, devices, disks, nics):
         """Whether this very assignment keeps every rule."""

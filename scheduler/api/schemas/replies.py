@@ -202,6 +202,7 @@ class Why(Schema):
     fits = field_of(fields.Integer, "How many of the workloads could be placed.")
     reasons = list_of(Reason, "The rule that came nearest to a fit first.")
     near_misses = list_of(NearMiss)
+    notes = list_of(fields.String, "What turned hosts away that the request does not show, such as a setting.")
 
 
 class Thought(Schema):
@@ -275,6 +276,7 @@ class HistoryReply(HistoryItem):
     request = fields.Nested(PlacementRequestSchema, required=True)
     result = fields.Nested(Result, required=True)
     weights = _numbers_by_name("The policy as it then was.")
+    default_host_types = list_of(fields.String, "The setting as it then was.")
     timings = fields.Nested(Timings)
     explanation = list_of(fields.String, "The decision in words, line by line.")
 

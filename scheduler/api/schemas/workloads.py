@@ -36,7 +36,7 @@ class ConstraintsSchema(parts.SelectorSchema):
     name = Text("For people.", longest=limits.TEXT_LENGTH, allow_none=True)
     cpus = cores()
     memory_mib = mebibytes()
-    host_type = OneOf(get_args(HostType), "Default: any but `baremetal`.", allow_none=True)
+    host_type = OneOf(get_args(HostType), "Default: any of the setting `default_host_types`.", allow_none=True)
     region = Name(allow_none=True)
     zone = Id(allow_none=True)
     zones = Many(Id(), "Only these zones.", least=1, allow_none=True)

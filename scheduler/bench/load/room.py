@@ -8,6 +8,7 @@ from scheduler.bench.load.kinds import Kind, Plan
 from scheduler.client import Client, Host
 from scheduler.model import limits
 from scheduler.model.errors import InvalidError
+from scheduler.model.inventory import HostType
 
 # Of the room that was free at the start.
 _MOST_HELD = 0.5
@@ -40,9 +41,10 @@ class Budget:
 
 
 def read_rooms(client: Client) -> list[Room]:
-    """What is free on a running service."""
+    """What is free on a running service. The requests state no `host_type`, so hypervisors count if there are any."""
+    type: HostType = "hypervisor" if client.hosts(type="hypervisor", limit=0)["total"] else "container"
     rooms: list[Room] = []
-    while hosts := client.candidates(type="host", available=True, limit=limits.PAGE_SIZE, offset=len(rooms))["items"]:
+    while hosts := client.hosts(type=type, available=True, limit=limits.PAGE_SIZE, offset=len(rooms))["items"]:
         rooms += map(_room_of, hosts)
     return rooms
 

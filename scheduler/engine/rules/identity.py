@@ -10,7 +10,7 @@ from scheduler.engine.checks import Check, Match
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.shape import Shape
 from scheduler.engine.tagging import zone_of
-from scheduler.model.inventory import Host
+from scheduler.model.inventory import Host, HostType
 
 # A host that the caller ruled out is no near miss, whatever is wrong with those that they did ask for.
 _NOT_NAMED, _ELSEWHERE = 100.0, 10.0
@@ -22,14 +22,32 @@ _ARCH_SPELLINGS = {"amd64": "x86_64", "x64": "x86_64", "x86-64": "x86_64", "arm6
 
 
 def host_type(fleet: Fleet, shape: Shape) -> Iterator[Check]:
-    wanted = shape.host_type
-    suits = fleet.derived(_of_type, wanted)
-    unless = f"not {wanted}" if wanted else "which is used only on request"
-    yield Match("host_type", suits, lambda row: f"is of type {fleet.hosts[row].type}, {unless}")
+    allowed = fleet.rule_settings.default_host_types
+    if shape.host_type:
+        allowed = (shape.host_type,)
+    elif shape.role == "move":
+        # The setting is for new workloads. It must not strand one that already runs on a host of another type.
+        allowed = ("hypervisor", "container")
+    unless = f"not {shape.host_type}" if shape.host_type else "which is used only on request"
+    yield Match(
+        "host_type", fleet.derived(of_types, allowed), lambda row: f"is of type {fleet.hosts[row].type}, {unless}"
+    )
 
 
-def _of_type(fleet: Fleet, wanted: str | None) -> Bools:
-    return fleet.hosts.facet(type_of).where(lambda type: type == wanted if wanted else type != "baremetal")
+def default_type_notes(fleet: Fleet, shape: Shape) -> Iterator[str]:
+    """For a refusal: that the setting, and not the request, ruled out hosts that other workloads share."""
+    allowed = fleet.rule_settings.default_host_types
+    if shape.host_type or shape.role != "new" or "host_type" in shape.ignore_rules:
+        return
+    for other in set(fleet.hosts.facet(type_of).values) - {*allowed, "baremetal"}:
+        yield (
+            f"Without a host_type it goes only to type {' or '.join(allowed)}, by the setting default_host_types; "
+            f"ask for host_type {other} to use those hosts."
+        )
+
+
+def of_types(fleet: Fleet, types: tuple[HostType, ...]) -> Bools:
+    return fleet.hosts.facet(type_of).where(lambda type: type in types)
 
 
 def zone(fleet: Fleet, shape: Shape) -> Iterator[Check]:

@@ -26,7 +26,8 @@ def refusal_message(request: PlacementRequest, refusal: Refusal) -> str:
 
 
 def why_refused(refusal: Refusal) -> str:
-    return f"{tell_reasons(refusal.reasons)}. {nearest_miss(refusal.near_misses[0])}"
+    sentences = [f"{tell_reasons(refusal.reasons)}.", *refusal.notes, nearest_miss(refusal.near_misses[0])]
+    return " ".join(sentences)
 
 
 def tell_decision(request: PlacementRequest, decision: Decision) -> list[str]:
@@ -118,6 +119,7 @@ def _tell_refusal(refusal: Refusal, shape: WorkloadRequest) -> Iterator[str]:
     yield f"No host could take {refusal.workload} ({tell_size(shape)}){counting}:"
     for reason in refusal.reasons:
         yield f"  {reason.rule}: {tell_reasons([reason])}"
+    yield from refusal.notes
     yield ""
     yield "Nearest misses:"
     for miss in refusal.near_misses:
