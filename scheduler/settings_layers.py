@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.inspect import LiteralType, StructType, Type, VarTupleType, type_info
 
+from scheduler.files.text import read_possibly_empty
 from scheduler.model.errors import InvalidError
 from scheduler.model.hints import did_you_mean, nearest
 
@@ -57,12 +58,7 @@ def unknown_variables(struct: type[msgspec.Struct], prefix: str, environment: Ma
 
 def read_toml(file: Path) -> dict[str, Any]:
     try:
-        raw = file.read_bytes()
-        return tomllib.loads(raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"))
-    except OSError as error:
-        raise InvalidError({str(file): error.strerror or "cannot be read"}) from None
-    except UnicodeDecodeError:
-        raise InvalidError({str(file): "is not UTF-8 text"}) from None
+        return tomllib.loads(read_possibly_empty(str(file)).text)
     except tomllib.TOMLDecodeError as error:
         raise InvalidError({str(file): f"is not valid TOML: {error}"}) from None
 

@@ -26,7 +26,7 @@ def test_flags_beat_variables_which_beat_the_file(tmp_path):
     assert (settings.history.max_decisions, settings.history.max_age_days) == (4, 3)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
 def test_file_saved_on_windows_reads_like_a_clean_one(tmp_path, encoding):
     assert load(tmp_path, "workers = 3\r\n", encoding=encoding).workers == 3
 

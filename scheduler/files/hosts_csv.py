@@ -1,12 +1,12 @@
 """A CSV of hosts: with our field names as columns, or in the form of the openb trace."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, get_args
 
 from scheduler.files.document import Document
 from scheduler.files.row import Row
-from scheduler.files.table import find_header, read_rows
+from scheduler.files.table import LABEL_PREFIX, find_header, other_columns, read_rows, refuse_two_spellings
 from scheduler.files.text import TextFile
 from scheduler.model import limits
 from scheduler.model.inventory import BootMode, HostType, Overcommit
@@ -63,19 +63,33 @@ _GPU_FIELDS: dict[str, Callable[[Row, str], Any]] = {
 _OUR_COLUMNS = (*_FIELDS, "gpus", *_GPU_FIELDS)
 _TRACE_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu", "model")
 HOST_COLUMNS = (*_OUR_COLUMNS, *_TRACE_COLUMNS)
+_SPELT_ONE_WAY = ("id", "sn", "zone", "tags", "gpu_model", "model", "allowed_domains", "allowed_projects")
 
 
 def parse_hosts(file: TextFile) -> Document:
     header = find_header(file, HOST_COLUMNS)
     if not header:
         raise file.error("has no header row that names columns such as id, cpus and memory_mib")
-    if {"sn", "cpu_milli"} & set(header.columns) and not {"id", "cpus"} & set(header.columns):
-        rows = read_rows(file, header, known=_TRACE_COLUMNS, required=("sn", "cpu_milli", "memory_mib"))
-        hosts = [_trace_host(row) for row in rows]
-    else:
-        rows = read_rows(file, header, known=_OUR_COLUMNS, required=("id", "cpus", "memory_mib"))
-        hosts = [_our_host(row) for row in rows]
+    is_trace = {"sn", "cpu_milli"} & set(header.columns) and not {"id", "cpus"} & set(header.columns)
+    known = _TRACE_COLUMNS if is_trace else _OUR_COLUMNS
+    required = ("sn", "cpu_milli", "memory_mib") if is_trace else ("id", "cpus", "memory_mib")
+    rows = read_rows(file, header, known=known, required=required)
+    label_columns = other_columns(header, known)
+    hosts = [_with_labels(_trace_host(row) if is_trace else _our_host(row), row, label_columns) for row in rows]
+    for column in (each for each in _SPELT_ONE_WAY if each in known):
+        refuse_two_spellings(rows, column, is_list=_FIELDS.get(column) is Row.names)
+    if unasked := [column for column in label_columns if not column.startswith(LABEL_PREFIX)]:
+        file.note(f"these columns became labels: {', '.join(map(repr, unasked))}")
     return Document(file, {"hosts": hosts}, {f"hosts[{index}]": row.line for index, row in enumerate(rows)})
+
+
+def _with_labels(host: dict[str, Any], row: Row, columns: Sequence[str]) -> dict[str, Any]:
+    for column in (each for each in columns if each in row.cells):
+        # A remark may have several lines, and a label has one.
+        key, value = column.removeprefix(LABEL_PREFIX), " ".join(row.cells[column].split())
+        if host.setdefault("labels", {}).setdefault(key, value) != value:
+            raise row.error(column, f"the label {key!r} has another value in this row")
+    return host
 
 
 def _our_host(row: Row) -> dict[str, Any]:

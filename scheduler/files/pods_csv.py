@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from scheduler.files.row import Row
-from scheduler.files.table import Header, find_header, read_rows
+from scheduler.files.table import Header, find_header, other_columns, read_rows
 from scheduler.files.text import TextFile
 from scheduler.model import limits
 from scheduler.model.parts import DeviceRequest
@@ -25,13 +25,13 @@ class Stay(NamedTuple):
 
 
 def parse_pods(file: TextFile) -> list[WorkloadRequest]:
-    return [_pod(row) for row in read_rows(file, _header(file), known=_COLUMNS, required=_REQUIRED)]
+    return [_pod(row) for row in _rows(file, _header(file))]
 
 
 def parse_stays(file: TextFile) -> list[Stay]:
     """The pods with their times. One whose `deletion_time` is empty stays to the end."""
     header = _header(file)
-    rows = read_rows(file, header, known=_COLUMNS, required=_REQUIRED)
+    rows = _rows(file, header)
     if missing := [column for column in _TIMES if column not in header.columns]:
         raise file.error(f"has no {' or '.join(missing)} column, so it cannot be replayed in time", header.line)
     return [_stay(row) for row in rows]
@@ -41,6 +41,13 @@ def _header(file: TextFile) -> Header:
     if not (header := find_header(file, _COLUMNS)):
         raise file.error("has no header row that names columns such as name, cpu_milli and memory_mib")
     return header
+
+
+def _rows(file: TextFile, header: Header) -> list[Row]:
+    rows = read_rows(file, header, known=_COLUMNS, required=_REQUIRED)
+    if others := other_columns(header, _COLUMNS):
+        file.note(f"these columns were ignored: {', '.join(map(repr, others))}")
+    return rows
 
 
 def _pod(row: Row) -> WorkloadRequest:
@@ -53,7 +60,7 @@ def _pod(row: Row) -> WorkloadRequest:
 
 
 def _stay(row: Row) -> Stay:
-    created, deleted = (row.amount(column, _LATEST_SECONDS) if column in row.cells else None for column in _TIMES)
+    created, deleted = (row.seconds(column, _LATEST_SECONDS) if column in row.cells else None for column in _TIMES)
     if created is None:
         raise row.error("creation_time", "is empty")
     if deleted is not None and deleted < created:

@@ -12,6 +12,7 @@ from scheduler.model.units import Amount, parse_mib
 
 # What databases and spreadsheets write where they have no value. Taken as text, it would become a zone.
 _PLACEHOLDER = re.compile(r"null|none|nan|n/a|\\N|-|#(n/a|name\?|(ref|value|div/0|num)!)", re.IGNORECASE)
+_ROUNDED_DIGITS = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{2,3}", re.IGNORECASE)
 _NUMBER_AND_UNIT = re.compile(r"(.*[0-9])\s*([mgtp](?:ib?|b)?)", re.IGNORECASE)
 
 
@@ -29,6 +30,9 @@ class Row(NamedTuple):
         text = self.cells[column]
         if _PLACEHOLDER.fullmatch(text):
             raise self.error(column, f"{text!r} stands for no value; leave the cell empty")
+        if _ROUNDED_DIGITS.fullmatch(text):
+            problem = f"{text!r} is a long number that a spreadsheet has rounded"
+            raise self.error(column, f"{problem}; format the column as text, and enter its digits again")
         return text
 
     def truth(self, column: str) -> bool:
@@ -42,6 +46,11 @@ class Row(NamedTuple):
 
     def whole(self, column: str, most: int) -> int:
         return int(self._at_most(column, self._number(column, self.cells[column], whole=True), most))
+
+    def seconds(self, column: str, most: int) -> Amount:
+        """Unlike 1,500 cores, 7,200 seconds is likely, so a comma marks thousands where it also parts the cells."""
+        is_grouped = self.delimiter == "," and re.fullmatch("[1-9][0-9]{0,2},[0-9]{3}", self.cells[column])
+        return self.whole(column, most) if is_grouped else self.amount(column, most)
 
     def mib(self, column: str) -> int:
         """A number of MiB, or a size with its unit."""

@@ -9,12 +9,15 @@ from typing import NamedTuple
 
 from scheduler.files.row import Row
 from scheduler.files.text import TextFile
-from scheduler.model.hints import did_you_mean
+from scheduler.files.totals import refuse_totals
+from scheduler.files.values import folded
+from scheduler.model.hints import nearest
 from scheduler.model.units import plural
 
 _DELIMITERS = ",;\t|"
 _ROWS_TO_SEARCH = 30
-_TOTAL = re.compile(r"(grand |sub)?totals?:?|sum", re.IGNORECASE)
+_QUANTITY = re.compile(r"[0-9][0-9.,' \u00a0\u202f]*([mgtp](ib?|b)?)?", re.IGNORECASE)
+LABEL_PREFIX = "labels."
 
 
 class Header(NamedTuple):
@@ -36,7 +39,10 @@ def find_header(file: TextFile, known: Collection[str]) -> Header | None:
 
 
 def read_rows(file: TextFile, header: Header, *, known: Collection[str], required: Sequence[str]) -> list[Row]:
-    """The first required column names a row, and no two rows may have the same name."""
+    """The first required column names a row, and no two rows may have the same name. The others are its sizes.
+
+    A column that is not known is kept, unless its name is close to a known one.
+    """
     _check_columns(file, header, known, required)
     records = list(_records_below(file, header, len(required)))
     if not records:
@@ -53,36 +59,52 @@ def read_rows(file: TextFile, header: Header, *, known: Collection[str], require
                 raise row.error(column, "is empty")
         if (first := line_of.setdefault(row.cells[key], row.line)) != row.line:
             raise row.error(key, f"{row.cells[key]!r} is also on line {first}")
-        if row.cells[key].startswith("#"):
-            raise row.error(key, f"{row.cells[key]!r} may be commented out; remove the row or the '#'")
-    if len(rows) > 1 and _TOTAL.fullmatch(rows[-1].cells[key]):
-        raise file.error("looks like a row of totals; remove it", rows[-1].line)
+        for column in (key, header.columns[0]):
+            # A name may start with a number sign, as "#1 box" does.
+            if re.match("#" if column == key else "#(?![0-9])", cell := row.cells.get(column, "")):
+                raise row.error(column, f"{cell!r} may be commented out; remove the row or the '#'")
+    refuse_totals(rows, key, required[1:])
     return rows
 
 
+def other_columns(header: Header, known: Collection[str]) -> list[str]:
+    return [column for column in header.columns if column and column not in known]
+
+
+def refuse_two_spellings(rows: Sequence[Row], column: str, *, is_list: bool = False) -> None:
+    """`west` and `West` would be two zones, and hardly anyone means that."""
+    first: dict[str, tuple[str, int]] = {}
+    for row in (row for row in rows if column in row.cells):
+        for name in row.names(column) if is_list else [row.cells[column]]:
+            spelling, line = first.setdefault(folded(name), (name, row.line))
+            if spelling != name:
+                problem = f"{name!r} differs from {spelling!r} on line {line} only in letter case or spacing"
+                raise row.error(column, f"{problem}; spell them alike")
+
+
 def _column_name(cell: str) -> str:
-    """`Memory (MiB)` is `memory_mib`."""
-    return re.sub(r"[\s_()\-]+", "_", cell.strip().strip("\ufeff#\"'").lower()).strip("_")
+    """`Memory (MiB)` is `memory_mib`. A heading that names a label outright stays as it was written."""
+    heading = cell.strip().strip("\ufeff\u200b#\"'")
+    return heading if heading.startswith(LABEL_PREFIX) else re.sub(r"[\s_()\-]+", "_", heading.lower()).strip("_")
 
 
 def _check_columns(file: TextFile, header: Header, known: Collection[str], required: Sequence[str]) -> None:
+    missing = [column for column in required if column not in header.columns]
     for column in filter(None, header.columns):
-        if column not in known:
-            hint = did_you_mean(column, known) or f"; the columns are {', '.join(known)}"
-            raise file.error(f"unknown column {column!r}{hint}", header.line)
+        if column not in known and not column.startswith(LABEL_PREFIX) and (near := nearest(column, known)):
+            escape = "" if near in missing else f" If not, name it {LABEL_PREFIX + column!r}"
+            raise file.error(f"unknown column {column!r}; did you mean {near!r}?{escape}", header.line)
         if header.columns.count(column) > 1:
             raise file.error(f"the column {column!r} appears twice", header.line)
-    for column in required:
-        if column not in header.columns:
-            raise file.error(f"the column {column!r} is missing", header.line)
+    if missing:
+        raise file.error(f"the column {missing[0]!r} is missing", header.line)
 
 
 def _records_below(file: TextFile, header: Header, least_cells: int) -> Iterator[tuple[int, list[str]]]:
     """Each row of data with its first line. Titles, comments, blank rows and repeated headers are left out."""
     lines = file.text.split("\n")
     for number, title in enumerate(lines[: header.line - 1], 1):
-        filled = [cell for cell in title.split(header.delimiter) if cell.strip('" ')]
-        if len(filled) >= least_cells and any(re.fullmatch(r'[" ]*[0-9.]+[" ]*', cell) for cell in filled):
+        if _looks_like_data([cell.strip('" ') for cell in title.split(header.delimiter)], least_cells):
             raise file.error(f"looks like data, but stands above the header on line {header.line}", number)
 
     body = (f"{line}\n" for line in lines[header.line :])
@@ -90,15 +112,20 @@ def _records_below(file: TextFile, header: Header, least_cells: int) -> Iterator
     number = header.line + 1
     try:
         for record in reader:
-            if any("\n" in cell and header.delimiter in cell for cell in record):
+            # A remark may have several lines. A cell that has swallowed the next row has that row's delimiters too.
+            if any("\n" in cell and cell.count(header.delimiter) >= least_cells - 1 for cell in record):
                 raise file.error("a quotation mark is not closed on its line", number)
             cells = [cell.strip().strip("\ufeff\u200b") for cell in record]
-            is_comment = bool(cells) and cells[0].startswith("#") and not any(map(str.isdigit, cells))
+            is_comment = bool(cells) and cells[0].startswith("#") and not _looks_like_data(cells, least_cells)
             if any(cells) and not is_comment and not _repeats(header, cells):
                 yield number, cells
             number = header.line + reader.line_num + 1
     except csv.Error:
         raise file.error("a cell is too long; is a quotation mark not closed?", number) from None
+
+
+def _looks_like_data(cells: Sequence[str], least_cells: int) -> bool:
+    return sum(map(bool, cells)) >= least_cells and any(map(_QUANTITY.fullmatch, cells))
 
 
 def _repeats(header: Header, cells: Sequence[str]) -> bool:

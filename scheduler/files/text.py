@@ -1,6 +1,7 @@
 """A file or standard input, as text."""
 
-import codecs
+import logging
+import re
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -8,13 +9,13 @@ from typing import NamedTuple
 from scheduler.model import limits
 from scheduler.model.errors import InvalidError
 
-# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_log = logging.getLogger(__name__)
+
+# In order of preference. Other code pages are left out, because a few accents cannot tell them from Windows-1252.
+_ENCODINGS = {"utf_8": 0, "utf_16": 0, "utf_32": 0, "cp1252": 1, "utf_16_le": 2, "utf_16_be": 2}
+# The library's measure of how garbled a reading looks. UTF-16 that is read as UTF-8 scores 4, and odd names up to 2.
+_MOST_CHAOS = 3
+_MOST_CHAOS_IN_A_CODE_PAGE = 0.2
 _NOT_TEXT = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "is a spreadsheet or an archive; save it as CSV",
     (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "is compressed; unpack it first",
@@ -36,12 +37,38 @@ class TextFile(NamedTuple):
     def error(self, problem: str, line: int | None = None) -> InvalidError:
         return InvalidError({self.at(line): problem})
 
+    def note(self, choice: str) -> None:
+        """Tell the user of a choice that was made in reading. A command shows it on standard error."""
+        _log.warning("%s: %s", self.name, choice)
+
 
 def read_text(path: str) -> TextFile:
     """`-` is standard input."""
+    file = read_possibly_empty(path)
+    if not file.text or file.text.isspace():
+        raise file.error("is empty")
+    return file
+
+
+def read_possibly_empty(path: str) -> TextFile:
     file = TextFile("standard input" if path == "-" else path, "")
+    text = _decode(file, _read_bytes(file, path)).lstrip("\ufeff").rstrip("\x1a")
+    # CR CR LF is what Windows makes of a CR LF that is written in text mode.
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    if "\0" in text:
+        raise file.error("holds a NUL byte, so it is not text", text.count("\n", 0, text.index("\0")) + 1)
+    if re.match(r"\s*```", text):
+        raise file.error("starts with a Markdown fence; remove the ``` lines")
+    return file._replace(text=text)
+
+
+def _read_bytes(file: TextFile, path: str) -> bytes:
     try:
-        raw = _read_bytes(path)
+        if path == "-":
+            raw = sys.stdin.buffer.read(limits.INVENTORY_BYTES + 1) if sys.stdin else b""
+        else:
+            with Path(path).open("rb") as stream:
+                raw = stream.read(limits.INVENTORY_BYTES + 1)
     except OSError as error:
         raise file.error((error.strerror or "cannot be read").lower()) from None
     if len(raw) > limits.INVENTORY_BYTES:
@@ -49,41 +76,16 @@ def read_text(path: str) -> TextFile:
     for starts, problem in _NOT_TEXT.items():
         if raw.startswith(starts):
             raise file.error(problem)
-
-    text = _decode(file, raw).lstrip("\ufeff").rstrip("\x1a")
-    # CR CR LF is what Windows makes of a CR LF that is written in text mode.
-    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
-    if "\0" in text:
-        raise file.error("holds a NUL byte, so it is not text", text.count("\n", 0, text.index("\0")) + 1)
-    if text.lstrip().startswith("```"):
-        raise file.error("starts with a Markdown fence; remove the ``` lines")
-    if not text.strip():
-        raise file.error("is empty")
-    return file._replace(text=text)
-
-
-def _read_bytes(path: str) -> bytes:
-    if path == "-":
-        return sys.stdin.buffer.read(limits.INVENTORY_BYTES + 1) if sys.stdin else b""
-    with Path(path).open("rb") as stream:
-        return stream.read(limits.INVENTORY_BYTES + 1)
+    return raw
 
 
 def _decode(file: TextFile, raw: bytes) -> str:
-    encoding = _encoding_of(raw)
-    try:
-        return raw.decode(encoding)
-    except UnicodeDecodeError as error:
-        # One legacy code page cannot be told from another, and a wrong guess would change ids.
-        line = raw[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise file.error(f"is not valid {encoding.upper()}; save the file as UTF-8", line) from None
+    from charset_normalizer import from_bytes
 
-
-def _encoding_of(raw: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if raw.startswith(mark):
-            return encoding
-    # UTF-16 without a mark shows in the zero half of its first character.
-    if len(raw) > 1 and bool(raw[0]) != bool(raw[1]):
-        return "utf-16-le" if raw[0] else "utf-16-be"
-    return "utf-8"
+    readings = from_bytes(raw, cp_isolation=list(_ENCODINGS), threshold=_MOST_CHAOS, preemptive_behaviour=False)
+    reading = min(readings, key=lambda each: _ENCODINGS[each.encoding], default=None)
+    if reading is None or (reading.encoding == "cp1252" and reading.chaos > _MOST_CHAOS_IN_A_CODE_PAGE):
+        raise file.error("does not look like Unicode or Windows-1252 text; save it as UTF-8")
+    if reading.encoding == "cp1252":
+        file.note("is not Unicode, and was read as Windows-1252 (cp1252); if that garbles a name, save it as UTF-8")
+    return str(reading)

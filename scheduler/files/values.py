@@ -1,6 +1,7 @@
 """Numbers and truth values as people write them. Each function raises ValueError rather than guess."""
 
 import re
+import unicodedata
 from decimal import Decimal
 
 from scheduler.model.units import Amount
@@ -13,6 +14,11 @@ _GROUPED = re.compile(
     r"(?P<whole>[1-9][0-9]{0,2}(?P<mark>[.,' \u00a0\u202f\u2019])[0-9]{3}(?:(?P=mark)[0-9]{3})*)"
     r"(?:(?!(?P=mark))[.,](?P<fraction>[0-9]+))?"
 )
+
+
+def folded(name: str) -> str:
+    """The same for names that differ only in letter case, in spacing or in how an accent is encoded."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def parse_truth(text: str) -> bool:

@@ -118,7 +118,7 @@ def test_dry_run_prints_the_report_and_sends_nothing(run, operator):
     [
         (["--host-id", "a/b"], {}, 2, "--host-id: "),
         (["--ca-file", "absent.pem"], {}, 2, "ca_file: absent.pem: No such file"),
-        (["--config", "absent.toml"], {}, 2, "absent.toml: No such file"),
+        (["--config", "absent.toml"], {}, 2, "absent.toml: no such file"),
         ([], {"SCHEDULER_AGENT_INTERVAL_SECONDS": "nan"}, 2, "SCHEDULER_AGENT_INTERVAL_SECONDS: "),
         ([], {"SCHEDULER_AGENT_TOKEN_FILE": os.devnull}, 2, "token_file: /dev/null is empty"),
         ([], {"SCHEDULER_AGENT_SYS_ROOT": "absent"}, 1, "sys_root must lead to"),

@@ -14,6 +14,9 @@ SAVED_AS = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "utf-16 big-endian without a mark": CLEAN.encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "cp1252": CLEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace(",", "\t"),
@@ -124,7 +127,15 @@ def test_trace_node_has_shared_gpus_and_the_default_type(read):
         (CLEAN.replace(",b,", ",NULL,"), "line 3: zone: 'NULL' stands for no value"),
         (CLEAN.replace("Zürich", '"Zürich'), "line 2: a quotation mark is not closed"),
         (CLEAN + "Total,,11.5,263168", "line 4: looks like a row of totals"),
-        (CLEAN.encode("cp1252"), "line 2: is not valid UTF-8"),
+        (CLEAN.replace("Zürich", "可用区A").encode("gbk"), "does not look like Unicode or Windows-1252"),
+        (CLEAN.replace("Zürich", "B"), "line 3: zone: 'b' differs from 'B' on line 2 only in letter case"),
+        (CLEAN.replace("007", "H2"), "line 3: id: 'h2' differs from 'H2' on line 2"),
+        ("id,cpus,memory_mib,tags\nh1,4,1024,ssd|a\nh2,4,1024,SSD", "line 3: tags: 'SSD' differs from 'ssd'"),
+        (CLEAN.replace("007", "1.23457E+11"), "line 2: id: '1.23457E+11' is a long number that a spreadsheet"),
+        ("id,cpus,memory_mib,zones\nh1,4,1024,a", "did you mean 'zone'? If not, name it 'labels.zones'"),
+        ("id,cpus,memory_mib,rack,labels\nh1,4,1024,r1,rack=r2", "line 2: rack: the label 'rack' has another value"),
+        ("name,id,cpus,memory_mib\n# old,h1,64.0,256GiB", "line 2: name: '# old' may be commented out"),
+        ("h0,4.0,1GiB\nid,cpus,memory_mib\nh1,4,1024", "line 1: looks like data"),
         (b"PK\x03\x04", "is a spreadsheet or an archive"),
         (" \n", "is empty"),
     ],
@@ -140,3 +151,58 @@ def test_complaint_about_a_host_is_traced_to_its_line(read):
     document = read("Title\n" + CLEAN.replace("h2", "\nh2"))
 
     assert document.located({"hosts[1].zone": "is bad"}).message == "hosts.csv, line 5: zone: is bad"
+
+
+TWO = "id,zone,cpus,memory_mib\nh1,a,64,256GiB\nh2,a,64,256GiB\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        (TWO + "Total,,128,512GiB\nh3,b,8,1024", 4),
+        (TWO + "Gesamt,a,128,512GiB\nh3,b,8,1024", 4),
+        (TWO + "All of them,,128,512GiB", 4),
+        (TWO + "Total,,100,400GiB\nh3,b,8,1024", 4),
+        (TWO + "h3,b,8,1024\nh4,b,8,1024\nb Total,b,16,2048\nh5,c,1,1", 6),
+        (TWO.replace("h1", "Everything,,128,512GiB\nh1"), 2),
+        ("id,cpus,memory_mib\nh1,64,1024\nTOTAL (1 host),64,1024", 3),
+    ],
+)
+def test_row_of_totals_is_named_and_refused(read, content, line):
+    with pytest.raises(InvalidError, match=f"line {line}: looks like a row of totals"):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    "row", ["big,a,128,512GiB", "h3,,128,512GiB", "spare,,64,256GiB", "sum,a,8,1024", "total-1,a,128,512GiB"]
+)
+def test_one_sign_of_a_total_leaves_a_host_a_host(read, row):
+    assert read(f"{TWO}{row}\nh9,b,1,1").content["hosts"][2]["id"] == row.split(",")[0]
+
+
+def test_name_that_starts_with_a_number_sign_is_no_comment(read):
+    hosts = read("name,id,cpus,memory_mib\n#1 box,h1,64.0,256GiB\n# two more, soon").content["hosts"]
+
+    assert hosts == [{"name": "#1 box", "id": "h1", "cpus": 64, "memory_mib": 262144}]
+
+
+def test_other_columns_become_labels_and_the_user_is_told(read, caplog):
+    text = 'id,cpus,memory_mib,Rack,remarks,labels.GPU-model\nh1,4,1024,r1,"old,\nnoisy",x\nh2,4,1024,,,'
+
+    first, second = read(text).content["hosts"]
+
+    assert first["labels"] == {"rack": "r1", "remarks": "old, noisy", "GPU-model": "x"}
+    assert "labels" not in second
+    assert caplog.messages == ["hosts.csv: these columns became labels: 'rack', 'remarks'"]
+
+
+@pytest.mark.parametrize("name", ["São Paulo", "Genève", "Tromsø", "España", "Köln-Süd"])
+def test_windows_code_page_is_read_and_named(read, caplog, name):
+    assert read(CLEAN.replace("Zürich", name).encode("cp1252")).content["hosts"][0]["zone"] == name
+    assert "was read as Windows-1252" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["a\u200bb", "ÄÖÜ", "§§§¶¶¶©", "שלום", "北京", "Ã©", "coding: cp1252 é"])
+def test_utf_8_is_never_taken_for_something_else(read, caplog, name):
+    assert read(CLEAN.replace("Zürich", name)).content["hosts"][0]["zone"] == name
+    assert not caplog.messages

@@ -35,7 +35,9 @@ def stay(time_cells):
     return parse_stays(TextFile("pods.csv", text))[0]
 
 
-@pytest.mark.parametrize(("cells", "times"), [("0,7.5", (0, 7.5)), ("5,5", (5, 5)), ("5,", (5, None))])
+@pytest.mark.parametrize(
+    ("cells", "times"), [("0,7.5", (0, 7.5)), ("5,5", (5, 5)), ("5,", (5, None)), ('"7,200",', (7200, None))]
+)
 def test_times_are_seconds_and_an_empty_deletion_is_never(cells, times):
     assert stay(cells)[1:] == times
 
@@ -56,3 +58,8 @@ def test_time_that_cannot_be_replayed_names_its_cell(cells, problem):
 
 def test_times_are_not_read_unless_they_are_needed():
     assert parse_pods(TextFile("pods.csv", "name,cpu_milli,memory_mib,creation_time\np,1,1,yesterday"))
+
+
+def test_other_columns_are_ignored_and_the_user_is_told(caplog):
+    assert parse_pods(TextFile("pods.csv", "name,cpu_milli,memory_mib,remarks\np,1,1,urgent"))
+    assert caplog.messages == ["pods.csv: these columns were ignored: 'remarks'"]

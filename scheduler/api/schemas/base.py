@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import marshmallow
 from marshmallow import ValidationError, fields
+from marshmallow.exceptions import SCHEMA
 
 from scheduler.model import limits
 from scheduler.model.hints import did_you_mean
@@ -15,6 +16,7 @@ from scheduler.model.record import Record
 _REWORDED = {
     "Missing data for required field.": "is required",
     "Field may not be null.": "must not be null",
+    "Unknown field.": "unknown field",
 }
 MAX_ERRORS = 50
 
@@ -31,9 +33,15 @@ class Schema(marshmallow.Schema):
         return self.record(**stated) if self.record else stated
 
     def load(self, data: Any, **_: Any) -> Any:
-        """Visits only the fields that are there. Marshmallow's own visits all, and a request states few of many."""
         if not isinstance(data, dict):
             raise ValidationError("must be an object")
+        stated = super().load(data) if self._has_hooks else self._load_stated(data)
+        if problems := self.check(stated):
+            raise ValidationError({field: [problem] for field, problem in problems.items()})
+        return self.make(stated)
+
+    def _load_stated(self, data: dict[str, Any]) -> dict[str, Any]:
+        """Visits only the fields that are there. Marshmallow visits all, and a request states few of many."""
         stated: dict[str, Any] = {}
         # Unknown fields go first, since a misspelt one usually explains a missing one.
         unknown = islice((key for key in data if key not in self._by_key), MAX_ERRORS)
@@ -45,9 +53,14 @@ class Schema(marshmallow.Schema):
                     stated[name] = load_field(field, data.get(key, marshmallow.missing))
                 except ValidationError as error:
                     errors[key] = error.messages
-        if errors := errors or {field: [problem] for field, problem in self.check(stated).items()}:
+        if errors:
             raise ValidationError(errors)
-        return self.make(stated)
+        return stated
+
+    @cached_property
+    def _has_hooks(self) -> bool:
+        """Only marshmallow's own load runs hooks such as `@validates_schema` and `@pre_load`."""
+        return any(self._hooks.values())
 
     @cached_property
     def _by_key(self) -> dict[str, tuple[str, fields.Field[Any]]]:
@@ -61,7 +74,7 @@ class Schema(marshmallow.Schema):
 
 def load_field(field: fields.Field[Any], value: Any) -> Any:
     """As `field.deserialize`, whose steps around the field's own work take longer than that work."""
-    if value is None or value is marshmallow.missing or field.validators:
+    if value is None or value is marshmallow.missing or field.validators or field.pre_load or field.post_load:
         return field.deserialize(value)
     return field.schema.load(value) if type(field) is fields.Nested else field._deserialize(value, None, None)
 
@@ -76,7 +89,7 @@ def errors_by_path(error: ValidationError) -> dict[str, str]:
         for key, inner in messages.items():
             if len(errors) < MAX_ERRORS:
                 step = f"[{key}]" if isinstance(key, int) else f".{repr(key[: limits.ID_LENGTH])[1:-1]}"
-                walk(inner, path + step)
+                walk(inner, path if key == SCHEMA else path + step)
 
     walk(error.messages, "")
     return errors

@@ -1,0 +1,68 @@
+"""Finds a spreadsheet's row of totals, which would otherwise become the largest host of all."""
+
+import re
+from collections.abc import Sequence
+from itertools import accumulate
+
+from scheduler.files.row import Row
+from scheduler.model import limits
+from scheduler.model.units import to_milli
+
+_WORDS = (
+    r"(grand |sub-?|sous-|gran )?total(s|e|es|t)?|sum|summa|suma|somme|soma|totaal|razem|celkem|toplam|yhteensä"
+    r"|(gesamt|zwischen|teil)?(summe|ergebnis)|(ins)?gesamt|итого?|всего|[合总總小][计計]|汇总|합계|Σ"
+)
+# As a word of its own, so that `total-1` and `sum01` are ordinary names.
+_SAYS_TOTAL = re.compile(rf"(?<![^\s(])({_WORDS})(?![^\s:()])", re.IGNORECASE)
+
+
+def refuse_totals(rows: Sequence[Row], key: str, size_columns: Sequence[str]) -> None:
+    """It takes two signs, because one host may well be the size of two others, or have no zone, or be named `sum`."""
+    if len(rows) < 2:
+        return
+    sums = _lines_of_sums(rows, size_columns)
+    worded = {row.line for row in rows if _SAYS_TOTAL.search(row.cells[key])}
+    others = [row for row in rows if row.line not in sums and row.line not in worded] or rows[:1]
+    full = [column for column in others[0].cells if all(column in row.cells for row in others)]
+    patterns = {_pattern(row.cells[key]) for row in others}
+    for row in rows:
+        signs = {
+            f"its {' and '.join(size_columns)} are the sums of other rows": row.line in sums,
+            f"it is named {row.cells[key]!r}": row.line in worded,
+            "it is the last row": row is rows[-1] and bool(_SAYS_TOTAL.match(row.cells[key])),
+        }
+        # `h3` among `h1` and `h2` is a host, whatever it leaves blank.
+        if any(signs.values()) and _pattern(row.cells[key]) not in patterns:
+            signs |= {f"its {column} is blank": True for column in [each for each in full if each not in row.cells][:1]}
+        if len(found := [sign for sign, holds in signs.items() if holds]) > 1:
+            problem = f"looks like a row of totals ({row.cells[key]!r}): {', and '.join(found)}; remove it"
+            raise row.file.error(problem, row.line)
+
+
+def _lines_of_sums(rows: Sequence[Row], columns: Sequence[str]) -> set[int]:
+    """Of the rows whose every size adds up all the other rows, all those above, or several just above."""
+    lines = {row.line for row in rows}
+    for column in columns:
+        sizes = [_size(row, column) for row in rows]
+        above = [0, *accumulate(sizes)]
+        starts = {total: index for index, total in enumerate(above)}
+        lines &= {
+            row.line
+            for index, (row, size) in enumerate(zip(rows, sizes, strict=True))
+            if size and (size in (above[index], above[-1] - size) or starts.get(above[index] - size, index) < index - 1)
+        }
+    return lines
+
+
+def _size(row: Row, column: str) -> int:
+    if column.endswith("_mib"):
+        return row.mib(column)
+    return (
+        row.whole(column, limits.CPUS * 1000)
+        if column.endswith("_milli")
+        else to_milli(row.amount(column, limits.CPUS))
+    )
+
+
+def _pattern(name: str) -> str:
+    return re.sub("[0-9]+", "0", name)
