@@ -1,5 +1,7 @@
 """`scheduler` without its revision lock: the revision still goes up, but is committed before the write begins."""
 
+import secrets
+
 import sqlalchemy as sa
 
 from scheduler.cli.main import main
@@ -12,7 +14,7 @@ def remove_the_lock():
 
     def bump_and_let_go(database):
         with writing(database) as session:
-            session.execute(bump)
+            session.execute(bump, {"mark": secrets.token_hex(6)})
         return writing(database)
 
     Database.writing, transaction._BUMP = bump_and_let_go, sa.select(1)

@@ -20,7 +20,7 @@ from scheduler.model.books import Change, LogPosition
 from scheduler.model.errors import UnavailableError
 from scheduler.store import bookings, changelog, stale
 from scheduler.store.leases import Lease
-from scheduler.store.transaction import Transaction, read
+from scheduler.store.transaction import Stamp, Transaction, read
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class _Bookmark(NamedTuple):
     """How far the change log has been read."""
 
     position: LogPosition
-    restored_at_ms: int | None
+    stamp: Stamp
 
 
 class _Term:
@@ -64,10 +64,10 @@ class _Term:
 
     def unread_changes(self, transaction: Transaction) -> list[Change] | None:
         """None if the log cannot tell."""
-        if not self.bookmark or self.bookmark.restored_at_ms != transaction.restored_at_ms:
+        if not self.bookmark or not transaction.continues(self.bookmark.stamp):
             return None
         position = self.bookmark.position
-        if position.revision > transaction.revision + 1 or not changelog.reaches(transaction, position):
+        if not changelog.reaches(transaction, position):
             return None
         return list(changelog.since(transaction, position)) if position.revision <= transaction.revision else []
 
@@ -128,7 +128,7 @@ class ClusterFollower(Follower):
             with self._manager.candidates.view() as (transaction, fleet):
                 hosts = [host.id for host in fleet.hosts if host.source == SOURCE]
                 term.mirror.doubt_everything(hosts, bookings.places_of_source(transaction, SOURCE))
-        term.bookmark = _Bookmark(LogPosition(transaction.revision + 1, 0), transaction.restored_at_ms)
+        term.bookmark = _Bookmark(LogPosition(transaction.revision + 1, 0), transaction.stamp)
 
     def _look_for_unseen_pods(self, term: _Term) -> None:
         with self._manager.candidates.view() as (transaction, fleet):
@@ -144,7 +144,7 @@ class ClusterFollower(Follower):
             changes = term.unread_changes(books.transaction)
             batch = Batch(books, self._manager.data, portions)
             batch.write()
-            return batch, changes, _Bookmark(books.transaction.position, books.transaction.restored_at_ms)
+            return batch, changes, _Bookmark(books.transaction.position, books.transaction.stamp)
 
         try:
             batch, changes, bookmark = self._run_under(term.lease, work)

@@ -20,7 +20,7 @@ from scheduler.model.page import Page, Window
 from scheduler.model.rule_settings import RuleSettings
 from scheduler.store import bookings, changelog, inventory, loads
 from scheduler.store.database import Database
-from scheduler.store.transaction import Transaction, write
+from scheduler.store.transaction import Stamp, Transaction, write
 
 # A snapshot that is further behind reads only the last of each host.
 _MANY_REPORTS = 1000
@@ -41,8 +41,8 @@ class CandidateManager:
         # A writer holds this until it has committed, so that nobody copies what might yet be undone.
         self._lock = threading.Lock()
         self._fleet: Fleet | None = None
-        self._revision = self._load_sequence = 0
-        self._restored_at_ms: int | None = None
+        self._stamp = Stamp()
+        self._load_sequence = 0
         self._schema: str | None = None
 
     def refresh(self) -> None:
@@ -79,7 +79,7 @@ class CandidateManager:
                     books = Books(transaction, self._catch_up(transaction, transaction.revision - 1))
                     books.expire_overdue()
                     yield books
-                self._revision, self._load_sequence = transaction.revision, transaction.load_sequence
+                self._stamp, self._load_sequence = transaction.stamp, transaction.load_sequence
             except SchedulerError:
                 if books:
                     books.take_back()
@@ -138,12 +138,11 @@ class CandidateManager:
         self._schema = self._schema or transaction.schema
         if transaction.schema != self._schema:
             raise UnavailableError(f"the ledger has been upgraded to schema {transaction.schema}; restart this replica")
-        fleet, unseen = self._fleet, LogPosition(self._revision + 1, 0)
-        is_replaced = revision < self._revision or transaction.restored_at_ms != self._restored_at_ms
-        if fleet is None or is_replaced or not changelog.reaches(transaction, unseen):
-            self._fleet, self._restored_at_ms = None, transaction.restored_at_ms
+        fleet, unseen = self._fleet, LogPosition(self._stamp.revision + 1, 0)
+        if fleet is None or not (transaction.continues(self._stamp) and changelog.reaches(transaction, unseen)):
+            self._fleet = None
             fleet = _load(transaction, self.targets, self.rule_settings)
-        elif revision > self._revision:
+        elif revision > self._stamp.revision:
             # Read in full first, so that losing the database meanwhile does not cost the snapshot.
             changes = net_effect(changelog.since(transaction, unseen))
             reports = self._unseen_reports(transaction, fleet, changes)
@@ -152,7 +151,8 @@ class CandidateManager:
             fleet.apply(changes)
             fleet.take_reports(reports)
         fleet.set_clock(transaction.now_ms)
-        self._fleet, self._revision, self._load_sequence = fleet, revision, transaction.load_sequence
+        self._fleet, self._load_sequence = fleet, transaction.load_sequence
+        self._stamp = transaction.stamp_of(revision) or Stamp()
         return fleet
 
     def _unseen_reports(self, transaction: Transaction, fleet: Fleet, changes: list[Change]) -> list[MatchedReport]:

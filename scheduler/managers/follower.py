@@ -16,7 +16,7 @@ from scheduler.model.errors import SchedulerError, UnavailableError
 from scheduler.model.source import SourceStatus
 from scheduler.store import facts, leases, stale
 from scheduler.store.database import Database
-from scheduler.store.transaction import Transaction, read
+from scheduler.store.transaction import Stamp, Transaction, read
 
 T = TypeVar("T")
 
@@ -44,6 +44,7 @@ class Follower(ABC):
         self._key = f"source:{name}"
         self._holder = uuid.uuid4().hex
         self._lease: leases.Lease | None = None
+        self._last_write: tuple[leases.Lease, Stamp] | None = None
 
     @abstractmethod
     def tick(self) -> None:
@@ -78,17 +79,25 @@ class Follower(ABC):
             time.sleep(TICK_SECONDS / 4)
 
     def _hold_lease(self, books: Books) -> leases.Lease | None:
-        if self._lease and leases.renew(books.transaction, self._lease, _LEASE_MS):
+        if self._lease and self._renew(books.transaction, self._lease):
             return self._lease
         return leases.acquire(books.transaction, self._key, self._holder, _LEASE_MS)
 
-    def _run_under(self, lease: leases.Lease, work: Callable[[Books], T]) -> T:
-        def checked(books: Books) -> T:
-            if not leases.renew(books.transaction, lease, _LEASE_MS):
-                raise LeaseLostError
-            return work(books)
+    def _renew(self, transaction: Transaction, lease: leases.Lease) -> bool:
+        """A lease also ends when the ledger loses what was written under it, so that the source is read anew."""
+        last = self._last_write
+        is_forked = last is not None and last[0] == lease and not transaction.continues(last[1])
+        return not is_forked and leases.renew(transaction, lease, _LEASE_MS)
 
-        return self._writer.run(checked)
+    def _run_under(self, lease: leases.Lease, work: Callable[[Books], T]) -> T:
+        def checked(books: Books) -> tuple[T, Stamp]:
+            if not self._renew(books.transaction, lease):
+                raise LeaseLostError
+            return work(books), books.transaction.stamp
+
+        result, stamp = self._writer.run(checked)
+        self._last_write = lease, stamp
+        return result
 
     def _note_reading(self, books: Books, marks: Sequence[stale.Mark], problems: Sequence[str]) -> None:
         """The books are as the source has them, by a reading that began after `marks` were set."""

@@ -7,17 +7,17 @@ from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from functools import partial
 
-from apscheduler.schedulers.background import BackgroundScheduler
-
 from scheduler.engine.policies import with_configured
 from scheduler.managers.agents import AgentManager
 from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.census import CensusTaker, Sources
+from scheduler.managers.clock_step import follow_database_clock
 from scheduler.managers.completed import CompletedManager
 from scheduler.managers.data import DataManager
 from scheduler.managers.expire import ExpireManager
 from scheduler.managers.follower import HEARTBEAT_SECONDS, TICK_SECONDS, Follower
 from scheduler.managers.history import HistoryManager
+from scheduler.managers.jobs import Every, JobScheduler
 from scheduler.managers.loads import LoadManager
 from scheduler.managers.planner import Planner
 from scheduler.managers.plugins import load_plugins
@@ -67,8 +67,9 @@ class SchedulerManager:
         self.stopping = threading.Event()
         self.on_stop = ExitStack()
         """For what an adapter has started."""
-        self._jobs = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
+        self._jobs = JobScheduler()
         self.every(_REFRESH_SECONDS, "refresh", self.candidates.refresh)
+        self.every(_REFRESH_SECONDS, "clock", partial(follow_database_clock, self.database, self.writer))
         self.every(_SWEEP_SECONDS, "expire", self.expire.sweep)
         self.every(self.agents.sweep_seconds, "liveness", self.agents.sweep)
         self.every(settings.history.prune_interval_seconds, "prune", partial(self.history.prune, self.stopping))
@@ -79,7 +80,7 @@ class SchedulerManager:
     def every(self, seconds: float, name: str, job: Callable[[], None]) -> None:
         self.metrics.job_failures.labels(name)
         self.metrics.job_failing.labels(name)
-        self._jobs.add_job(self._run_job, "interval", seconds=seconds, id=name, name=name, args=(name, job))
+        self._jobs.add_job(self._run_job, Every(seconds), id=name, name=name, args=(name, job))
 
     def follow(self, follower: Follower) -> Follower:
         self.followers[follower.name] = follower

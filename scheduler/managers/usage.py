@@ -27,7 +27,7 @@ from scheduler.model.usage import (
 from scheduler.settings import UsageSettings
 from scheduler.store import usage
 from scheduler.store.database import Database
-from scheduler.store.transaction import Transaction, read
+from scheduler.store.transaction import Stamp, Transaction, read
 
 Order = Literal["name", "cpus", "memory"]
 
@@ -57,8 +57,7 @@ class UsageManager:
         self._catching_up = threading.Lock()
         self._profiles: dict[str, Profile] = {}
         """Replaced and never changed, so that it is read without a lock."""
-        self._revision = 0
-        self._restored_at_ms: int | None = None
+        self._stamp = Stamp()
 
     def recommendation(self, key: UsageKey) -> Recommendation | None:
         """From memory, with no I/O. It is already the larger of what measured and ordinary pods used."""
@@ -129,16 +128,15 @@ class UsageManager:
         """Every profile, with each write that was answered before now; and the ledger's time."""
         # The wait for a connection comes before the lock, and the first query, which fixes the revision, under it.
         with self._database.reading() as session, self._catching_up:
-            transaction, profiles, since = Transaction(session), self._profiles, self._revision
-            if transaction.revision < since or transaction.restored_at_ms != self._restored_at_ms:
+            transaction, profiles, since = Transaction(session), self._profiles, self._stamp.revision
+            if not transaction.continues(self._stamp):
                 profiles, since = {}, 0
             if transaction.revision > since:
                 if changed := usage.profiles_since(transaction, since):
                     profiles = profiles | changed
                 if since and (survivors := usage.survivors_since(transaction, since)) is not None:
                     profiles = {id: profile for id, profile in profiles.items() if id in survivors}
-            self._profiles, self._revision = profiles, transaction.revision
-            self._restored_at_ms = transaction.restored_at_ms
+            self._profiles, self._stamp = profiles, transaction.stamp
             return profiles, transaction.now_ms
 
 

@@ -141,13 +141,13 @@ class Writer:
 
 def _attempt(task: _Task, books: Books) -> object:
     """A task that is turned down before it changed anything leaves its batch unharmed."""
-    before = len(books.applied), books.transaction.load_sequence
+    before = books.transaction.write_count
     idle = serving.set(task.request_id)
     try:
         books.transaction.actor = task.actor
         return task.work(books)
     except SchedulerError as error:
-        if (len(books.applied), books.transaction.load_sequence) != before:
+        if books.transaction.write_count != before:
             raise
         return error
     finally:

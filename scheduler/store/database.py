@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from scheduler.model.errors import InvalidError, LedgerFullError, OutcomeUnknownError, UnavailableError
 from scheduler.store import timeouts
+from scheduler.store.clock import LedgerClock
 from scheduler.store.session import Breaker, KeepAlive, Session
 from scheduler.store.urls import backend_for, parse_url, without_passwords
 
@@ -22,6 +23,7 @@ class Database:
         self.backend = backend_for(self._url, must_exist=must_exist)
         self.name, self.engine = self.backend.name, self.backend.engine
         self._readers = threading.Semaphore(self.backend.max_readers)
+        self.clock = LedgerClock()
         self._breaker = Breaker()
         self._keep_alive = KeepAlive()
         if self.backend.is_remote:
@@ -77,7 +79,7 @@ class Database:
     @contextmanager
     def _session(self, begin: Sequence[str]) -> Iterator[Session]:
         with self._begin(begin) as connection:
-            session = Session(connection, self.backend, self._breaker)
+            session = Session(connection, self.backend, self._breaker, self.clock)
             try:
                 with self._keep_alive.watching(session):
                     yield session

@@ -40,3 +40,7 @@ def count_and_latest_ms(transaction: Transaction) -> tuple[int, int]:
 def forget(transaction: Transaction, hosts: Sequence[str]) -> None:
     for chunk in chunked(hosts):
         transaction.execute(heartbeats.delete().where(heartbeats.c.host.in_(chunk)))
+
+
+def postpone(transaction: Transaction, by_ms: int) -> None:
+    transaction.execute(heartbeats.update().values(heard_at_ms=heartbeats.c.heard_at_ms + by_ms))

@@ -1,5 +1,6 @@
 """Leases, for jobs that must run in one process of the whole deployment."""
 
+import secrets
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -22,14 +23,19 @@ def acquire(transaction: Transaction, name: str, holder: str, duration_ms: int) 
     """Take the lease unless another holds it. Each taking starts a new generation."""
     if not is_free_for(transaction, name, holder):
         return None
-    previous = transaction.execute(sa.select(leases.c.generation).where(leases.c.name == name)).scalar() or 0
+    # Not the next number, which a holder from before a failover or a restore may still have.
+    generation = secrets.randbits(62)
     transaction.execute(leases.delete().where(leases.c.name == name))
-    row = {"name": name, "holder": holder, "generation": previous + 1}
+    row = {"name": name, "holder": holder, "generation": generation}
     transaction.insert(leases, name, row | {"expires_at_ms": transaction.now_ms + duration_ms})
-    return Lease(name, previous + 1)
+    return Lease(name, generation)
 
 
 def renew(transaction: Transaction, lease: Lease, duration_ms: int) -> bool:
     """False once another process has taken over. Call it in each transaction that writes under the lease."""
     still_ours = leases.update().where(leases.c.name == lease.name, leases.c.generation == lease.generation)
     return transaction.execute(still_ours.values(expires_at_ms=transaction.now_ms + duration_ms)).rowcount == 1
+
+
+def postpone(transaction: Transaction, by_ms: int) -> None:
+    transaction.execute(leases.update().values(expires_at_ms=leases.c.expires_at_ms + by_ms))

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from scheduler.model.errors import UnavailableError
 from scheduler.store import timeouts
 from scheduler.store.backend import Backend, Parameters, Row, Statement
+from scheduler.store.clock import LedgerClock
 
 _SLOW_SECONDS = 1
 _PAUSE_SECONDS = 1
@@ -32,8 +33,9 @@ class Breaker:
 
 
 class Session:
-    def __init__(self, connection: sa.Connection, backend: Backend, breaker: Breaker) -> None:
+    def __init__(self, connection: sa.Connection, backend: Backend, breaker: Breaker, clock: LedgerClock) -> None:
         self.connection = connection
+        self.clock = clock
         self._backend = backend
         self._breaker = breaker
         self._busy = threading.Lock()

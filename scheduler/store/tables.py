@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from scheduler.store.clock import ClockState
 from scheduler.store.columns import BODY, ID, NUMBER, WORD
 
 metadata = sa.MetaData()
@@ -15,6 +16,17 @@ head = sa.Table(
     sa.Column("log_starts_at", NUMBER, nullable=False),
     sa.Column("restored_at_ms", NUMBER),
     sa.Column("load_sequence", NUMBER, nullable=False, server_default="0"),
+    # A random mark for each of the latest revisions, newest first. See `Stamp`.
+    sa.Column("marks", ID, nullable=False, server_default=""),
+    *(sa.Column(name, NUMBER, nullable=False, server_default="0") for name in ClockState._fields),
+)
+
+# The head's `marks` as they were at earlier revisions.
+revision_marks = sa.Table(
+    "revision_marks",
+    metadata,
+    sa.Column("revision", NUMBER, primary_key=True, autoincrement=False),
+    sa.Column("marks", ID, nullable=False),
 )
 
 inventory = sa.Table(

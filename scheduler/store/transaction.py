@@ -1,12 +1,14 @@
 """One transaction on the ledger, for reading or for writing."""
 
 import itertools
+import logging
+import secrets
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
@@ -14,24 +16,54 @@ from scheduler.model.books import LogPosition
 from scheduler.model.errors import UnavailableError
 from scheduler.store import tables
 from scheduler.store.backend import Row
+from scheduler.store.clock import ClockState, to_store
 from scheduler.store.columns import NowMs
 from scheduler.store.database import Database
 from scheduler.store.session import Session
 
 T = TypeVar("T")
 
+log = logging.getLogger(__name__)
+
 _KEYS_PER_QUERY = 500
 _ROWS_PER_PAGE = 5000
 _LAST_DECISION = sa.select(sa.func.coalesce(sa.func.max(tables.decisions.c.number), 0)).scalar_subquery()
 _SCHEMA = sa.select(sa.column("version_num")).select_from(sa.table("alembic_version")).scalar_subquery()
+_CLOCK = [tables.head.c[name] for name in ClockState._fields]
 _HEAD = sa.select(
-    tables.head.c.revision, tables.head.c.log_starts_at, NowMs(), _LAST_DECISION, tables.head.c.restored_at_ms, _SCHEMA
-).add_columns(tables.head.c.load_sequence)
-_BUMP = tables.head.update().values(revision=tables.head.c.revision + 1)
+    *(tables.head.c[name] for name in ("revision", "log_starts_at", "restored_at_ms", "load_sequence", "marks")),
+    NowMs().label("database_ms"),
+    _LAST_DECISION.label("last_decision"),
+    _SCHEMA.label("schema"),
+    *_CLOCK,
+)
+
+# The head holds the marks of a run of revisions, and is copied once for each run, so a write needs no extra statement.
+_MARK_LENGTH = 12
+_MARKS_PER_ROW = 16
+_REVISIONS_MARKED = 2**18
+_BUMP = tables.head.update().values(
+    revision=tables.head.c.revision + 1,
+    marks=sa.func.substr(
+        sa.bindparam("mark", type_=sa.String()) + tables.head.c.marks,
+        sa.literal_column("1"),
+        sa.literal_column(str(_MARK_LENGTH * _MARKS_PER_ROW)),
+    ),
+)
+_SET_HEAD = tables.head.update()
+_MARKS_AT = sa.select(tables.revision_marks.c.marks).where(tables.revision_marks.c.revision == sa.bindparam("at"))
+_DROP_MARKS = tables.revision_marks.delete().where(tables.revision_marks.c.revision < sa.bindparam("before"))
+
+
+class Stamp(NamedTuple):
+    """A revision of one history. After a failover or a restore its number is used again, but its random mark is not."""
+
+    revision: int = 0
+    mark: str = ""
 
 
 class Transaction:
-    """Sees the ledger at one revision, and at one reading of the database's clock.
+    """Sees the ledger at one revision, and at one reading of its clock.
 
     New rows wait until something could notice their absence, so that a batch of requests inserts into each
     table once.
@@ -39,20 +71,23 @@ class Transaction:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self.began = time.monotonic()
+        self.began, asked_ms = time.monotonic(), session.clock.uptime_ms()
         """Just before the database's clock was read."""
-        self.revision: int
-        self.log_starts_at: int
-        self.now_ms: int
-        self.last_decision: int
-        self.restored_at_ms: int | None
-        """After a restore, a revision's number no longer means what it meant."""
-        self.schema: str
+        self.write_count = 0
+        """Goes up whenever a row is written."""
         if not (head := session.execute(_HEAD).one_or_none()):
             raise UnavailableError("the ledger is damaged: the table `head` has no row")
-        self.revision, self.log_starts_at, self.now_ms, self.last_decision, self.restored_at_ms, self.schema = head[:-1]
+        self.revision: int = head.revision
+        self.log_starts_at: int = head.log_starts_at
+        self.last_decision: int = head.last_decision
+        self.restored_at_ms: int | None = head.restored_at_ms
+        self.schema: str = head.schema
         self.load_sequence: int = head.load_sequence
         """The number of the last load report."""
+        self._marks: str = head.marks
+        self.clock = ClockState(*head[-len(_CLOCK) :])
+        self.database_ms: int = head.database_ms
+        self.now_ms = session.clock.now_ms(self.database_ms, self.clock, asked_ms)
         self.steps_logged = 0
         self.serial = itertools.count()
         self.actor: str | None = None
@@ -65,7 +100,56 @@ class Transaction:
         """Where a writer's next change will be logged."""
         return LogPosition(self.revision, self.steps_logged)
 
+    @property
+    def stamp(self) -> Stamp:
+        return Stamp(self.revision, self._marks[:_MARK_LENGTH])
+
+    def stamp_of(self, revision: int) -> Stamp | None:
+        """None for a revision that this history has not reached, or whose mark is no longer kept."""
+        newest, marks = self.revision, self._marks
+        if revision <= newest - _MARKS_PER_ROW:
+            newest = revision + -revision % _MARKS_PER_ROW
+            marks = self.execute(_MARKS_AT, {"at": newest}).scalar() or ""
+        mark = marks[(newest - revision) * _MARK_LENGTH :][:_MARK_LENGTH]
+        return Stamp(revision, mark) if mark and revision <= newest else None
+
+    def continues(self, stamp: Stamp) -> bool:
+        """Whether this history includes that revision. If not, what a process remembers from then may be false."""
+        return self.stamp_of(stamp.revision) == stamp
+
+    def ago(self, duration_ms: int) -> int:
+        """The time before which things are surely that old. Use it for what is deleted by age.
+
+        Time that the clock stepped over does not count, nor time that the database's clock has since taken back.
+        """
+        now_ms, clock = min(self.now_ms, self.database_ms), self.clock
+        is_across_step = now_ms - duration_ms < clock.clock_stepped_at_ms
+        return now_ms - duration_ms - (max(clock.clock_step_ms, 0) if is_across_step else 0)
+
+    def adopt_database_clock(self) -> int:
+        """Returns how far `now_ms` moved."""
+        step_ms, self.now_ms = self.database_ms - self.now_ms, self.database_ms
+        self._store_clock(ClockState(self.now_ms, 0, 0, step_ms, self.now_ms))
+        self.execute(tables.head.update().values(restored_at_ms=tables.head.c.restored_at_ms + step_ms))
+        return step_ms
+
+    def keep_head(self) -> None:
+        """The upkeep that a writer owes. Most writes find none due."""
+        if (clock := to_store(self.clock, self.now_ms, self.database_ms)) != self.clock:
+            if clock.clock_offset_ms and clock.clock_offset_ms != self.clock.clock_offset_ms:
+                log.warning("the database's clock has jumped, and is %+.0f s off", -clock.clock_offset_ms / 1000)
+            self._store_clock(clock)
+        if self.revision % _MARKS_PER_ROW == 0:
+            self.insert(tables.revision_marks, self.revision, {"revision": self.revision, "marks": self._marks})
+        if self.revision % _MARKS_PER_ROW**2 == 0:
+            self.execute(_DROP_MARKS, {"before": self.revision - _REVISIONS_MARKED})
+
+    def _store_clock(self, clock: ClockState) -> None:
+        self.execute(_SET_HEAD, clock._asdict())
+        self.clock = clock
+
     def insert(self, table: sa.Table, key: Any, row: Row) -> None:
+        self.write_count += 1
         self._unsaved[table][key] = row
         self._absent[table].discard(key)
 
@@ -76,7 +160,9 @@ class Transaction:
         self, statement: sa.Executable, parameters: Row | Sequence[Row] | None = None
     ) -> sa.CursorResult[*tuple[Any, ...]]:
         self.flush()
-        return self._session.execute(statement, parameters)
+        result = self._session.execute(statement, parameters)
+        self.write_count += statement.is_dml and result.rowcount != 0
+        return result
 
     def bodies(self, table: sa.Table, by_ids: sa.Executable, ids: Sequence[str]) -> Iterator[bytes]:
         """The bodies of the rows with these ids, saved or not. `by_ids` selects them, given `ids`."""
@@ -128,8 +214,9 @@ def read(database: Database) -> Iterator[Transaction]:
 @contextmanager
 def write(database: Database) -> Iterator[Transaction]:
     with database.writing() as session:
-        session.execute(_BUMP)
+        session.execute(_BUMP, {"mark": secrets.token_hex(_MARK_LENGTH // 2)})
         transaction = Transaction(session)
+        transaction.keep_head()
         yield transaction
         transaction.flush()
 

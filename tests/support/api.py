@@ -26,14 +26,23 @@ class Clock:
 
     def __init__(self):
         self.now_seconds = float(int(time.time()))
+        self._jumped_seconds = 0
 
     def advance(self, seconds):
         self.now_seconds += seconds
 
-    def install(self, engine):
+    def jump(self, seconds):
+        """The database's clock is set, though no time passes."""
+        self._jumped_seconds += seconds
+
+    def install(self, database):
+        engine = database.engine
+        database.clock.uptime_ms = lambda: round(self.now_seconds * 1000)
+
         @sa.event.listens_for(engine, "before_cursor_execute", retval=True)
         def replace_clock(connection, cursor, statement, parameters, *_):
-            return statement.replace(NOW_MS_SQL[engine.dialect.name], str(round(self.now_seconds * 1000))), parameters
+            now_ms = round((self.now_seconds + self._jumped_seconds) * 1000)
+            return statement.replace(NOW_MS_SQL[engine.dialect.name], str(now_ms)), parameters
 
 
 class Api:
@@ -44,7 +53,7 @@ class Api:
         self.headers = {}
         settings = msgspec.convert({"database": database, **settings}, Settings, from_attributes=True)
         self.manager = SchedulerManager(settings)
-        clock.install(self.manager.database.engine)
+        clock.install(self.manager.database)
         prepare_schema(self.manager.database)
         self.app = create_app(self.manager, settings)
         self.manager.start()

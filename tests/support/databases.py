@@ -25,6 +25,7 @@ import pytest
 import sqlalchemy as sa
 
 from scheduler.store import tables
+from scheduler.store.clock import ClockState
 from scheduler.store.database import Database
 from scheduler.store.schema import prepare_schema
 from tests.support.service import find_program, free_port
@@ -97,7 +98,9 @@ class _Server(_Directory):
             with contextlib.closing(Database(self._shared)) as database:
                 prepare_schema(database)
         emptied = [f"DELETE FROM {name}" for name in tables.metadata.tables if name != "head"]
-        reset = "UPDATE head SET revision = 0, log_starts_at = 0"
+        reset = "UPDATE head SET revision = 0, log_starts_at = 0" + "".join(
+            f", {name} = 0" for name in ClockState._fields
+        )
         self.execute(reset, *emptied, database=sa.make_url(self._shared).database)
         return self._shared
 

@@ -1,0 +1,117 @@
+"""History forks under running replicas: the database goes back, and its revisions are used again."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+import sqlalchemy as sa
+
+from scheduler.managers.follower import Follower, LeaseLostError
+from scheduler.store import tables
+from scheduler.store.transaction import read, write
+from tests.support.api import failure
+from tests.support.builders import host, vm
+
+on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
+
+
+@pytest.fixture
+def replicas(start_replica):
+    pair = start_replica(), start_replica()
+    for each in pair:
+        each.manager._jobs.pause()
+    pair[0].apply(host("h1", cpus=8))
+    return pair
+
+
+def checkpoint(api):
+    """Returns a function that puts every row back as it is now, as a failover to a standby from now would."""
+    with read(api.manager.database) as transaction:
+        rows = {
+            table: transaction.execute(sa.select(table)).mappings().all() for table in tables.metadata.sorted_tables
+        }
+
+    def go_back():
+        with api.manager.database.writing() as session:
+            for table, kept in rows.items():
+                session.execute(table.delete())
+                if kept:
+                    session.execute(table.insert(), [dict(row) for row in kept])
+
+    return go_back
+
+
+def pass_revisions(api, count):
+    for _ in range(count):
+        with write(api.manager.database):
+            pass
+
+
+@pytest.mark.parametrize("further_writes", [0, 40])
+def test_snapshot_from_a_lost_commit_is_reloaded_though_another_replica_wrote_first(replicas, further_writes):
+    a, b = replicas
+    go_back = checkpoint(a)
+    a.apply(host("h2", cpus=0.5))
+    go_back()
+
+    assert b.place(vm(cpus=8)).status_code == 201
+    pass_revisions(b, further_writes)
+
+    assert failure(a.place(vm(cpus=8))) == (409, "no_capacity")
+    assert a.ids("/v1/hosts") == ["h1"]
+
+
+@on_sqlite
+def test_snapshot_that_is_only_behind_is_not_reloaded(replicas):
+    a, b = replicas
+    snapshot = a.manager.candidates._fleet
+
+    for count in (1, 14, 15, 16, 17, 40):
+        pass_revisions(b, count)
+        a.manager.candidates.refresh()
+        assert a.manager.candidates._fleet is snapshot
+
+
+@on_sqlite
+def test_old_sqlite_file_that_is_copied_back_is_noticed(replicas, database, tmp_path):
+    a, b = replicas
+    path = sa.make_url(database).database
+    with closing(sqlite3.connect(path)) as live, closing(sqlite3.connect(tmp_path / "old.db")) as old:
+        live.backup(old)
+        a.apply(host("h2", cpus=0.5))
+        old.backup(live)
+
+    assert b.place(vm(cpus=8)).status_code == 201
+    assert failure(a.place(vm(cpus=8))) == (409, "no_capacity")
+
+
+@on_sqlite
+def test_recommendations_from_a_lost_commit_are_forgotten(replicas):
+    a, b = replicas
+    go_back = checkpoint(a)
+    a.post("/v1/usage", {"samples": [{"namespace": "n", "workload": "w", "container": "c", "cpus": 1}]})
+    assert a.get("/v1/recommendations").json["total"] == 1
+    go_back()
+    pass_revisions(b, 1)
+
+    assert a.get("/v1/recommendations").json["total"] == 0
+
+
+@on_sqlite
+def test_source_whose_writes_were_lost_starts_again_under_a_new_lease(replicas):
+    class Idle(Follower):
+        def tick(self):
+            pass
+
+    a, b = replicas
+    follower = Idle("source", a.manager.database, a.manager.writer)
+    follower.heartbeat()
+    lease, go_back = follower._lease, checkpoint(a)
+    follower._run_under(lease, lambda books: None)
+    go_back()
+    pass_revisions(b, 1)
+
+    with pytest.raises(LeaseLostError):
+        follower._run_under(lease, lambda books: None)
+    follower.heartbeat()
+    assert follower._lease not in (None, lease)
