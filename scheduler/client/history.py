@@ -21,6 +21,7 @@ class Choice(TypedDict):
     weights: dict[str, float]
     winner: ScoredHost
     runners_up: list[ScoredHost]
+    notes: NotRequired[list[str]]
 
 
 class Result(Why):

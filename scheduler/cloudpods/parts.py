@@ -172,6 +172,8 @@ def device(fleet: Fleet, item: Item, usual_type: str) -> DeviceRequest:
         path=item.get("device_path") or None,
         networks=tuple(on_wire) if item.get("wire_id") else (),
         min_memory_mib=item.get("memory_mb") or None,
+        # Many rows in a region lack the device's memory, and upstream lets those pass.
+        allow_unknown_memory=bool(item.get("memory_mb")),
         memory_mib=item["memory_request"] if by_memory else None,
     )
 

@@ -65,6 +65,8 @@ def translate(
     ignored |= filters.SKIPPED_TO_REPIN if request.get("reset_cpu_numa_pin") else frozenset()
     ignored |= {"host_domain", "quota"} if is_bare_metal else set()
     rules_off = {rule for name in ignored for rule in _RULES_OF.get(name, ())}
+    # A region's conditions are written for upstream, which takes one that cannot be evaluated for false.
+    rules_off.add("condition")
     if ("host_status" if is_bare_metal else "resource_type") in ignored:
         rules_off.add("occupied")
     if request.get("change_config") or request.get("reset_cpu_numa_pin"):

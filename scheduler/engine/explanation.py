@@ -9,6 +9,7 @@ from scheduler.engine.arrays import only
 from scheduler.engine.funnel import funnel_of
 from scheduler.engine.ranking import Ranking
 from scheduler.engine.reasons import reasons_of
+from scheduler.engine.rules.conditions import condition_notes
 from scheduler.engine.rules.identity import default_type_notes
 from scheduler.engine.selection import pick, select
 from scheduler.model.decision import Choice, Refusal, Verdict
@@ -29,6 +30,7 @@ def explain_choice(ranking: Ranking, workload_id: str, row: int, turned_down: Ma
         weights=ranking.weights,
         winner=winner,
         runners_up=tuple(runners_up),
+        notes=tuple(condition_notes(ranking.fleet, ranking.matches)),
     )
 
 
@@ -42,7 +44,7 @@ def explain_refusal(ranking: Ranking, workload_id: str, turned_down: Mapping[int
     near_misses = tuple(
         NearMiss(host=ranking.fleet.hosts.ids[row], shortfalls=shortfalls_of(ranking, row)) for row in nearest.tolist()
     )
-    notes = tuple(default_type_notes(ranking.fleet, ranking.shape))
+    notes = (*default_type_notes(ranking.fleet, ranking.shape), *condition_notes(ranking.fleet, ranking.matches))
     return Refusal(workload=workload_id, fits=0, reasons=reasons, near_misses=near_misses, notes=notes)
 
 

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 
 from scheduler.engine.arrays import Bools, Ints, Rows
-from scheduler.engine.conditions.evaluation import holds
+from scheduler.engine.conditions.evaluation import Values, holds
 from scheduler.engine.conditions.scopes import BOOKED_FIELDS, read, read_all
 from scheduler.engine.conditions.syntax import Node, Path, parse
 from scheduler.engine.fleet import Fleet
@@ -20,6 +20,8 @@ Asker = Mapping[str, Record]
 
 Carriers = Bools | Callable[[Rows], Bools]
 """A function where it depends on what is booked on the hosts."""
+
+Test = Callable[[Node, Values], bool]
 
 tags_of = attrgetter("tags")
 zone_of = attrgetter("zone")
@@ -41,7 +43,8 @@ def strategies(fleet: Fleet, resource: Taggable, selector: Selector, asker: Aske
     return list(dict.fromkeys(stated))
 
 
-def carriers(fleet: Fleet, resource: Taggable, tag_id: str, asker: Asker) -> Carriers:
+def carriers(fleet: Fleet, resource: Taggable, tag_id: str, asker: Asker, test: Test = holds) -> Carriers:
+    """The resources that list the tag, and those on which its condition passes the test."""
     listed = fleet.derived(listing, resource, tag_id)
     tag = fleet.tags.get(tag_id)
     if not tag or not tag.condition or tag.resource != resource:
@@ -52,9 +55,15 @@ def carriers(fleet: Fleet, resource: Taggable, tag_id: str, asker: Asker) -> Car
     booked = [path for path in paths if path[0] == "host" and path[1] in BOOKED_FIELDS]
     fixed = tuple(path for path in paths if path[0] == resource and path not in booked)
     if not booked:
-        return listed | fleet.derived(_meeting, resource, tag.condition, fixed, asked)
-    meets = _meeting_now(fleet, condition, fixed, booked, asked)
+        return listed | fleet.derived(_meeting, resource, tag.condition, fixed, asked, test)
+    meets = _meeting_now(fleet, condition, fixed, booked, asked, test)
     return lambda rows: listed[rows] | meets(rows)
+
+
+def others(carrying: Carriers) -> Carriers:
+    if callable(carrying):
+        return lambda rows: ~carrying(rows)
+    return ~carrying
 
 
 def listing(fleet: Fleet, resource: Taggable, tag: str) -> Bools:
@@ -82,13 +91,13 @@ def _holds_for(condition: Node, asker: Asker) -> bool:
     return holds(condition, {node.value: read(asker[node.value[0]], node.value) for node in condition.paths()})
 
 
-def _meeting(fleet: Fleet, resource: Taggable, text: str, paths: tuple[Path, ...], asked: _Bound) -> Bools:
+def _meeting(fleet: Fleet, resource: Taggable, text: str, paths: tuple[Path, ...], asked: _Bound, test: Test) -> Bools:
     profiles = fleet.tables[f"{resource}s"].facet(read_all, paths)
-    return profiles.where(lambda values: holds(parse(text), dict([*zip(paths, values, strict=True), *asked])))
+    return profiles.where(lambda values: test(parse(text), dict([*zip(paths, values, strict=True), *asked])))
 
 
 def _meeting_now(
-    fleet: Fleet, condition: Node, fixed: tuple[Path, ...], booked: Sequence[Path], asked: _Bound
+    fleet: Fleet, condition: Node, fixed: tuple[Path, ...], booked: Sequence[Path], asked: _Bound, test: Test
 ) -> Callable[[Rows], Bools]:
     profiles = fleet.hosts.facet(read_all, fixed)
     readers = [BOOKED_FIELDS[path[1]] for path in booked]
@@ -96,7 +105,7 @@ def _meeting_now(
     def meets_one(profile: int, *amounts: int) -> bool:
         values = dict([*zip(fixed, profiles.values[profile], strict=True), *asked])
         values |= {path: amount / unit for path, amount, (_, unit) in zip(booked, amounts, readers, strict=True)}
-        return holds(condition, values)
+        return test(condition, values)
 
     def meets(rows: Rows) -> Bools:
         columns = [profiles.codes[rows], *(reader(fleet, rows) for reader, _ in readers)]

@@ -46,6 +46,8 @@ class Choice(Record, frozen=True, kw_only=True):
     weights: dict[str, float]
     winner: ScoredHost
     runners_up: tuple[ScoredHost, ...]
+    notes: tuple[str, ...] = ()
+    """As in a refusal, of the conditions that could not be evaluated."""
 
 
 class Refusal(Record, frozen=True, kw_only=True):

@@ -56,6 +56,8 @@ class DeviceRequest(Record, frozen=True, kw_only=True):
     path: str | None = None
     networks: tuple[str, ...] = ()
     min_memory_mib: int | None = None
+    allow_unknown_memory: bool = False
+    """A device that does not state its memory passes `min_memory_mib`."""
     share: Amount | None = None
     memory_mib: int | None = None
 

@@ -17,6 +17,7 @@ RULE_NAMES = (
     "hosts",
     "arch",
     "ownership",
+    "condition",
     "tags",
     "labels",
     "any_of",

@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 
 from scheduler.engine.conditions.scopes import check_condition
 from scheduler.engine.conditions.syntax import ConditionError
+from scheduler.model.rule_settings import RuleSettings
 from tests.support.builders import disk, host, storage, vm
-from tests.support.cluster import Cluster
+from tests.support.cluster import Cluster, nearest_shortfall, rules_of
 
 
 def holds(condition):
@@ -37,7 +38,7 @@ def holds(condition):
         ("host.zone == ''", True),
     ],
 )
-def test_condition_means_what_it_says_and_one_that_cannot_be_evaluated_is_false(condition, expected):
+def test_condition_means_what_it_says_and_one_that_cannot_be_evaluated_does_not_hold(condition, expected):
     assert holds(condition) is expected
 
 
@@ -104,3 +105,89 @@ def test_any_text_is_refused_when_saved_or_can_be_evaluated(condition):
         outcome = str(error).startswith("at column") or None
 
     assert isinstance(outcome, bool)
+
+
+CROWDED = {"id": "crowded", "condition": "host.cpus / host.guest_count < 4"}
+BIG_DISK = "workload.disks[0].size_mib > 5000"
+
+
+def test_host_on_which_an_excluded_tag_cannot_be_evaluated_is_refused_with_the_fault():
+    cluster = Cluster(host("empty"), tags=[CROWDED | {"default_strategy": "exclude"}])
+
+    decision = cluster.place(vm(cpus=1))
+
+    assert rules_of(decision) == {"condition": 1}
+    assert "`host.cpus / host.guest_count < 4` cannot be evaluated (at column 11: this divides by zero)" in (
+        nearest_shortfall(decision).detail
+    )
+    assert cluster.hosts_for(vm(cpus=1, allow_tags=["crowded"])) == ["empty"]
+
+
+def test_required_tag_that_cannot_be_evaluated_is_reported_unless_the_host_lists_it():
+    cluster = Cluster(host("empty"), tags=[CROWDED])
+
+    assert "divides by zero" in cluster.place(vm(cpus=1, require_tags=["crowded"])).refusal.notes[0]
+    cluster.put(hosts=[host("listed", tags=["crowded"])])
+    assert cluster.hosts_for(vm(cpus=1, require_tags=["crowded"])) == ["listed"]
+
+
+def test_placement_reports_the_hosts_that_a_fault_ruled_out_until_it_passes():
+    cluster = Cluster(host("a"), host("b"), tags=[CROWDED], workloads=[vm(id="first", host="b", cpus=1)])
+    wanted = vm(cpus=1, exclude_tags=["crowded"])
+
+    [choice] = cluster.place(wanted).choices
+    assert choice.winner.host == "b"
+    assert choice.notes[0].startswith("A faulty condition ruled out 1 host: a may or may not have the tag crowded")
+    cluster.place(vm(cpus=1, hosts=["a"]))
+    assert cluster.place(wanted).choices[0].notes == ()
+
+
+def test_storage_on_which_an_excluded_tag_cannot_be_evaluated_is_not_used():
+    tag = {"id": "t", "resource": "storage", "condition": "storage.tags[0] == 'old'", "default_strategy": "exclude"}
+    cluster = Cluster(host("h1", storages=["s"]), storages=[storage("s")], tags=[tag])
+
+    assert "there is no such item" in nearest_shortfall(cluster.place(vm(disks=[disk(1)]))).detail
+
+
+@pytest.mark.parametrize(
+    ("default", "rules", "allowed"),
+    [
+        (None, [(BIG_DISK, "require")], {"tagged"}),
+        (None, [(BIG_DISK, "exclude")], {"plain"}),
+        ("exclude", [(BIG_DISK, "require")], set()),
+        ("exclude", [(BIG_DISK, "prefer")], {"plain"}),
+        (None, [(BIG_DISK, "avoid")], {"tagged", "plain"}),
+        (None, [(BIG_DISK, "exclude"), ("true", "prefer")], {"tagged", "plain"}),
+        (None, [(f"workload.disks.len() > 0 && {BIG_DISK}", "require")], {"tagged", "plain"}),
+    ],
+)
+def test_rule_that_cannot_be_evaluated_allows_only_hosts_that_are_right_either_way(default, rules, allowed):
+    requests = [{"condition": condition, "strategy": strategy} for condition, strategy in rules]
+    tag = {"id": "t", "default_strategy": default, "requests": requests}
+    cluster = Cluster(host("plain"), host("tagged", tags=["t"]), tags=[tag])
+
+    assert {id for id in ("plain", "tagged") if cluster.hosts_for(vm(cpus=1, hosts=[id]))} == allowed
+
+
+def test_decision_from_before_conditions_failed_safe_replays_as_it_was_made():
+    cluster = Cluster(host("empty"), tags=[CROWDED | {"default_strategy": "exclude"}])
+    cluster.fleet.rule_settings = RuleSettings()
+
+    assert cluster.hosts_for(vm(cpus=1)) == ["empty"]
+
+
+@settings(max_examples=150)
+@given(EXPRESSIONS)
+def test_no_host_escapes_both_a_condition_and_its_negation(expression):
+    condition = f"({expression}) == ({expression})"
+    try:
+        check_condition(condition, ("host", "workload"))
+    except ConditionError:
+        return
+    cluster = Cluster(
+        host("h1"), tags=[{"id": "t", "condition": condition}, {"id": "u", "condition": f"!({condition})"}]
+    )
+
+    without_either = cluster.place(vm(cpus=1, exclude_tags=["t", "u"]))
+
+    assert rules_of(without_either).keys() in ({"tags"}, {"condition"})

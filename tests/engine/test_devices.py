@@ -1,9 +1,11 @@
 import itertools
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from scheduler.engine.fitting import fit_items
+from scheduler.model.rule_settings import RuleSettings
 from scheduler.model.shortfall import Shortfall
 from tests.support.builders import GIB, gpu, gpus, host, vm
 from tests.support.cluster import Cluster, nearest_shortfall, rules_of
@@ -151,3 +153,71 @@ def test_host_on_which_exact_fitting_fails_is_no_runner_up_and_is_tried_once(mon
 
     assert {(choice.candidates, choice.runners_up) for choice in decision.choices} == {(1, ())}
     assert len(tried) == 50 + 20
+
+
+def slices(*sizes_gib, **fields):
+    """Each 5 GiB slice comes in three slots."""
+    return [gpu(id=f"mig-{gib}", memory_mib=gib * GIB, slots=3 if gib == 5 else 1, **fields) for gib in sizes_gib]
+
+
+@pytest.mark.parametrize(
+    "requests",
+    [
+        [gpu(min_memory_mib=5 * GIB)],
+        [gpu(memory_mib=5 * GIB)],
+        [gpu(memory_mib=2 * GIB)],
+        [gpu()],
+        [gpu(min_memory_mib=5 * GIB), gpu(share=0.5)],
+    ],
+)
+@pytest.mark.parametrize("sizes_by_host", [[(20, 5)], [(20,), (5,)]])
+def test_small_slice_is_taken_before_a_large_one_though_it_has_more_slots_free(sizes_by_host, requests):
+    cluster = Cluster(*(host(f"h{n}", devices=slices(*sizes, shared=True)) for n, sizes in enumerate(sizes_by_host)))
+
+    [placed] = cluster.place(vm(devices=requests)).workloads
+
+    assert {use.id for use in placed.devices} == {"mig-5"}
+
+
+def test_part_goes_to_a_large_card_that_is_partly_used_before_it_breaks_a_small_one():
+    cluster = Cluster(host("h1", devices=slices(20, 5, shared=True)))
+    cluster.place(vm(devices=[gpu(memory_mib=10 * GIB)]))
+
+    assert cluster.place(vm(devices=[gpu(memory_mib=2 * GIB)])).workloads[0].devices[0].id == "mig-20"
+
+
+def test_card_of_unknown_memory_does_not_meet_a_minimum_unless_that_is_allowed():
+    cluster = Cluster(host("h1", devices=gpus(1)))
+
+    refused = cluster.place(vm(devices=[gpu(min_memory_mib=40 * GIB)]))
+
+    assert nearest_shortfall(refused).detail == "has no gpu of 40 GiB or more (it has gpu T4 of unknown memory)"
+    assert cluster.hosts_for(vm(devices=[gpu(min_memory_mib=40 * GIB, allow_unknown_memory=True)])) == ["h1"]
+
+
+def test_decision_under_the_first_rules_takes_the_fullest_card_and_one_of_unknown_memory():
+    cluster = Cluster(host("mig", devices=slices(20, 5)), host("unknown", devices=gpus(1)))
+    cluster.fleet.rule_settings = RuleSettings()
+
+    assert cluster.place(vm(hosts=["mig"], devices=[gpu()])).workloads[0].devices[0].id == "mig-20"
+    assert cluster.hosts_for(vm(devices=[gpu(min_memory_mib=40 * GIB)])) == ["unknown"]
+
+
+@pytest.mark.parametrize(("device", "hosts_used"), [(gpu(), 8), (gpu(share=0.5), 4), (gpu(count=2), 16)])
+@pytest.mark.parametrize("at_once", [1, 64])
+def test_default_policy_keeps_gpu_hosts_whole(device, hosts_used, at_once):
+    cluster = Cluster(*(host(f"h{n:02}", devices=gpus(8, shared=True)) for n in range(64)))
+    job = vm(count=at_once, cpus=4, memory_mib=16 * GIB, project="ml", devices=[device])
+
+    used = {id for _ in range(64 // at_once) for id in cluster.hosts_for(job)}
+
+    assert len(used) == hosts_used
+    assert cluster.hosts_for(vm(cpus=32, devices=[gpu(count=8)]))
+
+
+@pytest.mark.parametrize("devices", [[], [{"type": "usb"}]])
+def test_default_policy_still_spreads_workloads_without_scarce_devices(devices):
+    dongles = [{"id": f"usb{n}", "type": "usb"} for n in range(8)]
+    cluster = Cluster(*(host(f"h{n}", devices=[*gpus(8), *dongles]) for n in range(4)))
+
+    assert len(set(cluster.hosts_for(vm(count=4, cpus=8, memory_mib=32 * GIB, devices=devices)))) == 4

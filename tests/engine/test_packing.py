@@ -114,7 +114,10 @@ def test_pack_leaves_more_hosts_empty_than_first_fit_and_best_fit():
 
 def test_avoiding_one_tag_of_three_outranks_all_other_scores():
     for weights in POLICIES.values():
-        assert sum(weight for name, weight in weights.items() if name not in WISHES) < WISHES["avoided_tags"] / 6
+        # A workload has devices or it has none, so only one of these two ever applies.
+        for absent in ("spare_devices", "whole_hosts"):
+            others = (weight for name, weight in weights.items() if name not in (*WISHES, absent))
+            assert sum(others) < WISHES["avoided_tags"] / 6
 
 
 ODD_WORKLOADS = [

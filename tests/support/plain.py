@@ -166,7 +166,7 @@ class PlainRegion:
                 or device.get("model") not in wanted.get("models", [device.get("model")])
                 or (is_part and not device.get("shared"))
                 or device.get("memory_mib", 0) < wanted.get("memory_mib", 0)
-                or device.get("memory_mib", math.inf) < wanted.get("min_memory_mib", 0)
+                or device.get("memory_mib", 0) < wanted.get("min_memory_mib", 0)
             ):
                 return False
             taken[device["id"]] = taken.get(device["id"], 0) + part_of(device, wanted)

@@ -75,7 +75,8 @@ class DeviceRequestSchema(Schema):
     mode = Name(allow_none=True)
     path = Name(allow_none=True)
     networks = Many(Id(), "It must be on one of these.")
-    min_memory_mib = mebibytes("Passes over cards that are known to have less.", allow_none=True)
+    min_memory_mib = mebibytes("Only devices that are known to have this much.", allow_none=True)
+    allow_unknown_memory = Flag("A device that does not state its memory passes `min_memory_mib`.")
     share = fraction("A part of one shared device.", allow_none=True)
     memory_mib = mebibytes("A part of one shared device, by its memory.", least=1, allow_none=True)
 

@@ -237,6 +237,7 @@ class Choice(Schema):
     weights = _numbers_by_name("Of the scores that applied.")
     winner = fields.Nested(ScoredHost)
     runners_up = list_of(ScoredHost)
+    notes = list_of(fields.String, "The conditions that ruled hosts out because they could not be evaluated.")
 
 
 class Result(Why):

@@ -34,11 +34,33 @@ _METHODS: dict[tuple[type, str], Callable[..., Any]] = {
 
 
 def holds(condition: Node, values: Values) -> bool:
-    """A condition that cannot be evaluated, as when it divides by zero, does not hold."""
+    """False if it cannot be evaluated, as when it divides by zero. The rule `condition` makes that safe."""
     try:
         return _truth(_Evaluation(values, on_trial=False).of(condition), condition)
     except ConditionError:
         return False
+
+
+def fault_in(condition: Node, values: Values) -> str | None:
+    """Why it cannot be evaluated on these values, or None if it can."""
+    try:
+        _truth(_Evaluation(values, on_trial=False).of(condition), condition)
+    except ConditionError as error:
+        return str(error)
+    return None
+
+
+def is_evaluable(condition: Node, values: Values) -> bool:
+    return fault_in(condition, values) is None
+
+
+def may_fail(node: Node) -> bool:
+    """Whether some values could make it fail, though its types were checked when it was saved."""
+    if node.kind == "binary" and node.value in ("/", "%"):
+        divisor = node.operands[1]
+        if divisor.kind != "value" or not divisor.value:
+            return True
+    return node.kind == "index" or (node.kind, node.value) == ("call", "substr") or any(map(may_fail, node.operands))
 
 
 def try_out(condition: Node, samples: Values) -> None:

@@ -2,8 +2,6 @@
 
 from collections.abc import Container, Sequence
 
-import numpy as np
-
 from scheduler.engine.devices.need import DeviceNeed
 from scheduler.engine.fitting import fit_items
 from scheduler.engine.fleet import Fleet
@@ -17,20 +15,23 @@ def choose_devices(
     """With `numa_nodes`, only from those, and from the devices that are on none."""
     table = fleet.devices
     indexes = table.members.of_owner(row)
-    # The fullest device that fits goes first, which keeps the others whole; then the smallest.
-    best_first = np.lexsort((table.grains_per_milli[indexes], table.open_milli[indexes])).tolist()
+    elsewhere: set[int] = set()
+    host = fleet.hosts[row]
     if numa_nodes is not None:
-        host = fleet.hosts[row]
         elsewhere = {node.id for node in host.numa_nodes if node.id not in numa_nodes}
-        best_first = [at for at in best_first if host.devices[at].numa_node not in elsewhere]
+
+    def best_first(need: DeviceNeed) -> list[int]:
+        order = need.best_first(indexes)
+        return [at for at in order if host.devices[at].numa_node not in elsewhere] if elsewhere else order
+
     if len(needs) == 1:
-        return _first_that_fit(needs[0], fleet.hosts[row].devices, indexes, best_first)
+        return _first_that_fit(needs[0], host.devices, indexes, best_first(needs[0]))
     free = table.free[indexes].tolist()
     units: list[DeviceNeed] = []
     items: list[dict[int, int]] = []
     for need in needs:
         suitable, grains = need.suitable[indexes].tolist(), need.grains(indexes).tolist()
-        usable = {at: grains[at] for at in best_first if suitable[at] and grains[at] <= free[at]}
+        usable = {at: grains[at] for at in best_first(need) if suitable[at] and grains[at] <= free[at]}
         units += [need] * need.request.count
         items += [usable] * need.request.count
     chosen = fit_items(items, dict(enumerate(free)))

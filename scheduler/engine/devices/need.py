@@ -23,6 +23,7 @@ class DeviceNeed:
         self.request = request
         self.table = fleet.devices
         self._hosts = fleet.hosts
+        self._takes_smallest = fleet.rule_settings.version >= 1
         self.milli = to_milli(request.share or 1)
         self.is_part = is_part(request)
         self.suitable: Bools = suitable_devices(fleet, request)
@@ -52,6 +53,11 @@ class DeviceNeed:
             return self.suitable[indexes] & (self.table.free[indexes] >= self.request.memory_mib * 1000)
         return self.suitable[indexes] & (self.table.open_milli[indexes] >= self.milli)
 
+    def fits_remainder(self, indexes: Rows) -> Bools:
+        """Whether one unit would fit in what is left of each device, or of its slot, that is partly used."""
+        remainder = np.maximum(self.table.free[indexes], 0) % (self.table.grains_per_milli[indexes] * 1000)
+        return remainder >= self.grains(indexes)
+
     def left_milli(self, indexes: Rows) -> Ints:
         """What one unit would leave of each device that it fits."""
         if self.request.memory_mib:
@@ -65,6 +71,22 @@ class DeviceNeed:
         else:
             units = self.table.open_milli[indexes] // self.milli
         return units * self.suitable[indexes]
+
+    def best_first(self, indexes: slice) -> list[int]:
+        """The positions of one host's devices, in the order in which to take them.
+
+        A part goes to the fullest device or slot that is partly used and holds it, which keeps the others whole.
+        Otherwise the smallest device goes first, which keeps the large ones for large requests; then the fullest.
+        """
+        sizes, open_milli = self.table.grains_per_milli[indexes], self.table.open_milli[indexes]
+        if not self._takes_smallest:
+            order = np.lexsort((sizes, open_milli))
+        elif self.is_part:
+            order = np.lexsort((sizes, open_milli, sizes * ~self.fits_remainder(indexes)))
+        else:
+            order = np.lexsort((open_milli, sizes))
+        positions: list[int] = order.tolist()
+        return positions
 
     def units(self, rows: Rows) -> Ints:
         indexes, owners, hosts = self.table.members.of(rows)
@@ -84,6 +106,12 @@ class DeviceNeed:
             return DeviceUse(id=device.id, share=share, memory_mib=self.request.memory_mib)
         return DeviceUse(id=device.id, share=from_milli(self.milli))
 
+    def _name_of(self, device: Device) -> str:
+        name = f"{device.type} {device.model or ''}".strip()
+        if not (self.request.min_memory_mib or self.request.memory_mib):
+            return name
+        return f"{name} of {format_mib(device.memory_mib) if device.memory_mib else 'unknown memory'}"
+
     def checks(self, rule: str) -> Iterator[Check]:
         request, label = self.request, self.label
         if request.memory_mib:
@@ -97,7 +125,7 @@ class DeviceNeed:
             supply = Supply(rule, "devices", request.count * 1000, self.free, f"whole {label}")
 
         def describe(row: int) -> str:
-            present = dict.fromkeys(f"{each.type} {each.model or ''}".strip() for each in self._hosts[row].devices)
+            present = dict.fromkeys(map(self._name_of, self._hosts[row].devices))
             return absent + (f" (it has {', '.join(list(present)[:3])})" if present else "")
 
         # Where nothing suits, a host with the wrong model is a more telling miss than one with no devices.

@@ -21,21 +21,22 @@ _VENDORS_BY_PCI_ID = {
 
 
 def suitable_devices(fleet: Fleet, request: DeviceRequest) -> Bools:
-    return fleet.derived(_suitable, _any_amount(request))
+    return fleet.derived(_suitable, _any_amount(fleet, request))
 
 
 def suitable_kinds(fleet: Fleet, request: DeviceRequest) -> Bools:
     """For a request that names no device by its id or path."""
-    return fleet.derived(_suitable_kinds, _any_amount(request))
+    return fleet.derived(_suitable_kinds, _any_amount(fleet, request))
 
 
 def is_part(request: DeviceRequest) -> bool:
     return (request.share or 1) < 1 or request.memory_mib is not None
 
 
-def _any_amount(request: DeviceRequest) -> DeviceRequest:
+def _any_amount(fleet: Fleet, request: DeviceRequest) -> DeviceRequest:
     """Requests that the same devices suit, made equal."""
-    return replace(request, count=1, share=0.5 if is_part(request) else None)
+    allows_unknown = request.allow_unknown_memory or fleet.rule_settings.version < 1
+    return replace(request, count=1, share=0.5 if is_part(request) else None, allow_unknown_memory=allows_unknown)
 
 
 def _suitable(fleet: Fleet, request: DeviceRequest) -> Bools:
@@ -60,8 +61,10 @@ def _suits(request: DeviceRequest, device: Device) -> bool:
         and (not request.networks or not set(request.networks).isdisjoint(device.networks))
         and (device.shared or not is_part(request))
         and (device.memory_mib or 0) >= (request.memory_mib or 0)
-        # Many sources do not know a card's memory, and that is no proof that it is too small.
-        and (not device.memory_mib or device.memory_mib >= (request.min_memory_mib or 0))
+        and (
+            (device.memory_mib or 0) >= (request.min_memory_mib or 0)
+            or (request.allow_unknown_memory and not device.memory_mib)
+        )
     )
 
 

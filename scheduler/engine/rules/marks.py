@@ -8,7 +8,7 @@ from scheduler.engine.checks import Check, Match
 from scheduler.engine.domains import label_values
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.shape import Shape
-from scheduler.engine.tagging import Asker, Carriers, carriers, strategies
+from scheduler.engine.tagging import Asker, carriers, others, strategies
 from scheduler.model.governance import LabelMatch, Taggable
 from scheduler.model.parts import Selector
 
@@ -44,7 +44,7 @@ def tag_matches(fleet: Fleet, resource: Taggable, selector: Selector, asker: Ask
             wording, suits = f"lacks the tag {tag}{why}", carriers(fleet, resource, tag, asker)
         elif strategy == "exclude":
             why = "" if tag in selector.exclude_tags else ", which fences it off from this request"
-            wording, suits = f"has the tag {tag}{why}", _others(carriers(fleet, resource, tag, asker))
+            wording, suits = f"has the tag {tag}{why}", others(carriers(fleet, resource, tag, asker))
         else:
             continue
         yield Match("tags", suits, partial(_always, wording), tag)
@@ -67,12 +67,6 @@ def _label_match(fleet: Fleet, collection: str, key: str, values: tuple[str, ...
 
     suits = facet.where(lambda actual: (actual is not None and (not values or actual in values)) == wanted)
     return Match("labels", suits, describe, key)
-
-
-def _others(carrying: Carriers) -> Carriers:
-    if callable(carrying):
-        return lambda rows: ~carrying(rows)
-    return ~carrying
 
 
 def _always(wording: str, row: int) -> str:

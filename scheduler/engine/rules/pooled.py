@@ -13,6 +13,7 @@ from scheduler.engine.checks import Match, Watch
 from scheduler.engine.fitting import fit_items
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.pools import PoolKind
+from scheduler.engine.rules.conditions import condition_matches
 from scheduler.engine.rules.marks import label_matches, owner_matches, tag_matches
 from scheduler.engine.shape import Shape
 from scheduler.engine.tagging import Asker, carriers, strategies
@@ -41,6 +42,7 @@ class PoolNeed:
         """Apply ownership, tags and labels too. What a workload has already is past choosing, and skips this."""
         self._filters += () if as_owner else owner_matches(self.fleet, self.resource, self._shape)
         if "tags" not in self._shape.ignore_rules:
+            self._filters += condition_matches(self.fleet, self._shape, self.resource, selector, asker)
             self._filters += tag_matches(self.fleet, self.resource, selector, asker)
         self._filters += label_matches(self.fleet, self.resource, selector.require_labels, selector.exclude_labels)
         self.opinions = [

@@ -27,6 +27,7 @@ SCORES: dict[str, Score] = {
     "few_nodes": numa.few_nodes,
     "whole_nodes": numa.whole_nodes,
     "spare_devices": devices.spare_devices,
+    "whole_hosts": devices.whole_hosts,
     "device_fit": devices.device_fit,
     "smallest_device": devices.smallest_device,
     "devices_usable": room.devices_usable,

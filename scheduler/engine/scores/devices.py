@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scheduler.engine.arrays import Bools, Floats, Rows, max_by, sum_by
+from scheduler.engine.arrays import Bools, Floats, Ints, Rows, max_by, sum_by
 from scheduler.engine.devices.need import DeviceNeed
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.outlook import needs_feeding
@@ -26,6 +26,41 @@ def spare_devices(fleet: Fleet, shape: Shape) -> Rating | None:
 
 def _is_scarce(fleet: Fleet) -> Bools:
     return fleet.derived(needs_feeding)[fleet.devices.kinds.codes]
+
+
+@for_shared_hosts
+def whole_hosts(fleet: Fleet, shape: Shape) -> Rating | None:
+    """Keeps hosts' scarce devices untouched, for the requests that need all of one host's.
+
+    Two thirds are lost for leaving an untouched host partly used, and up to a third for the whole devices left free.
+    A part that fits on a device that is partly used already loses nothing.
+    """
+    if not shape.devices:
+        return None
+    table, matters = fleet.devices, fleet.derived(_is_scarce)
+    needs = [need for need in (DeviceNeed(fleet, each) for each in shape.devices) if (need.suitable & matters).any()]
+    if not needs:
+        return None
+    slots, count = fleet.derived(_scarce_slots), sum(need.request.count for need in needs)
+    part, most = needs[0] if all(need.is_part for need in needs) else None, slots.max()
+
+    def rate(rows: Rows) -> Floats:
+        indexes, owners, hosts = table.members.of(rows)
+        whole = sum_by(owners, table.open_milli[indexes] // 1000 * matters[indexes], hosts)
+        left = np.maximum(whole - count, 0)
+        breaks_host = (whole == slots[rows]) & ((left > 0) | bool(part))
+        rating: Floats = 1 - (2 * breaks_host + left / most) / 3
+        if part:
+            rating[sum_by(owners, part.fits_remainder(indexes) & part.suitable[indexes], hosts) > 0] = 1
+        return rating
+
+    return rate
+
+
+def _scarce_slots(fleet: Fleet) -> Ints:
+    table = fleet.devices
+    slots = table.capacity // table.grains_per_milli // 1000
+    return sum_by(table.members.owners, slots * fleet.derived(_is_scarce), len(fleet.hosts))
 
 
 @for_shared_hosts

@@ -60,7 +60,7 @@ def devices_usable(fleet: Fleet, shape: Shape) -> Rating | None:
 
 
 class Taking:
-    """One request for devices, as if all its units went to the one that `choose_devices` tries first."""
+    """One request for devices, as if all its units went to the fullest device that fits, and of those the smallest."""
 
     def __init__(self, need: DeviceNeed, outlook: Outlook) -> None:
         self._need = need

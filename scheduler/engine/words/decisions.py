@@ -85,6 +85,7 @@ def _tell_choice(choice: Choice, shape: WorkloadRequest, assignment: Assignment)
     parts += [f"a standby on {assignment.standby_host}"] if assignment.standby_host else []
     if parts:
         yield f"  It has {', '.join(parts)}."
+    yield from (f"  {note}" for note in choice.notes)
     if choice.weights:
         yield from _score_table(choice, [choice.winner, *choice.runners_up])
     if choice.runners_up and choice.runners_up[0].score == choice.winner.score:

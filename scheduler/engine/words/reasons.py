@@ -14,6 +14,7 @@ _MISMATCHES = {
     "emptied": "emptied by the plan",
     "arch": "of another architecture",
     "ownership": "private to others",
+    "condition": "ruled out by a tag's condition that cannot be evaluated",
     "tags": "ruled out by tags",
     "labels": "ruled out by labels",
     "any_of": "meeting none of the alternatives",
