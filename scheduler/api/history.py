@@ -8,6 +8,7 @@ from scheduler.api.schemas import queries, replies
 from scheduler.api.schemas.placements import ReplayRequestSchema
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.history import HistoryFilter
+from scheduler.model.page import Window
 
 routes = Routes("History")
 
@@ -20,7 +21,12 @@ routes = Routes("History")
 )
 def list_decisions(manager: SchedulerManager, query: dict[str, Any]) -> views.Document:
     filters, window = queries.split_window(query)
-    return views.page(manager.history.list_decisions(HistoryFilter(**filters), window), views.summary)
+    listed = manager.history.list_decisions(HistoryFilter(**filters), window)
+    host = None if listed.total else filters.get("host")
+    # History outlives hosts, so one that any decision chose is no misspelling.
+    if host and not manager.history.list_decisions(HistoryFilter(host=host), Window(0, 0)).total:
+        manager.candidates.check_host_filter(host)
+    return views.page(listed, views.summary)
 
 
 @routes.add("GET /v1/history/<id>", "Show and explain an id's latest attempt", replies={200: replies.HistoryReply})

@@ -97,7 +97,10 @@ def delete_host(manager: SchedulerManager, id: str, query: dict[str, Any]) -> No
 )
 def list_workloads(manager: SchedulerManager, query: dict[str, Any]) -> views.Document:
     filters, window = queries.split_window(query)
-    return views.page(manager.data.list_workloads(WorkloadFilter(**filters), window), views.workload)
+    listed = manager.data.list_workloads(WorkloadFilter(**filters), window)
+    if not listed.total and "host" in filters:
+        manager.candidates.check_host_filter(filters["host"])
+    return views.page(listed, views.workload)
 
 
 @routes.add("DELETE /v1/workloads/<id>", "Release a workload, if it is there", need="place", replies={204: None})

@@ -105,7 +105,8 @@ def _volumes_text(volumes: Iterable[Volume]) -> Iterator[str]:
             yield from (f"{format_mib(each['size_mib'])} {level} of {len(each['disks'])}" for each in run)
 
 
-def print_placement(placement: Placement) -> None:
+def print_placement(placement: Placement, memory_mib: int | None = None) -> None:
+    """`memory_mib` is what each workload asked for, if the command knows it. It shows how a size was read."""
     id, state, expires_at = placement["id"], placement["state"], placement["expires_at"]
     if state == "dry_run":
         print_lines(f"Dry run {id}: nothing is held.")
@@ -116,6 +117,7 @@ def print_placement(placement: Placement) -> None:
     rows = [
         {"WORKLOAD": each["id"], "HOST": each["host"], "STATE": each.get("state", state).replace("_", " ")}
         | parts_of(each)
+        | {"MEMORY": format_mib(memory_mib) if memory_mib else None}
         for each in placement["workloads"]
     ]
     print_records([*rows, *({"WORKLOAD": id, "STATE": "unplaced"} for id in placement["unplaced"])])

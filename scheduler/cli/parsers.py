@@ -5,6 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
+from scheduler.cli.output import print_note
+from scheduler.model.units import format_mib, parse_mib
+
 FILE_NAME = click.Path(readable=False)
 """Has the shell complete a file's name, and leaves it to the command to say what is wrong with the file."""
 
@@ -17,6 +20,19 @@ def parse_amount(text: str) -> float:
     if not re.fullmatch(_NUMBER, text):
         raise ValueError(f"{text!r} is not a number such as 4 or 0.5")
     return int(text) if text.isdigit() else float(text)
+
+
+def parse_size(text: str) -> int:
+    """MiB. A small number without a unit gets a note, because people who type 16 mostly mean GiB."""
+    number, context = text.strip(), click.get_current_context(silent=True)
+    is_bare = re.fullmatch(_NUMBER, number) and 0 < float(number) < 1024
+    if is_bare and float(number) % 1:
+        raise ValueError(f"{text!r} needs a unit, as in {number}GiB")
+    mib = parse_mib(text)
+    # The shell's completion parses the flags too, and must print nothing.
+    if is_bare and context and not context.resilient_parsing:
+        print_note(f"{number} has no unit, so it is {format_mib(mib)}. For gibibytes, write {number}GiB.")
+    return mib
 
 
 def parse_seconds(text: str) -> float:

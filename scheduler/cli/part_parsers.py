@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from scheduler.cli.parsers import parse_size
 from scheduler.files.values import parse_truth
 from scheduler.model.hints import did_you_mean
-from scheduler.model.units import parse_mib
 
 
 class _Option(NamedTuple):
@@ -18,6 +18,13 @@ def _whole(text: str) -> int:
     if not text.isdecimal():
         raise ValueError(f"{text!r} is not a whole number")
     return int(text)
+
+
+def _split(text: str) -> str:
+    """The service reads it. A bare number is read here too, for the note on its unit."""
+    if text.isdecimal():
+        parse_size(text)
+    return text
 
 
 def _texts(*names: str) -> dict[str, _Option]:
@@ -45,13 +52,13 @@ _RAID = {
     "slot": _Option("slots", _whole, repeatable=True),
     "adapter": _Option("adapter", _whole),
     "strip-kib": _Option("strip_kib", _whole),
-    "split": _Option("splits", repeatable=True),
+    "split": _Option("splits", _split, repeatable=True),
 }
 
 
 def parse_disk(text: str) -> dict[str, Any]:
     size, fields = _parse(text, "a size", _DISK)
-    return {"size_mib": parse_mib(size), **fields}
+    return {"size_mib": parse_size(size), **fields}
 
 
 def parse_nic(text: str) -> dict[str, Any]:

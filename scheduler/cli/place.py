@@ -12,7 +12,7 @@ from scheduler.cli.display import print_placement
 from scheduler.cli.output import print_json, print_lines, print_note
 from scheduler.cli.parsers import FILE_NAME, parse_seconds
 from scheduler.cli.service import with_client
-from scheduler.cli.workload_flags import in_terms_of_flags, with_workload_flags, workload_of
+from scheduler.cli.workload_flags import check_passive_names, in_terms_of_flags, with_workload_flags, workload_of
 from scheduler.model.errors import InvalidError, SchedulerError
 from scheduler.model.units import plural
 
@@ -66,7 +66,10 @@ def place(client: Client, path: str | None, file: str | None, as_json: bool, **f
         if error.maybe_received:
             error.message += f"; it may have been placed, so repeat it with --id {shlex.quote(str(error.placement_id))}"
         raise
-    (print_json if as_json else print_placement)(placement)
+    if as_json:
+        print_json(placement)
+    else:
+        print_placement(placement, shape.get("memory_mib"))
     if placement["unplaced"] and not as_json:
         left_out = plural(len(placement["unplaced"]), "workload")
         print_note(f"{left_out} did not fit; `scheduler explain {shlex.quote(placement['id'])}` says why.")
@@ -79,6 +82,7 @@ def _place_flags(client: Client, shape: Mapping[str, Any], options: Mapping[str,
     if not shape:
         raise click.UsageError("say what to place: flags such as --cpus 4 --memory 16GiB, or a file")
     workload = workload_of(shape)
+    check_passive_names(client, shape)
     try:
         return client.place({**options, "workloads": [workload]})
     except InvalidError as error:

@@ -12,7 +12,7 @@ from scheduler.cli.output import print_json, print_note, progress
 from scheduler.cli.parsers import parse_amount, parse_seconds
 from scheduler.cli.plan_display import print_plan
 from scheduler.cli.service import with_client
-from scheduler.cli.workload_flags import in_terms_of_flags, with_shape_flags, workload_of
+from scheduler.cli.workload_flags import check_passive_names, in_terms_of_flags, with_shape_flags, workload_of
 from scheduler.model.errors import InvalidError
 
 if TYPE_CHECKING:
@@ -107,6 +107,7 @@ def capacity(client: Client, as_json: bool, **flags: Any) -> None:
     options = {name: flags.pop(name) for name in ("policy", "add_hosts", "remove_hosts", "budget_seconds")}
     if not (shape := _stated(flags)):
         raise click.UsageError("say what to count, with flags such as --cpus 4 --memory 16GiB")
+    check_passive_names(client, shape)
     _run(client, "capacity", as_json, workload=workload_of(shape), **options)
 
 

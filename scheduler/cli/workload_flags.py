@@ -1,16 +1,21 @@
 """The flags that describe a workload. Each is named for its field, but for those of the GPU."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from scheduler.cli.parsers import parse_amount
+from scheduler.cli.output import print_note
+from scheduler.cli.parsers import parse_amount, parse_size
 from scheduler.cli.part_parsers import parse_disk, parse_nic, parse_raid
-from scheduler.model.errors import InvalidError
-from scheduler.model.units import parse_mib
+from scheduler.model.errors import InvalidError, SchedulerError
+
+if TYPE_CHECKING:
+    from scheduler.client import Client
 
 _GPU_FILTERS = ("gpu_models", "gpu_vendor", "gpu_min_memory_mib")
 _FIELD_PATH = re.compile(r"(?:workloads\[0\]\.)?(\w+)(?:\[(\d+)\])?\.?(.*)", re.DOTALL)
@@ -18,7 +23,7 @@ _FIELD_PATH = re.compile(r"(?:workloads\[0\]\.)?(\w+)(?:\[(\d+)\])?\.?(.*)", re.
 _ABOUT_FIELDS = ("needs ", "cannot be given with ", "fill needs ")
 
 _switch = partial(click.option, is_flag=True, default=None)
-_size = partial(click.option, type=parse_mib, metavar="SIZE")
+_size = partial(click.option, type=parse_size, metavar="SIZE")
 
 
 def _repeatable(flag: str, field: str, metavar: str, help: str, **options: Any) -> Any:
@@ -99,6 +104,27 @@ def workload_of(stated: Mapping[str, Any]) -> dict[str, Any]:
     workload = {name: value for name, value in stated.items() if not name.startswith("gpu")}
     workload |= {name: _label_match(stated[name]) for name in ("require_labels", "exclude_labels") if name in stated}
     return workload | {"devices": _gpus(stated)}
+
+
+def check_passive_names(client: Client, stated: Mapping[str, Any]) -> None:
+    """Catches misspellings in the flags that can only rule hosts out or rank them, where a wrong name does nothing.
+
+    The service accepts such names, because a program may send one that has since been removed. A tag gets only a
+    note, since it is normal that no host has it for now.
+    """
+    for id in stated.get("exclude_hosts", ()):
+        try:
+            client.host(id)
+        except SchedulerError as error:
+            if error.code != "not_found":
+                raise
+            raise InvalidError({"--exclude-host": error.message}) from None
+    for strategy in ("exclude", "prefer", "avoid", "allow"):
+        for tag in stated.get(f"{strategy}_tags", ()):
+            try:
+                client.hosts(tag=tag, limit=0)
+            except InvalidError as error:
+                print_note(f"--{strategy}-tag has no effect: {error.errors['tag']}")
 
 
 def in_terms_of_flags(errors: Mapping[str, str], flags: Mapping[str, str], stated: Mapping[str, Any]) -> dict[str, str]:

@@ -12,6 +12,7 @@ from scheduler.engine.losses import Losses, losses_of
 from scheduler.engine.overview import Overview, overview_of
 from scheduler.engine.usage import Standing, standings
 from scheduler.managers.books import Books, lapse_of
+from scheduler.managers.references import check_filters
 from scheduler.model.books import Change, LogPosition, net_effect, noun_of
 from scheduler.model.errors import NotFoundError, SchedulerError, UnavailableError
 from scheduler.model.inventory import HostFilter
@@ -100,9 +101,14 @@ class CandidateManager:
         order: HostOrder = "id",
     ) -> Page[Standing]:
         with self.view() as (_, fleet):
+            check_filters(fleet, zone=wanted.zone, storage=wanted.storage, network=wanted.network, tag=wanted.tag)
             rows = select_hosts(fleet, wanted, bare_metal_last=bare_metal_last)
             rows = ordered(fleet, matching(fleet, rows, search) if search else rows, order)
             return Page(standings(fleet, "hosts", rows[window.span].tolist()), len(rows))
+
+    def check_host_filter(self, id: str) -> None:
+        with self.view(with_overdue=True) as (_, fleet):
+            check_filters(fleet, host=id)
 
     def overview(self) -> Overview:
         with self.view() as (_, fleet):
@@ -119,7 +125,7 @@ class CandidateManager:
     def host_sheet(self, id: str) -> HostSheet:
         with self.view() as (transaction, fleet):
             if (row := fleet.hosts.find(id)) is None:
-                raise NotFoundError("host", id)
+                raise NotFoundError("host", id, fleet.hosts.ids)
             return sheet_of(fleet, row, bookings.present(transaction, bookings.on_hosts(transaction, [id])))
 
     def list_items(self, collection: str, window: Window) -> Page[Standing]:
@@ -131,7 +137,7 @@ class CandidateManager:
         with self.view() as (_, fleet):
             row = fleet.tables[collection].find(id)
             if row is None:
-                raise NotFoundError(noun_of(collection), id)
+                raise NotFoundError(noun_of(collection), id, fleet.tables[collection].ids)
             return standings(fleet, collection, [row])[0]
 
     def _catch_up(self, transaction: Transaction, revision: int) -> Fleet:

@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
+from scheduler.engine.domains import domains
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.tagging import tags_of
 from scheduler.managers.books import Books
 from scheduler.model.books import Booking, Change, Move, noun_of
 from scheduler.model.errors import ConflictError, InvalidError
 from scheduler.model.governance import Quota
+from scheduler.model.hints import did_you_mean_id
 from scheduler.model.inventory import Host
 from scheduler.model.parts import DeviceUse, DiskUse, NicUse
-from scheduler.model.plan import Capacity, Drain, PlanRequest, Preemption
+from scheduler.model.plan import Capacity, Drain, Failover, PlanRequest, Preemption
 from scheduler.model.request import PlacementRequest
 from scheduler.model.workload import Wants
 from scheduler.store import bookings
@@ -129,20 +132,46 @@ def check_plan_references(fleet: Fleet, request: PlanRequest) -> None:
         for index, purchase in enumerate(request.add_hosts):
             stated = Host(**{"id": "", "cpus": 0, "memory_mib": 0, **purchase.changes})
             named.append((f"add_hosts[{index}].", [*_one("like", "hosts", purchase.like), *references_of(stated)]))
+    elif isinstance(request, Failover):
+        _check_domain(fleet, request.domain)
     elif isinstance(request, Preemption):
         check_request_references(fleet, request.request)
     _check_named(fleet, named)
 
 
+def _check_domain(fleet: Fleet, key: str) -> None:
+    """With a key that no host has, a failover plan would check nothing and call the fleet safe."""
+    if len(fleet.hosts) and not any(fleet.derived(domains, key).names):
+        keys = {"host", "zone", *(each for item in (*fleet.hosts, *fleet.zones) for each in item.labels)} - {key}
+        raise InvalidError({"domain": f"no host says which {key!r} it is in{did_you_mean_id(key, sorted(keys))}"})
+
+
 def _check_named(fleet: Fleet, named: Iterable[tuple[str, Iterable[Reference]]]) -> None:
-    errors = {
-        path + reference.field: f"there is no {reference}"
-        for path, references in named
-        for reference in references
-        if not reference.resolves(fleet.get)
-    }
+    errors: dict[str, str] = {}
+    for path, references in named:
+        for reference in references:
+            if not reference.resolves(fleet.get):
+                # Only the first gets a suggestion, because a request may name 100,000 hosts.
+                hint = "" if errors else did_you_mean_id(reference.id, fleet.tables[reference.collection].ids)
+                errors[path + reference.field] = f"there is no {reference}{hint}"
     if errors:
         raise InvalidError(errors)
+
+
+def check_filters(fleet: Fleet, **filters: str | None) -> None:
+    """Refuse a list's filter that names nothing, because an empty list would hide the misspelling.
+
+    Each filter is named for the noun of a collection. A tag exists once it is declared, or a host or zone lists it.
+    """
+    for noun, id in filters.items():
+        if not id or fleet.get(f"{noun}s", id):
+            continue
+        known = list(fleet.tables[f"{noun}s"].ids)
+        if noun == "tag":
+            lists = (*fleet.hosts.facet(tags_of).values, *(zone.tags for zone in fleet.zones))
+            known += sorted({tag for tags in lists for tag in tags})
+        if id not in known:
+            raise InvalidError({noun: f"there is no {noun} {id!r}{did_you_mean_id(id, known)}"})
 
 
 def check_changes(books: Books, changes: Sequence[Change], paths: Paths) -> None:

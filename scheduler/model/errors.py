@@ -1,6 +1,8 @@
 """Failures that a caller can act on. A code, once published, never changes its meaning."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+
+from scheduler.model.hints import did_you_mean_id
 
 
 class SchedulerError(Exception):
@@ -21,8 +23,8 @@ class InvalidError(SchedulerError):
 
 
 class NotFoundError(SchedulerError):
-    def __init__(self, noun: str, id: str) -> None:
-        super().__init__("not_found", f"there is no {noun} {id!r}")
+    def __init__(self, noun: str, id: str, known: Collection[str] = ()) -> None:
+        super().__init__("not_found", f"there is no {noun} {id!r}{did_you_mean_id(id, known)}")
 
 
 class ConflictError(SchedulerError):

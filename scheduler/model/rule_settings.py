@@ -13,7 +13,7 @@ class RuleSettings(Record, frozen=True, kw_only=True):
     """Rises when a release makes a rule decide differently. Replay then follows the rule of the decision's time.
 
     Version 1 refuses a device of unknown memory for `min_memory_mib`, takes the smallest device before the fullest,
-    and fails safe on a tag's condition that cannot be evaluated.
+    rates a host by the first scarce device that is asked for, and fails safe on a condition that cannot be evaluated.
     """
 
 

@@ -187,3 +187,18 @@ def test_policy_name_stays_text_in_the_picture(simulate):
     simulate(SMALL, "--config own.toml --policy <b>&,\a --plot out.svg")
 
     assert "<b>&,\\x07: 12.50%" in {text.text for text in ElementTree.parse("out.svg").iter(f"{SVG}text")}
+
+
+@pytest.mark.parametrize(
+    ("types", "setting", "placed"),
+    [
+        (["hypervisor", "container"], "", 1),
+        (["hypervisor", "container"], "hypervisor,container", 2),
+        (["container", "container"], "", 2),
+    ],
+)
+def test_pods_go_to_the_default_host_types_or_else_to_container_hosts(simulate, monkeypatch, types, setting, placed):
+    monkeypatch.setenv("SCHEDULER_DEFAULT_HOST_TYPES", setting)
+    hosts = [host(f"h{n}", cpus=1, type=type) for n, type in enumerate(types)]
+
+    assert simulate(SMALL, "--json", hosts=hosts)["placed"] == placed

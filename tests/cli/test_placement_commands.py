@@ -9,7 +9,7 @@ def test_flags_become_the_request(run):
 
     result = run("place", *flags.split())
 
-    assert result.rows[-1] == ["flags-2", "big", "confirmed", "0.5", "of", "gpu1"]
+    assert result.rows[-1] == ["flags-2", "big", "confirmed", "0.5", "of", "gpu1", "16", "GiB"]
     assert run("explain", "flags", "--json").json["request"] == {
         "id": "flags",
         "policy": "pack",

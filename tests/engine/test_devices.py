@@ -221,3 +221,10 @@ def test_default_policy_still_spreads_workloads_without_scarce_devices(devices):
     cluster = Cluster(*(host(f"h{n}", devices=[*gpus(8), *dongles]) for n in range(4)))
 
     assert len(set(cluster.hosts_for(vm(count=4, cpus=8, memory_mib=32 * GIB, devices=devices)))) == 4
+
+
+def test_smallest_card_wins_though_a_dongle_is_asked_for_first():
+    dongle = {"id": "usb0", "type": "usb"}
+    cluster = Cluster(*(host(f"h{gib}", devices=[dongle, *gpus(1, memory_mib=gib * GIB)]) for gib in (20, 5)))
+
+    assert cluster.hosts_for(vm(devices=[{"type": "usb"}, gpu()])) == ["h5"]

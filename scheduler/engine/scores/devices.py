@@ -28,6 +28,17 @@ def _is_scarce(fleet: Fleet) -> Bools:
     return fleet.derived(needs_feeding)[fleet.devices.kinds.codes]
 
 
+def _scarce_needs(fleet: Fleet, shape: Shape) -> list[DeviceNeed]:
+    needs = (DeviceNeed(fleet, request) for request in shape.devices)
+    return [need for need in needs if (need.suitable & fleet.derived(_is_scarce)).any()]
+
+
+def _leading_need(fleet: Fleet, shape: Shape) -> DeviceNeed:
+    """The first request for a scarce device, so that a dongle that is listed before a GPU does not stand for it."""
+    scarce = _scarce_needs(fleet, shape) if len(shape.devices) > 1 and fleet.rule_settings.version >= 1 else []
+    return scarce[0] if scarce else DeviceNeed(fleet, shape.devices[0])
+
+
 @for_shared_hosts
 def whole_hosts(fleet: Fleet, shape: Shape) -> Rating | None:
     """Keeps hosts' scarce devices untouched, for the requests that need all of one host's.
@@ -35,12 +46,9 @@ def whole_hosts(fleet: Fleet, shape: Shape) -> Rating | None:
     Two thirds are lost for leaving an untouched host partly used, and up to a third for the whole devices left free.
     A part that fits on a device that is partly used already loses nothing.
     """
-    if not shape.devices:
+    if not (needs := _scarce_needs(fleet, shape)):
         return None
     table, matters = fleet.devices, fleet.derived(_is_scarce)
-    needs = [need for need in (DeviceNeed(fleet, each) for each in shape.devices) if (need.suitable & matters).any()]
-    if not needs:
-        return None
     slots, count = fleet.derived(_scarce_slots), sum(need.request.count for need in needs)
     part, most = needs[0] if all(need.is_part for need in needs) else None, slots.max()
 
@@ -68,7 +76,7 @@ def device_fit(fleet: Fleet, shape: Shape) -> Rating | None:
     """How little would be left: of the device, for a part of one; of the host's devices, for whole ones."""
     if not shape.devices:
         return None
-    need = DeviceNeed(fleet, shape.devices[0])
+    need = _leading_need(fleet, shape)
     table = fleet.devices
 
     def rate_part(rows: Rows) -> Floats:
@@ -86,7 +94,7 @@ def smallest_device(fleet: Fleet, shape: Shape) -> Rating | None:
     """The fleet's smallest suitable card over the host's smallest free one, which keeps large cards for large needs."""
     if not shape.devices:
         return None
-    need, table = DeviceNeed(fleet, shape.devices[0]), fleet.devices
+    need, table = _leading_need(fleet, shape), fleet.devices
     if len({kind.memory_mib for kind in table.kinds.values} - {None}) < 2:
         return None
     memory_mib = table.kinds.measure(lambda kind: kind.memory_mib or 0).astype(np.int64) * need.suitable
