@@ -212,6 +212,22 @@ def test_pod_runs_on_container_hosts_and_on_hypervisors_marked_for_it(region):
     assert filtered(region, guest(hypervisor="pod")) == {"h2": "host_hypervisor_runtime"}
 
 
+def test_card_of_unknown_memory_meets_a_minimum_as_upstream_lets_it(api):
+    api.apply(host("small", devices=gpus(1, memory_mib=GIB)), host("unknown", devices=gpus(1)))
+
+    wanted = guest(isolated_devices=[{"model": "T4", "memory_mb": 8 * GIB}])
+
+    assert filtered(api, wanted) == {"small": "host_isolated_device"}
+
+
+def test_condition_that_cannot_be_evaluated_is_false_as_upstream_takes_it(api):
+    rule = {"condition": "workload.devices[0].type == 'gpu'", "strategy": "require"}
+    api.apply(host("h1"), tags=[{"id": "gpu", "requests": [rule]}])
+
+    assert filtered(api, guest()) == {}
+    assert api.place(vm(cpus=1)).json["reasons"][0]["rule"] == "condition"
+
+
 def test_growth_of_a_guest_with_a_device_may_use_what_is_held_for_those(api):
     api.apply(host("h1", cpus=8, device_held_cpus=8))
     growth = guest(change_config=True, prefer_host_id="h1")
