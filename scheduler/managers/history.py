@@ -21,7 +21,7 @@ from scheduler.model.errors import ConflictError, InvalidError, NotFoundError
 from scheduler.model.history import HistoryEntry, HistoryFilter, Summary
 from scheduler.model.page import Page, Window
 from scheduler.settings import HistorySettings
-from scheduler.store import bookings, changelog, decisions, leases, loads
+from scheduler.store import bookings, changelog, decisions, leases, load_sums
 from scheduler.store.database import Database
 from scheduler.store.transaction import Transaction, read
 
@@ -109,7 +109,7 @@ class HistoryManager:
             lambda books: leases.acquire(books.transaction, _LEASE, self._lease_holder, self._lease_ms)
         )
         if lease:
-            Pruning(self._database, self._writer, lease, self._lease_ms, stopping).run(self._settings)
+            Pruning(self._database, self._writer, lease, self._lease_ms, self._settings).run(stopping)
 
     def rewind(self, id: str, at_ms: int | None = None) -> tuple[HistoryEntry, Fleet, dict[str, Booking]]:
         """The decision, and the fleet and the workloads that it changed as they were just before it."""
@@ -122,7 +122,7 @@ class HistoryManager:
             then = {booking.id: booking for booking in bookings.overdue(transaction, entry.at_ms)}
             then |= bookings.by_ids(transaction, subject_ids)
             hosts = sorted({*fleet.hosts.ids, *(change.id for change in undo if change.collection == "hosts")})
-            reports = loads.latest(transaction, hosts, entry.loads.sequence) if entry.loads else []
+            reports = load_sums.as_seen(transaction, hosts, entry.loads, entry.at_ms) if entry.loads else []
         fleet.forget_reports(entry.loads.targets if entry.loads else fleet.loads.targets)
         fleet.rule_settings = entry.rule_settings
         fleet.apply(undo)

@@ -1,23 +1,25 @@
 """Takes load reports in, and prunes them."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from scheduler.engine.fleet import Fleet
 from scheduler.managers.books import Books
 from scheduler.managers.matching import is_kept_true, matched
 from scheduler.managers.writer import Writer
 from scheduler.model import limits
+from scheduler.model.books import Booking, LogPosition
 from scheduler.model.errors import InvalidError
-from scheduler.model.load import KEPT_MS, LoadReport
+from scheduler.model.load import KEPT_MS, LoadMark, LoadReport
 from scheduler.model.units import to_milli
-from scheduler.store import bookings, loads
+from scheduler.store import bookings, load_sums
 from scheduler.store.database import Database
-from scheduler.store.transaction import read
+from scheduler.store.transaction import Transaction, read
 
-_ROWS_PER_STEP = 500
-# Placements get their turn in between, and it still drops rows many times faster than a large fleet makes them.
+_LEAST_ROWS_PER_STEP, _MOST_ROWS_PER_STEP = 500, 10_000
+# Placements get their turn between the steps.
 _REST_SECONDS = 0.05
 
 
@@ -44,15 +46,41 @@ class LoadManager:
         return (run or self._writer.run)(partial(_take, reports, skip_unknown))
 
     def prune(self, stopping: threading.Event) -> None:
-        """It needs no lease: whoever drops a row that is due does right."""
+        """Drops the reports that are over an hour old, and replaces newer ones by their sums.
+
+        It needs no lease: any process may drop a row that is due, and only the first to offer sums stores them.
+        """
+        seen_sequence = None
         while True:
             with read(self._database) as transaction:
-                up_to = loads.last_written_before(transaction, transaction.now_ms - KEPT_MS, _ROWS_PER_STEP)
-            if up_to is None:
+                # Each step takes more than have arrived since the step before, so it keeps up with any number.
+                arrived = transaction.load_sequence - (seen_sequence or transaction.load_sequence)
+                limit = min(_LEAST_ROWS_PER_STEP + 2 * max(arrived, 0), _MOST_ROWS_PER_STEP)
+                seen_sequence, before_ms = transaction.load_sequence, transaction.now_ms - KEPT_MS
+                expired = load_sums.expired(transaction, before_ms, limit)
+                summing = load_sums.prepare(transaction, limit)
+            if expired or summing:
+                self._writer.run(partial(_prune, expired, summing))
+            if not (expired or (summing and summing.last < seen_sequence)) or stopping.wait(_REST_SECONDS):
                 return
-            self._writer.run(partial(_drop, up_to))
-            if stopping.wait(_REST_SECONDS):
-                return
+
+
+def load_mark(
+    transaction: Transaction, fleet: Fleet, position: LogPosition, subjects: Iterable[Booking]
+) -> LoadMark | None:
+    """What a replay needs to find the reports of this moment again. Call it before the decision is recorded."""
+    if not (reports := fleet.loads.reports):
+        return None
+    # Outside the write lock the fleet is a copy without its overdue reservations, and a replay takes them off again.
+    on_copy = position.revision > transaction.revision
+    lifted = [*subjects, *(bookings.overdue(transaction, transaction.now_ms) if on_copy else ())]
+    ids, hosts = {each.id for each in lifted}, sorted({each.workload.host for each in lifted} & reports.keys())
+    return LoadMark(
+        sequence=transaction.load_sequence,
+        fresh_reports=fleet.loads.fresh_count(),
+        targets=fleet.loads.targets,
+        reports=tuple(reports[host].summed(ids) for host in hosts),
+    )
 
 
 def _take(reports: Sequence[LoadReport], skip_unknown: bool, books: Books) -> Receipt:
@@ -91,5 +119,8 @@ def _sizes(books: Books, reports: Sequence[LoadReport]) -> dict[str, dict[str, t
     return sizes
 
 
-def _drop(up_to: int, books: Books) -> None:
-    loads.prune(books.transaction, up_to)
+def _prune(expired: load_sums.Expired, summing: load_sums.Summing | None, books: Books) -> None:
+    if summing:
+        load_sums.store(books.transaction, summing)
+    if expired:
+        load_sums.drop(books.transaction, expired)

@@ -16,6 +16,7 @@ from scheduler.engine.placement import Result, place
 from scheduler.engine.policies import weights_of
 from scheduler.managers.books import Books
 from scheduler.managers.candidates import CandidateManager, View
+from scheduler.managers.loads import load_mark
 from scheduler.managers.references import check_request_references
 from scheduler.managers.status import find_placement, status_of
 from scheduler.managers.writer import Writer
@@ -25,7 +26,6 @@ from scheduler.model.decision import Decision, Weights
 from scheduler.model.demand import Recent
 from scheduler.model.errors import ConflictError, InvalidError
 from scheduler.model.history import HistoryEntry, Timings
-from scheduler.model.load import LoadMark
 from scheduler.model.record import essentials
 from scheduler.model.request import PlacementRequest
 from scheduler.model.units import to_milli
@@ -139,18 +139,13 @@ class TaskManager:
             request_id=serving.get(),
             subject_projects=tuple(dict.fromkeys(filter(None, (each.workload.project for each in subjects.values())))),
             moved_from={each.move: subjects[each.move].workload.host for each in request.workloads if each.move},
-            loads=_load_mark(transaction, fleet) if fleet.loads.reports else None,
+            loads=load_mark(transaction, fleet, position, subjects.values()),
             timings=Timings(
                 queued_ms=round((started - arrived) * 1000, 3),
                 decided_ms=round((time.perf_counter() - started) * 1000, 3),
             ),
         )
         return entry, result
-
-
-def _load_mark(transaction: Transaction, fleet: Fleet) -> LoadMark:
-    loads = fleet.loads
-    return LoadMark(sequence=transaction.load_sequence, fresh_reports=loads.fresh_count(), targets=loads.targets)
 
 
 def _subjects(transaction: Transaction, request: PlacementRequest) -> dict[str, Booking]:

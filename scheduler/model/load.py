@@ -1,9 +1,10 @@
 """What workloads really use, as their hosts report it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from msgspec import field
+from msgspec.structs import replace
 
 from scheduler.model.record import Record
 from scheduler.model.units import Amount
@@ -41,6 +42,13 @@ class MatchedReport(Record, frozen=True, kw_only=True):
     unbooked: tuple[int, int] = (0, 0)
     """The CPUs and memory in use under any other id."""
 
+    def summed(self, apart: Collection[str] = ()) -> "MatchedReport":
+        """The same load, with all workloads but those in `apart` added up under the id "", which none can have."""
+        own = {id: entry for id, entry in self.workloads.items() if id in apart}
+        others = (entry for id, entry in self.workloads.items() if id not in own)
+        cpus, memory_mib, used_cpus, used_mib = map(sum, zip((0, 0, 0, 0), *others, strict=True))
+        return replace(self, workloads={**own, "": (cpus, memory_mib, used_cpus, used_mib)})
+
 
 class Target(NamedTuple):
     """In thousandths."""
@@ -62,6 +70,8 @@ class LoadMark(Record, frozen=True, kw_only=True):
     sequence: int
     fresh_reports: int
     targets: Targets
+    reports: tuple[MatchedReport, ...] = ()
+    """Those that list a workload which the decision took off its host. The ledger soon keeps only their sums."""
 
 
 class Reckoning(Record, frozen=True, kw_only=True):

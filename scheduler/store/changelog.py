@@ -9,6 +9,7 @@ import msgspec
 import sqlalchemy as sa
 
 from scheduler.model.books import LOGGED, Change, LogPosition
+from scheduler.store.history_size import CHANGE_BYTES, first_rows
 from scheduler.store.tables import changes, head
 from scheduler.store.transaction import Transaction, chunked
 
@@ -60,15 +61,32 @@ def is_shorter_since(transaction: Transaction, position: LogPosition, size_bytes
     return (transaction.execute(logged).scalar() or 0) < size_bytes
 
 
-def prune(transaction: Transaction, *, before_revision: int, before_ms: int, limit: int) -> int:
-    """Drop the oldest revisions that precede both bounds, about `limit` rows of them. Returns the rows dropped."""
-    oldest = sa.select(changes.c.revision, changes.c.at_ms).order_by(changes.c.revision).limit(limit)
+def prune(
+    transaction: Transaction,
+    *,
+    before_revision: int,
+    before_ms: int,
+    surplus_bytes: int,
+    last_revision: int,
+    most_bytes: int,
+) -> int:
+    """Drop the oldest revisions: `surplus_bytes` of them, and then those that precede both bounds.
+
+    It stops after about `most_bytes`, and never passes `last_revision`. Returns the bytes dropped.
+    """
+    sized = sa.select(changes.c.revision, changes.c.step, changes.c.at_ms, CHANGE_BYTES.label("size_bytes"))
+    oldest = transaction.scan(changes, sized.where(changes.c.revision <= last_revision), _ROWS_PER_PAGE)
     last_dropped = None
-    for revision, at_ms in transaction.execute(oldest).all():
-        if revision >= before_revision or at_ms >= before_ms:
+    for row in first_rows(oldest, most_bytes):
+        # A row from the future was written before the clock was set back, and must not hold up those behind it.
+        is_recent = before_ms <= row.at_ms <= 2 * transaction.now_ms - before_ms
+        if surplus_bytes <= 0 and (row.revision >= before_revision or is_recent):
             break
-        last_dropped = revision
+        last_dropped, surplus_bytes = row.revision, surplus_bytes - row.size_bytes
     if last_dropped is None:
         return 0
+    is_dropped = changes.c.revision <= last_dropped
+    dropped_bytes = transaction.execute(sa.select(sa.func.sum(CHANGE_BYTES)).where(is_dropped)).scalar_one()
     transaction.execute(head.update().values(log_starts_at=last_dropped + 1))
-    return transaction.execute(changes.delete().where(changes.c.revision <= last_dropped)).rowcount
+    transaction.execute(changes.delete().where(is_dropped))
+    return int(dropped_bytes)

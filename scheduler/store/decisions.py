@@ -1,6 +1,9 @@
 """The rows of history."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -8,27 +11,44 @@ import sqlalchemy as sa
 from scheduler.model import limits
 from scheduler.model.history import HistoryEntry, HistoryFilter, Summary
 from scheduler.model.page import Page, Window
-from scheduler.store import facts
-from scheduler.store.backend import Row
+from scheduler.store import history_size
 from scheduler.store.tables import decision_keys, decisions
-from scheduler.store.transaction import Transaction
+from scheduler.store.transaction import Transaction, chunked
 
 _decode_entry = msgspec.json.Decoder(HistoryEntry).decode
 _decode_summary = msgspec.json.Decoder(Summary).decode
 _NEWEST_FIRST = decisions.c.number.desc()
-_DELETE_KEY = decision_keys.delete().where(*(column == sa.bindparam(column.name) for column in decision_keys.c))
-_DELETE = decisions.delete().where(decisions.c.number.in_(sa.bindparam("numbers", expanding=True)))
-_NUMBERED = (
-    sa.select(decisions.c.number, decisions.c.body)
-    .where(decisions.c.number > sa.bindparam("after"), decisions.c.number <= sa.bindparam("up_to"))
-    .order_by(decisions.c.number)
-    .limit(sa.bindparam("most"))
+_NUMBERS: sa.BindParameter[list[int]] = sa.bindparam("numbers", expanding=True)
+# The range keeps each value's scan of the primary key short, and the sum keeps the planner from trying every pair.
+_DELETE_KEYS = decision_keys.delete().where(
+    decision_keys.c.kind == sa.bindparam("of_kind"),
+    decision_keys.c.value.in_(sa.bindparam("values", expanding=True)),
+    decision_keys.c.number.between(sa.bindparam("first"), sa.bindparam("last")),
+    (decision_keys.c.number + 0).in_(_NUMBERS),
 )
-_PRUNED_TO = "decisions-pruned-to"
+_DELETE = decisions.delete().where(decisions.c.number.in_(_NUMBERS))
+_BODIES = sa.select(decisions.c.body).where(decisions.c.number.in_(_NUMBERS)).order_by(decisions.c.number)
+_KEY_BYTES = 25
+_ROWS_PER_PAGE = 100
+
+Key = tuple[str, str]
+"""A kind and a value."""
+
+
+class Stored(NamedTuple):
+    number: int
+    dry_run: bool
+    at_ms: int
+    size_bytes: int
 
 
 def add(transaction: Transaction, entry: HistoryEntry) -> None:
     number = transaction.last_decision = transaction.last_decision + 1
+    summary, body = msgspec.json.encode(entry.summary()), msgspec.json.encode(entry)
+    size_bytes = len(summary) + len(body) + 2 * history_size.ROW_BYTES
+    for kind, value in keys_of(entry):
+        transaction.insert(decision_keys, (kind, value, number), {"kind": kind, "value": value, "number": number})
+        size_bytes += len(value) + _KEY_BYTES
     row = {
         "number": number,
         "id": entry.request.id,
@@ -36,22 +56,21 @@ def add(transaction: Transaction, entry: HistoryEntry) -> None:
         "revision": entry.position.revision,
         "outcome": entry.decision.outcome,
         "dry_run": entry.request.dry_run,
-        "summary": msgspec.json.encode(entry.summary()),
-        "body": msgspec.json.encode(entry),
+        "summary": summary,
+        "body": body,
+        "size_bytes": size_bytes,
     }
     transaction.insert(decisions, number, row)
-    for key in keys_of(entry, number):
-        transaction.insert(decision_keys, tuple(key.values()), key)
 
 
-def keys_of(entry: HistoryEntry, number: int) -> list[Row]:
+def keys_of(entry: HistoryEntry) -> list[Key]:
     workloads = [*entry.request.workload_ids(), *entry.request.release]
     values = {"project": entry.projects(), "host": entry.hosts(), "workload": workloads}
     if name := entry.name():
         values["name"] = [_as_key(name)]
     if entry.request_id:
         values["request_id"] = [entry.request_id]
-    return [{"kind": kind, "value": value, "number": number} for kind in values for value in values[kind]]
+    return [(kind, value) for kind in values for value in values[kind]]
 
 
 def _as_key(value: str) -> str:
@@ -116,10 +135,14 @@ def _count(transaction: Transaction, numbers: sa.Select[int]) -> int:
 
 
 def _total(transaction: Transaction) -> int:
-    """Numbers have no gaps above the last that was pruned, so only what pruning passed over needs counting."""
-    pruned_to = facts.get(transaction, _PRUNED_TO, 0)
-    spared = sa.select(decisions.c.number).where(decisions.c.number <= pruned_to)
-    return _count(transaction, spared) + transaction.last_decision - pruned_to
+    size = history_size.get(transaction)
+    # Naming both kinds puts the query on an index, so that it does not read the rows, which are large.
+    uncounted = decisions.c.dry_run.in_([False, True]), decisions.c.number > size.last_decision
+    return (
+        size.decisions.count
+        + size.dry_runs.count
+        + _count(transaction, sa.select(decisions.c.number).where(*uncounted))
+    )
 
 
 def oldest_revision(transaction: Transaction) -> int:
@@ -128,33 +151,42 @@ def oldest_revision(transaction: Transaction) -> int:
     return transaction.revision if oldest is None else int(oldest)
 
 
-def time_of_oldest_kept(transaction: Transaction, keep_count: int) -> int:
-    """When the oldest of the newest `keep_count` decisions was made, or 0 if there have been no more."""
-    if transaction.last_decision <= keep_count:
-        return 0
-    kept = decisions.c.number > transaction.last_decision - keep_count
-    query = sa.select(decisions.c.at_ms).where(kept).order_by(decisions.c.number).limit(1)
-    return int(transaction.execute(query).scalar_one())
-
-
 def last_before(transaction: Transaction, before_ms: int) -> int:
     # The sum keeps the planner on the index of times. By number, it would read every newer row.
     last = sa.select(sa.func.max(decisions.c.number + 0)).where(decisions.c.at_ms < before_ms)
     return int(transaction.execute(last).scalar() or 0)
 
 
-def numbered(transaction: Transaction, after: int, up_to: int, limit: int) -> Iterator[tuple[int, HistoryEntry]]:
-    rows = transaction.execute(_NUMBERED, {"after": after, "up_to": up_to, "most": limit}).all()
-    return ((number, _decode_entry(body)) for number, body in rows)
+def oldest(transaction: Transaction, after: int, up_to: int, most_bytes: int, *, dry_run: bool) -> list[Stored]:
+    """About `most_bytes` of the dry runs, or of the other decisions, between these numbers."""
+    sized = sa.select(decisions.c.number, decisions.c.at_ms, history_size.DECISION_BYTES.label("size_bytes"))
+    between = sized.where(decisions.c.dry_run == dry_run, decisions.c.number > after, decisions.c.number <= up_to)
+    rows = history_size.first_rows(transaction.scan(decisions, between, _ROWS_PER_PAGE), most_bytes)
+    return [Stored(number, dry_run, at_ms, size_bytes) for number, at_ms, size_bytes in rows]
 
 
-def delete(transaction: Transaction, keys: Mapping[int, Sequence[Row]]) -> None:
-    """Takes `keys_of` each decision, by its number. That saves their table a second index."""
-    transaction.execute(_DELETE_KEY, [key for each in keys.values() for key in each])
-    transaction.execute(_DELETE, {"numbers": list(keys)})
-    pruned_to = max(facts.get(transaction, _PRUNED_TO, 0), *keys)
-    # When the newest goes, its number is used again.
-    if pruned_to >= transaction.last_decision:
-        pruned_to = transaction.execute(sa.select(sa.func.max(decisions.c.number))).scalar() or 0
-        transaction.last_decision = pruned_to
-    facts.put(transaction, _PRUNED_TO, pruned_to)
+def entries_of(transaction: Transaction, stored: Sequence[Stored]) -> list[HistoryEntry]:
+    pages = (transaction.execute(_BODIES, {"numbers": [each.number for each in chunk]}) for chunk in chunked(stored))
+    return [_decode_entry(body) for page in pages for body in page.scalars().all()]
+
+
+def delete(transaction: Transaction, keys: Mapping[Stored, Sequence[Key]], size: history_size.HistorySize) -> None:
+    """Takes `keys_of` each decision, oldest first, which saves their table a second index. Updates `size`."""
+    for chunk in chunked(list(keys)):
+        numbers, values = [each.number for each in chunk], defaultdict(set)
+        for kind, value in chain.from_iterable(keys[each] for each in chunk):
+            values[kind].add(value)
+        bounds = {"first": numbers[0], "last": numbers[-1], "numbers": numbers}
+        for kind in values:
+            for some in chunked(sorted(values[kind])):
+                transaction.execute(_DELETE_KEYS, bounds | {"of_kind": kind, "values": some})
+        transaction.execute(_DELETE, {"numbers": numbers})
+    for each in keys:
+        own = size.of(dry_run=each.dry_run)
+        own.count, own.size_bytes = own.count - 1, own.size_bytes - each.size_bytes
+        if not each.dry_run and each.at_ms <= transaction.now_ms:
+            size.dropped_to_ms = each.at_ms
+        # When the newest goes, its number is used again.
+        if each.number == transaction.last_decision:
+            transaction.last_decision = transaction.execute(sa.select(sa.func.max(decisions.c.number))).scalar() or 0
+            size.last_decision = min(size.last_decision, transaction.last_decision)

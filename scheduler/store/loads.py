@@ -1,7 +1,7 @@
 """Load reports, in a sequence of their own. They are too frequent for the change log."""
 
-from collections.abc import Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import msgspec
 import sqlalchemy as sa
@@ -18,7 +18,7 @@ _LAST_OF_HOSTS = (
     .where(loads.c.host.in_(sa.bindparam("hosts", expanding=True)), loads.c.sequence <= sa.bindparam("up_to"))
     .group_by(loads.c.host)
 )
-_NUMBERED = sa.select(loads.c.host, loads.c.body).where(loads.c.sequence.in_(sa.bindparam("numbers", expanding=True)))
+_NUMBERED = sa.select(loads).where(loads.c.sequence.in_(sa.bindparam("numbers", expanding=True)))
 
 
 def append(transaction: Transaction, reports: Sequence[MatchedReport]) -> None:
@@ -40,19 +40,10 @@ def latest(transaction: Transaction, hosts: Sequence[str], up_to: int) -> list[M
 
 
 def latest_bodies(transaction: Transaction, hosts: Sequence[str], up_to: int) -> list[tuple[str, bytes]]:
-    found: list[tuple[str, bytes]] = []
+    return [(row.host, row.body) for row in latest_rows(transaction, hosts, up_to)]
+
+
+def latest_rows(transaction: Transaction, hosts: Sequence[str], up_to: int) -> Iterator[sa.Row[*tuple[Any, ...]]]:
     for chunk in chunked(hosts if up_to else ()):
         if numbers := transaction.execute(_LAST_OF_HOSTS, {"hosts": chunk, "up_to": up_to}).scalars().all():
-            found += ((host, body) for host, body in transaction.execute(_NUMBERED, {"numbers": numbers}))
-    return found
-
-
-def last_written_before(transaction: Transaction, before_ms: int, limit: int) -> int | None:
-    """Among the oldest `limit` rows."""
-    oldest = sa.select(loads.c.sequence, loads.c.written_at_ms).order_by(loads.c.sequence).limit(limit)
-    due = takewhile(lambda row: row.written_at_ms < before_ms, transaction.execute(oldest).all())
-    return max((row.sequence for row in due), default=None)
-
-
-def prune(transaction: Transaction, up_to: int) -> None:
-    transaction.execute(loads.delete().where(loads.c.sequence <= up_to))
+            yield from transaction.execute(_NUMBERED, {"numbers": numbers}).all()

@@ -6,9 +6,12 @@ import msgspec
 import sqlalchemy as sa
 
 from scheduler.model.books import Placement
+from scheduler.store.history_size import first_rows
 from scheduler.store.tables import placements
 from scheduler.store.transaction import Transaction, chunked, select_bodies
 
+# Added to each size, so that a step reviews about as many small placements as it deletes decisions.
+_REVIEW_BYTES = 700
 _decode = msgspec.json.Decoder(Placement).decode
 _BY_IDS = select_bodies(placements)
 _REPLACE = placements.update().where(placements.c.id == sa.bindparam("key"))
@@ -42,9 +45,11 @@ def mark_for_review(transaction: Transaction, ids: Sequence[str], from_ms: int |
         transaction.execute(_MARK, {"ids": chunk, "from_ms": from_ms})
 
 
-def due_for_review(transaction: Transaction, before_ms: int, limit: int) -> list[Placement]:
-    due = sa.select(placements.c.body).where(placements.c.review_from_ms < before_ms).limit(limit)
-    return [_decode(body) for body in transaction.execute(due).scalars()]
+def due_for_review(transaction: Transaction, before_ms: int, most_bytes: int) -> dict[str, int]:
+    """About `most_bytes` of them, as each one's size by its id."""
+    due = sa.select(placements.c.id, (sa.func.length(placements.c.body) + _REVIEW_BYTES).label("size_bytes"))
+    due = due.where(placements.c.review_from_ms < before_ms).limit(most_bytes // _REVIEW_BYTES + 1)
+    return {row.id: row.size_bytes for row in first_rows(transaction.execute(due).all(), most_bytes)}
 
 
 def delete(transaction: Transaction, ids: Sequence[str]) -> None:

@@ -84,6 +84,8 @@ decisions = sa.Table(
     sa.Column("dry_run", sa.Boolean(), nullable=False),
     sa.Column("summary", BODY, nullable=False),
     sa.Column("body", BODY, nullable=False),
+    # With its keys. It is null in the rows that the first release wrote.
+    sa.Column("size_bytes", NUMBER),
     # So that a filtered list is counted without reading the rows, which are large.
     sa.Index("ix_decisions_outcome", "outcome", "number", "dry_run", "at_ms"),
     sa.Index("ix_decisions_dry_run", "dry_run", "number", "at_ms"),
@@ -107,6 +109,15 @@ loads = sa.Table(
     sa.Column("written_at_ms", NUMBER, nullable=False),
     sa.Column("body", BODY, nullable=False),
     sa.Index("ix_loads_host", "host", "sequence"),
+)
+
+# A row holds the sums of a run of load reports, from `sequence` on. `written_at_ms` is that of the latest.
+load_sums = sa.Table(
+    "load_sums",
+    metadata,
+    sa.Column("sequence", NUMBER, primary_key=True, autoincrement=False),
+    sa.Column("written_at_ms", NUMBER, nullable=False),
+    sa.Column("body", BODY, nullable=False),
 )
 
 leases = sa.Table(

@@ -1,11 +1,19 @@
 import threading
+import uuid
 
+import pytest
+import sqlalchemy as sa
+
+from scheduler.managers import pruning
+from scheduler.model.request import PlacementRequest, WorkloadRequest
 from scheduler.settings import HistorySettings
-from scheduler.store import changelog, tables
+from scheduler.store import history_size, tables
+from scheduler.store.transaction import read
 from tests.support.api import failure
 from tests.support.builders import host, vm
 
 DAY = 86_400
+MIB = 2**20
 
 
 def prune(api):
@@ -75,14 +83,91 @@ def test_snapshot_that_the_log_has_left_behind_reloads(start_replica):
     assert idle.usage("h1", "cpus")["used"] == 3
 
 
-def test_replay_past_the_end_of_the_log_says_so(api):
+def test_log_beyond_its_share_goes_though_the_decision_stays_and_its_replay_says_so(start_replica):
+    api = start_replica(history=HistorySettings(max_mib=0.1))
     api.apply(host("h1"))
-    api.place(vm(), id="p")
-    api.manager.writer.run(
-        lambda books: changelog.prune(books.transaction, before_revision=2**60, before_ms=2**60, limit=100)
-    )
+    api.place(vm(), id="old", confirm=True)
+    for round in range(30):
+        api.apply(host("h1", labels={f"key{n}": str(round) * 100 for n in range(10)}))
+    api.place(vm(), id="new")
 
-    assert failure(api.post("/v1/history/p/replay")) == (409, "replay_unavailable")
+    prune(api)
+
+    assert 20_000 < api.body_bytes_in(tables.changes) < 0.03 * MIB
+    assert failure(api.post("/v1/history/old/replay")) == (409, "replay_unavailable")
+    assert api.post("/v1/history/new/replay").json["same"] is True
+
+
+def test_decisions_beyond_their_bytes_go_oldest_first_with_their_ended_placements(start_replica):
+    api = start_replica(history=HistorySettings(max_mib=0.1))
+    api.apply(host("h1"))
+    for number in range(12):
+        api.place(vm(count=100), id=f"p{number}", confirm=True)
+        api.delete(f"/v1/placements/p{number}")
+        api.clock.advance(1)
+
+    prune(api)
+
+    kept = api.ids("/v1/history")
+    assert (kept[:3], "p0" not in kept) == (["p11", "p10", "p9"], True)
+    assert api.body_bytes_in(tables.decisions) < 0.06 * MIB
+    assert api.rows_in(tables.placements) == len(kept) + 1
+
+
+@pytest.mark.parametrize("bound", [{"max_mib": 0.5}, {"max_decisions": 2}])
+def test_dry_runs_push_out_only_dry_runs(start_replica, bound):
+    api = start_replica(history=HistorySettings(**bound))
+    api.apply(host("h1"))
+    api.place(vm(), id="real", confirm=True)
+    for number in range(8):
+        api.place(vm(count=300), id=f"dry{number}", dry_run=True)
+
+    prune(api)
+
+    assert api.ids("/v1/history") == ["dry7", "dry6", "real"]
+    assert api.post("/v1/history/real/replay").json["same"] is True
+    assert api.ids("/v1/history?host=h1") == ["dry7", "dry6", "real"]
+
+
+def test_backlog_shrinks_however_much_is_written_between_the_steps(start_replica, monkeypatch):
+    monkeypatch.setattr(pruning, "_LEAST_STEP_BYTES", 3000)
+    api = start_replica(history=HistorySettings(max_decisions=1))
+    api.apply(host("h1"))
+    sizes = []
+
+    class Busy:
+        """In place of the event that stops pruning: 20 placements come in every pause."""
+
+        def wait(self, seconds):
+            for _ in range(20):
+                request = PlacementRequest(id=uuid.uuid4().hex, workloads=(WorkloadRequest(),), confirm=True)
+                api.manager.tasks.place(request)
+            sizes.append(api.rows_in(tables.decisions))
+            return len(sizes) > 12
+
+    for _ in range(3):
+        Busy().wait(0)
+    api.manager.history.prune(Busy())
+
+    assert (max(sizes) <= 80, api.rows_in(tables.decisions)) == (True, 1), sizes
+
+
+def test_totals_stay_true_as_rows_come_and_go(start_replica, monkeypatch):
+    monkeypatch.setattr(history_size, "_NUMBERS_PER_COUNT", 2)
+    api = start_replica(history=HistorySettings(max_decisions=2))
+    api.apply(host("h1"))
+    for round, days in enumerate([0, 8, 1, 0]):
+        for number in range(5):
+            api.place(vm(count=number + 1), id=f"p{round}{number}", dry_run=number > 2, confirm=number < 3)
+        api.clock.advance(days * DAY)
+        prune(api)
+
+    with read(api.manager.database) as transaction:
+        kept = history_size.get(transaction)
+        decided = transaction.execute(sa.select(sa.func.sum(tables.decisions.c.size_bytes))).scalar()
+        logged = transaction.execute(sa.select(sa.func.sum(history_size.CHANGE_BYTES))).scalar()
+    assert (kept.decisions.count, kept.dry_runs.count, api.rows_in(tables.decisions)) == (2, 2, 4)
+    assert (kept.log_bytes, kept.total_bytes()) == (logged, decided + logged)
 
 
 def test_one_process_prunes_until_its_lease_runs_out(start_replica):

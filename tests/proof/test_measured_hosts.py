@@ -1,6 +1,7 @@
 """Random histories on measured hosts, held against a model that keeps each workload's use and works in fractions."""
 
 import random
+import threading
 from fractions import Fraction
 
 import pytest
@@ -91,6 +92,7 @@ def test_every_replica_and_every_replay_agrees_with_the_model(start_replica, see
     assert stretched > 10
     assert start_replica().get("/v1/hosts").json == api.get("/v1/hosts").json
     assert [each for each in audit(api.manager.database).findings if each.problem != "overfilled"] == []
+    api.manager.loads.prune(threading.Event())
     for id in decided:
         again = api.post(f"/v1/history/{id}/replay", {}).json
         assert (again["result"], again["approximate"]) == (again["original"], False)

@@ -80,6 +80,7 @@ def test_source_has_unknown_hosts_and_future_samples_skipped(api):
 def test_replay_has_the_reports_and_targets_of_the_time_until_they_are_pruned(api, start_replica):
     api.place(vm(cpus=8), id="p")
     api.delete("/v1/workloads/h1-0")
+    api.manager.loads.prune(threading.Event())
     api.clock.advance(3600)
     report(api, "h1", each_using(8))
     other = start_replica(overcommit={"cpu_target": 0.1})
@@ -94,6 +95,41 @@ def test_replay_has_the_reports_and_targets_of_the_time_until_they_are_pruned(ap
     assert (again["same"], again["approximate"], api.rows_in(tables.loads)) == (False, True, 1)
     assert "approximate" in again["explanation"][0]
     assert other.get("/v1/history/p/hosts/h1").json["approximate"]
+
+
+def test_superseded_reports_take_under_a_tenth_of_their_size(api):
+    workloads = [{"id": f"{n:032}", "host": "h1", "cpus": 1, "memory_mib": 2048} for n in range(20)]
+    api.apply(workloads=workloads)
+    for round in range(40):
+        api.clock.advance(10)
+        report(api, "h1", {each["id"]: 0.3 + round / 1000 for each in workloads})
+    whole_bytes = api.body_bytes_in(tables.loads)
+
+    api.manager.loads.prune(threading.Event())
+
+    assert api.rows_in(tables.loads) == 1
+    assert api.body_bytes_in(tables.loads) + api.body_bytes_in(tables.load_sums) < whole_bytes / 10
+
+
+@pytest.mark.parametrize("ask", [vm(cpus=8), {"resize": "h1-0", "cpus": 9}, {"move": "h1-1"}], ids=str)
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_replay_is_exact_from_the_sums_of_reports(api, ask, dry_run):
+    api.apply(measured("h2"), measured("silent"))
+    report(api, "silent", {"stray": 1})
+    api.clock.advance(500)
+    api.place(vm(cpus=4, id="lapsing", hosts=["h1"]), ttl_seconds=5)
+    report(api, "h1", each_using(3) | {"lapsing": 0.5, "stray": 1})
+    api.clock.advance(6)
+    api.place(ask, id="p", dry_run=dry_run)
+    before = [api.get(f"/v1/history/p/hosts/{id}").json for id in ("h1", "silent")]
+    for id in ("h1", "silent", "h1"):
+        report(api, id, each_using(8))
+
+    api.manager.loads.prune(threading.Event())
+
+    again = api.post("/v1/history/p/replay", {}).json
+    assert (again["result"], again["approximate"], api.rows_in(tables.loads)) == (again["original"], False, 4)
+    assert [api.get(f"/v1/history/p/hosts/{id}").json for id in ("h1", "silent")] == before
 
 
 def test_check_allows_a_fallen_ratio_and_finds_a_report_at_odds_with_the_books(api):

@@ -84,6 +84,10 @@ class Api:
         with read(self.manager.database) as transaction:
             return transaction.execute(sa.select(sa.func.count()).select_from(table)).scalar_one()
 
+    def body_bytes_in(self, table):
+        with read(self.manager.database) as transaction:
+            return sum(map(len, transaction.execute(sa.select(table.c.body)).scalars()))
+
     def ids(self, path):
         return [item["id"] for item in self.get(path).json["items"]]
 
