@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from scheduler.managers.books import Books
 from scheduler.managers.writer import Writer
 from scheduler.model.books import Booking, Change
-from scheduler.store import bookings, heartbeats, leases, placements
+from scheduler.store import bookings, console_sessions, heartbeats, leases, placements
 from scheduler.store.clock import HOLD_MS
 from scheduler.store.database import Database
 from scheduler.store.transaction import Transaction, read
@@ -31,13 +31,14 @@ def _is_step_due(transaction: Transaction) -> bool:
 
 
 def _step_if_due(books: Books) -> int:
-    """Reservations, leases, heartbeats and load reports move too, so each keeps the time that it had left."""
+    """Reservations, leases, sessions, heartbeats and load reports move too, so each keeps the time that it had left."""
     transaction = books.transaction
     if not _is_step_due(transaction):
         return 0
     pending = bookings.overdue(transaction, 2**62)
     step_ms = transaction.adopt_database_clock()
     leases.postpone(transaction, step_ms)
+    console_sessions.postpone(transaction, step_ms)
     heartbeats.postpone(transaction, step_ms)
     reports = [replace(each, at_ms=each.at_ms + step_ms) for each in books.fleet.loads.reports.values()]
     books.take_reports(reports)

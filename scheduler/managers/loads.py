@@ -56,8 +56,8 @@ class LoadManager:
                 # Each step takes more than have arrived since the step before, so it keeps up with any number.
                 arrived = transaction.load_sequence - (seen_sequence or transaction.load_sequence)
                 limit = min(_LEAST_ROWS_PER_STEP + 2 * max(arrived, 0), _MOST_ROWS_PER_STEP)
-                seen_sequence, before_ms = transaction.load_sequence, transaction.now_ms - KEPT_MS
-                expired = load_sums.expired(transaction, before_ms, limit)
+                seen_sequence = transaction.load_sequence
+                expired = load_sums.expired(transaction, limit)
                 summing = load_sums.prepare(transaction, limit)
             if expired or summing:
                 self._writer.run(partial(_prune, expired, summing))

@@ -63,7 +63,7 @@ class Pruning:
         """Ends when nothing more is due, or when another process has taken the lease."""
         settings, owed_bytes, is_counted = self._settings, 0, False
         with read(self._database) as transaction:
-            too_old_ms = transaction.now_ms - int(settings.max_age_days * 86_400_000)
+            too_old_ms = transaction.ago(int(settings.max_age_days * 86_400_000))
             last_too_old, self._revision = decisions.last_before(transaction, too_old_ms), transaction.revision
         choosers = [_Chooser(settings, too_old_ms, last_too_old, dry_run=dry_run) for dry_run in (False, True)]
         while True:
@@ -95,7 +95,7 @@ class Pruning:
         log_bytes = changelog.prune(
             transaction,
             before_revision=decisions.oldest_revision(transaction),
-            before_ms=transaction.now_ms - _LOG_GRACE_MS,
+            before_ms=transaction.ago(_LOG_GRACE_MS),
             surplus_bytes=size.log_bytes - _share_of(self._settings, _LOG_SHARE),
             last_revision=size.last_revision,
             most_bytes=step_bytes,

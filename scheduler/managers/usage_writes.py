@@ -42,13 +42,13 @@ def add(transaction: Transaction, news: Mapping[UsageKey, Observed], reading: in
 
 
 def is_ageing_due(transaction: Transaction, settings: UsageSettings) -> bool:
-    is_too_old = usage.due_to_age(transaction, transaction.now_ms - settings.max_age_ms, 1)
+    is_too_old = usage.due_to_age(transaction, transaction.ago(settings.max_age_ms), 1)
     return bool(is_too_old) or usage.count(transaction) > settings.max_containers
 
 
 def age(transaction: Transaction, settings: UsageSettings) -> None:
     """One small step. Any process may take it, since it starts from what it finds."""
-    before_ms = transaction.now_ms - settings.max_age_ms
+    before_ms = transaction.ago(settings.max_age_ms)
     ids = usage.due_to_age(transaction, before_ms, _AGED_PER_STEP)
     usage.drop_old_slices(transaction, ids, before_ms)
     kept = {id: each for id, each in usage.histories(transaction, ids).items() if each.profile.seen_at_ms >= before_ms}

@@ -9,6 +9,7 @@ import msgspec
 import sqlalchemy as sa
 
 from scheduler.model.books import LOGGED, Change, LogPosition
+from scheduler.store.clock import HOLD_MS
 from scheduler.store.history_size import CHANGE_BYTES, first_rows
 from scheduler.store.tables import changes, head
 from scheduler.store.transaction import Transaction, chunked
@@ -79,7 +80,7 @@ def prune(
     last_dropped = None
     for row in first_rows(oldest, most_bytes):
         # A row from the future was written before the clock was set back, and must not hold up those behind it.
-        is_recent = before_ms <= row.at_ms <= 2 * transaction.now_ms - before_ms
+        is_recent = before_ms <= row.at_ms <= transaction.now_ms + HOLD_MS
         if surplus_bytes <= 0 and (row.revision >= before_revision or is_recent):
             break
         last_dropped, surplus_bytes = row.revision, surplus_bytes - row.size_bytes

@@ -21,6 +21,10 @@ def delete(transaction: Transaction, id: str) -> None:
     transaction.execute(sessions.delete().where(sessions.c.id == id))
 
 
+def postpone(transaction: Transaction, by_ms: int) -> None:
+    transaction.execute(sessions.update().values(expires_at_ms=sessions.c.expires_at_ms + by_ms))
+
+
 def prune(transaction: Transaction, caller: str, keep_count: int) -> None:
     """Delete every expired session, and all but the newest `keep_count` of this caller's."""
     transaction.execute(sessions.delete().where(sessions.c.expires_at_ms <= transaction.now_ms))

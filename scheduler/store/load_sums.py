@@ -4,6 +4,7 @@ A report lists each workload, but a decision reads only its sums. So the sums of
 `load_sums`, hundreds to a row, and the report itself is deleted once its host has sent the next.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -101,10 +102,11 @@ def as_seen(transaction: Transaction, hosts: Sequence[str], mark: LoadMark, at_m
     return list((reports | {each.host: each for each in mark.reports}).values())
 
 
-def expired(transaction: Transaction, before_ms: int, limit: int) -> Expired:
-    """Among the oldest `limit` rows of each table."""
-    # A row from the far future was written before the clock was set back, and must not hold up those behind it.
-    after_ms, found = transaction.now_ms + KEPT_MS, {}
+def expired(transaction: Transaction, limit: int) -> Expired:
+    """The rows that are over an hour old, among the oldest `limit` of each table."""
+    before_ms, found = transaction.ago(KEPT_MS), {}
+    # A row from the far future was written before the clock was set back. An hour after that, it is old too.
+    after_ms = transaction.now_ms + KEPT_MS if transaction.clock.clock_stepped_at_ms < before_ms else math.inf
     for table in (loads, load_sums):
         oldest = sa.select(table.c.sequence, table.c.written_at_ms).order_by(table.c.sequence).limit(limit)
         rows = transaction.execute(oldest).all()
