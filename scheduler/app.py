@@ -4,6 +4,7 @@ import flask
 
 from scheduler.api.access import Gate
 from scheduler.api.blueprint import api_blueprint
+from scheduler.api.deadlines import heed_deadlines
 from scheduler.api.errors import handle_errors
 from scheduler.api.observed import ObservedApp
 from scheduler.cloudpods.adapter import CloudpodsAdapter
@@ -25,6 +26,7 @@ def create_app(manager: SchedulerManager, settings: Settings) -> flask.Flask:
     kubernetes = KubernetesAdapter(manager, settings)
     gate = Gate(settings.auth, [*kubernetes.verifiers, *cloudpods.verifiers])
     app.before_request(gate.admit)
+    heed_deadlines(app)
     app.register_blueprint(api_blueprint(manager))
     app.register_blueprint(console_blueprint(manager, gate))
     app.register_blueprint(cloudpods.blueprint)

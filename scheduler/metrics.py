@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _SLOT_BYTES = 2**20
 _DIRECTORY_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _STAGES = ("queue", "lock", "decide", "commit")
-_WRITE_FAILURES = ("unavailable", "overloaded", "ledger_full", "outcome_unknown", "internal")
+_WRITE_FAILURES = ("unavailable", "overloaded", "ledger_full", "outcome_unknown", "abandoned", "internal")
 _BUCKETS_SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 

@@ -4,6 +4,7 @@ import errno
 import ipaddress
 import logging
 import os
+import signal
 import socket
 import sys
 import time
@@ -115,6 +116,8 @@ class Server(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> flask.Flask:
         self._manager = SchedulerManager(self._settings)
+        # The master replaces a worker that stops.
+        self._manager.writer.on_death = lambda: os.kill(os.getpid(), signal.SIGTERM)
         app = create_app(self._manager, self._settings)
         if self._is_demo:
             keep_reporting(self._manager)

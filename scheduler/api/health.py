@@ -63,7 +63,7 @@ def _sources(manager: SchedulerManager) -> list[views.Document]:
 
 @routes.add(
     "GET /readyz",
-    "Say that the ledger answers and this worker takes requests",
+    "Say that the ledger can be read and written, and this worker takes requests",
     need="nothing",
     replies={200: HealthReply},
 )

@@ -44,7 +44,7 @@ def _operation(route: Route, tag: str) -> dict[str, Any]:
         409: route.conflicts,
         413: ("too_large",) if route.body else (),
         422: ("invalid",),
-        503: ("unavailable", "overloaded", "ledger_full", "outcome_unknown"),
+        503: ("unavailable", "overloaded", "ledger_full", "outcome_unknown", "abandoned"),
     }
     responses = {
         str(status): {

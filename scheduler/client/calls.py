@@ -15,6 +15,7 @@ import urllib3
 from urllib3.exceptions import HTTPError, LocationValueError, NewConnectionError, ProtocolError
 
 from scheduler import __version__
+from scheduler.client.deadlines import Deadlines
 from scheduler.client.errors import RefusedError, ServiceError, UnreachableError
 from scheduler.client.history import Decision, HistoryItem, Replay, Verdict
 from scheduler.client.hosts import AgentReceipt, Host, Receipt
@@ -53,6 +54,7 @@ class Client:
         headers = {"Content-Type": "application/json", "User-Agent": f"region-scheduler/{__version__}"}
         self.url = address.url.rstrip("/")
         self._prefix = (address.path or "").rstrip("/")
+        self._deadlines = Deadlines(timeout_seconds)
         self._pool = urllib3.connection_from_url(
             self.url,
             headers=headers,
@@ -272,8 +274,9 @@ class Client:
         pauses, maybe_received = iter(_PAUSES_SECONDS), False
         while True:
             pause = next(pauses, None)
+            headers = {**self._pool.headers, **self._deadlines.header()}
             try:
-                reply = self._pool.urlopen(method, target, body, retries=False, redirect=False)
+                reply = self._pool.urlopen(method, target, body, headers, retries=False, redirect=False)
             except HTTPError as error:
                 maybe_received |= isinstance(error, ProtocolError | urllib3.exceptions.ReadTimeoutError)
                 pause = None if at_most_once and maybe_received else pause
@@ -282,6 +285,7 @@ class Client:
                     message = f"no answer from {self.url}: {_cause_of(error)}"
                     raise UnreachableError(message, maybe_received=maybe_received) from error
             else:
+                self._deadlines.learn(reply.headers)
                 if reply.status not in (429, 502, 503, 504):
                     return reply
                 maybe_received |= reply.status in (502, 504) or b'"code":"outcome_unknown"' in reply.data

@@ -7,6 +7,7 @@ from scheduler.cloudpods.conventions import SOURCE
 from scheduler.managers.books import Books
 from scheduler.managers.follower import Follower
 from scheduler.managers.scheduler import SchedulerManager
+from scheduler.managers.waiting import even_if_abandoned
 from scheduler.model.errors import NotFoundError
 from scheduler.store import stale
 
@@ -28,6 +29,7 @@ class Upkeep:
         self._manager = manager
         self._follower = follower
 
+    @even_if_abandoned()
     def clean_cache(self, host: str | None, session_id: str | None, *, wait: bool) -> None:
         def work(books: Books) -> stale.Mark | None:
             known = session_id if session_id and sessions.find_session(books, session_id) else None
@@ -40,6 +42,7 @@ class Upkeep:
         if (self._follower or session_id) and (mark := self._manager.writer.run(work)) and self._follower and wait:
             self._follower.wait_for(mark)
 
+    @even_if_abandoned()
     def cleanup(self) -> None:
         """Shares go only after the reading, which has their guests."""
         called_at = self._manager.writer.run(lambda books: books.transaction.revision)
@@ -47,6 +50,7 @@ class Upkeep:
         # A session of the same batch may have come after the call.
         self._manager.writer.run(lambda books: sessions.release_older(books, called_at - 1))
 
+    @even_if_abandoned()
     def complete(self, session_id: str) -> None:
         found = self._manager.writer.run(lambda books: sessions.find_session(books, session_id))
         if not found:

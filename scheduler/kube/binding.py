@@ -15,6 +15,7 @@ from scheduler.kube.pins import annotation_of
 from scheduler.managers.books import Books, removal_of
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.managers.status import find_placement
+from scheduler.managers.waiting import even_if_abandoned
 from scheduler.model.errors import ConflictError
 from scheduler.model.history import HistoryEntry
 from scheduler.store import placements
@@ -58,7 +59,8 @@ class Binder:
         except ClusterError as error:
             # Otherwise the pod may be bound all the same. The watch, the next try or the time-out will settle that.
             if error.status and error.status < 500:
-                self._manager.writer.run(partial(_release, ask, entry.request.id, error.message))
+                with even_if_abandoned():
+                    self._manager.writer.run(partial(_release, ask, entry.request.id, error.message))
             raise
 
     def _reserve(self, ask: Ask, node: str, arrived: float, books: Books) -> HistoryEntry:

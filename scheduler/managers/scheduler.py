@@ -131,9 +131,11 @@ class SchedulerManager:
         try:
             with read(self.database):
                 pass
-        except UnavailableError:
+            self.database.check_writable()
+        except UnavailableError as error:
+            log.warning("not ready: %s", error)
             # Anyone may ask, and the driver's words name the server and the user.
-            raise UnavailableError("the ledger does not answer; the log says why") from None
+            raise UnavailableError("the ledger does not answer, or is read-only; the log says why") from None
 
     def _run_job(self, name: str, job: Callable[[], None]) -> None:
         try:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from scheduler.managers.books import Books
 from scheduler.managers.committed import note_committed
+from scheduler.managers.waiting import Wait, waiting
 from scheduler.metrics import Metrics
 from scheduler.model.caller import asking, serving
 from scheduler.model.errors import OutcomeUnknownError, OverloadedError, SchedulerError, UnavailableError
@@ -32,6 +33,7 @@ class _Task(NamedTuple):
     request_id: str | None
     arrived: float
     request: PlacementRequest | None
+    wait: Wait | None
 
 
 class Writer:
@@ -46,6 +48,8 @@ class Writer:
         self._queue: deque[_Task] = deque()
         self._gate = threading.Condition()
         self._thread = threading.Thread(target=self._serve, name="writer", daemon=True)
+        self.on_death: Callable[[], None] = lambda: None
+        """Called if a fault of ours ends the thread, after which this process can write nothing."""
         self.is_open = False
 
     def start(self) -> None:
@@ -67,7 +71,7 @@ class Writer:
         Work may run again if another task of its batch fails, so it must touch nothing but the books.
         `request` is the one whose ids it will look up.
         """
-        task = _Task(work, Future(), asking.get(), serving.get(), time.monotonic(), request)
+        task = _Task(work, Future(), asking.get(), serving.get(), time.monotonic(), request, waiting.get())
         with self._gate:
             if not self.is_open:
                 raise UnavailableError("the service is shutting down")
@@ -88,8 +92,25 @@ class Writer:
                 self._gate.wait_for(lambda: self._queue or not self.is_open)
                 if not self._queue:
                     return
-                first = self._queue.popleft()
-            self._commit([first], take_more=True)
+                batch = [self._queue.popleft()]
+            try:
+                self._commit(batch, take_more=True)
+            except BaseException:
+                self._die(batch)
+                return
+
+    def _die(self, batch: list[_Task]) -> None:
+        try:
+            with self._gate:
+                self.is_open = False
+            for task in batch:
+                if not task.future.done():
+                    task.future.set_exception(OutcomeUnknownError("the writer has failed"))
+            for task in self._take_waiting(self._max_waiting):
+                task.future.set_exception(UnavailableError("the writer has failed"))
+            log.critical("the writer has failed, so this worker stops", exc_info=True)
+        finally:
+            self.on_death()
 
     def _take_waiting(self, limit: int, *, before: float = math.inf) -> list[_Task]:
         with self._gate:
@@ -140,10 +161,12 @@ class Writer:
 
 
 def _attempt(task: _Task, books: Books) -> object:
-    """A task that is turned down before it changed anything leaves its batch unharmed."""
+    """A task that is turned down before it wrote anything leaves its batch unharmed."""
     before = books.transaction.write_count
     idle = serving.set(task.request_id)
     try:
+        if task.wait:
+            task.wait.check(books.transaction.now_ms)
         books.transaction.actor = task.actor
         return task.work(books)
     except SchedulerError as error:

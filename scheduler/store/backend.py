@@ -45,6 +45,16 @@ class Backend(ABC):
     def is_too_large(self, error: BaseException) -> bool:
         return False
 
+    def check_writable(self) -> None:
+        """A standby, or a server that was made read-only, refuses even an update that matches no row."""
+        with self.engine.connect() as connection:
+            try:
+                connection.exec_driver_sql("UPDATE head SET id = id WHERE 1 = 0")
+            except sa.exc.DBAPIError as error:
+                # The next connection may reach the new primary.
+                connection.invalidate()
+                raise sa.exc.OperationalError(None, None, error.orig or error) from None
+
     def turn_to_write(self) -> AbstractContextManager[None]:
         return nullcontext()
 

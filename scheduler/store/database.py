@@ -56,6 +56,11 @@ class Database:
                 self.backend.after_failed_write(error.orig or error)
                 raise
 
+    def check_writable(self) -> None:
+        """Waits for no writer, and changes nothing."""
+        with self._explained():
+            self.backend.check_writable()
+
     @contextmanager
     def changing_schema(self) -> Iterator[sa.Connection]:
         """One process at a time, even while there is no revision row to lock."""

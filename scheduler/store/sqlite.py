@@ -1,5 +1,6 @@
 """What is particular to SQLite."""
 
+import os
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
@@ -11,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
-from scheduler.model.errors import InvalidError
+from scheduler.model.errors import InvalidError, UnavailableError
 from scheduler.store import timeouts
 from scheduler.store.backend import Backend, Parameters, Row, Statement
 from scheduler.store.file_lock import FileLock
@@ -45,6 +46,8 @@ class Sqlite(Backend):
         )
         sa.event.listen(self.engine, "do_connect", lambda *_: _create_privately(path))
         sa.event.listen(self.engine, "connect", _configure)
+        sa.event.listen(self.engine, "connect", self._note_file)
+        sa.event.listen(self.engine, "checkout", self._leave_replaced_file)
 
     def is_full(self, error: BaseException) -> bool:
         return getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
@@ -53,6 +56,11 @@ class Sqlite(Backend):
         """SQLAlchemy takes longer to prepare a row than SQLite to insert it."""
         statement, values_of = _insertion(table)
         yield statement, list(map(values_of, rows))
+
+    def check_writable(self) -> None:
+        """Any write would wait for the lock, so this asks the file system."""
+        if not os.access(self.name, os.W_OK):
+            raise UnavailableError(f"the ledger cannot be used: {self.name} is read-only")
 
     def turn_to_write(self) -> AbstractContextManager[None]:
         return self._writers.held()
@@ -68,6 +76,20 @@ class Sqlite(Backend):
     def close(self) -> None:
         super().close()
         self._writers.close()
+
+    def _note_file(self, connection: Any, record: sa.pool.ConnectionPoolEntry) -> None:
+        record.info["inode"] = self._inode()
+
+    def _leave_replaced_file(self, connection: Any, record: sa.pool.ConnectionPoolEntry, proxy: Any) -> None:
+        """Once another file is moved into its place, what is written to the open one is lost when it is closed."""
+        if record.info["inode"] != self._inode():
+            raise sa.exc.DisconnectionError
+
+    def _inode(self) -> int | None:
+        try:
+            return os.stat(self.name).st_ino  # noqa: PTH116
+        except OSError:
+            return None
 
     def _make_private(self) -> None:
         """For files that an earlier release made, or that were copied here. Only their owner can change them."""

@@ -9,6 +9,8 @@ from scheduler.model.books import Change
 from scheduler.model.errors import ConflictError, UnavailableError
 from scheduler.model.inventory import Host
 from scheduler.model.request import PlacementRequest, WorkloadRequest
+from scheduler.store import facts, tables
+from scheduler.store.transaction import read
 from tests.support.api import failure, writer_held
 from tests.support.builders import host, vm
 
@@ -37,6 +39,24 @@ def test_task_that_fails_midway_fails_alone_and_leaves_nothing(api, start_replic
 
     assert [future.exception() for future in futures] == [None, fault, None]
     assert api.ids("/v1/hosts") == start_replica().ids("/v1/hosts") == ["a", "z"]
+
+
+@pytest.mark.parametrize("is_deletion", [False, True])
+def test_task_that_is_refused_after_it_wrote_a_row_outside_the_log_leaves_nothing(api, is_deletion):
+    def work(books):
+        if is_deletion:
+            books.transaction.execute(tables.facts.delete())
+        else:
+            facts.put(books.transaction, "kept", "overwritten")
+        raise ConflictError("late", "turned down after writing")
+
+    api.manager.writer.run(lambda books: facts.put(books.transaction, "kept", "as it was"))
+    with writer_held(api) as writer:
+        refused, bystander = writer.submit(work), writer.submit(add_host("h1"))
+
+    assert (refused.exception().code, bystander.exception()) == ("late", None)
+    with read(api.manager.database) as transaction:
+        assert facts.get(transaction, "kept", "") == "as it was"
 
 
 def test_failed_commit_leaves_nothing_in_the_snapshot(api):

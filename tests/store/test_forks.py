@@ -1,7 +1,9 @@
 """History forks under running replicas: the database goes back, and its revisions are used again."""
 
+import shutil
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -115,3 +117,20 @@ def test_source_whose_writes_were_lost_starts_again_under_a_new_lease(replicas):
         follower._run_under(lease, lambda books: None)
     follower.heartbeat()
     assert follower._lease not in (None, lease)
+
+
+@on_sqlite
+def test_old_sqlite_file_that_is_moved_into_place_is_the_one_that_is_written(replicas, database, tmp_path):
+    a, b = replicas
+    path = sa.make_url(database).database
+    with closing(sqlite3.connect(path)) as live, closing(sqlite3.connect(tmp_path / "old.db")) as old:
+        live.backup(old)
+    a.apply(host("h2", cpus=0.5))
+    for suffix in ("", "-wal", "-shm"):
+        Path(path + suffix).unlink()
+    shutil.move(tmp_path / "old.db", path)
+
+    assert b.place(vm(cpus=8)).status_code == 201
+    assert a.ids("/v1/hosts") == ["h1"]
+    with closing(sqlite3.connect(path)) as moved:
+        assert moved.execute("SELECT count(*) FROM workloads").fetchall() == [(1,)]

@@ -1,0 +1,48 @@
+"""Tells the writer how long an HTTP caller waits: until it hangs up, or until the deadline that it sent."""
+
+import socket
+from datetime import datetime
+from functools import partial
+
+import flask
+
+from scheduler.api.views import timestamp
+from scheduler.managers.waiting import Wait, waiting
+from scheduler.model.errors import InvalidError
+
+DEADLINE = "X-Deadline"
+_TCP_ESTABLISHED = b"\x01"
+
+
+def heed_deadlines(app: flask.Flask) -> None:
+    app.before_request(_begin)
+    app.after_request(_end)
+
+
+def _begin() -> None:
+    environ = flask.request.environ
+    stated = environ.get("HTTP_X_DEADLINE")
+    waiting.set(Wait(partial(_has_hung_up, environ.get("gunicorn.socket")), None if stated is None else _read(stated)))
+
+
+def _end(reply: flask.Response) -> flask.Response:
+    if (wait := waiting.get()) and wait.deadline_ms is not None and (now := timestamp(wait.checked_at_ms)):
+        reply.headers["X-Ledger-Time"] = now
+    waiting.set(None)
+    return reply
+
+
+def _read(stated: str) -> int:
+    try:
+        if (deadline := datetime.fromisoformat(stated)).tzinfo:
+            return round(deadline.timestamp() * 1000)
+    except ValueError:
+        pass
+    raise InvalidError({DEADLINE: "must be a time with a zone, such as 2030-01-31T12:00:00Z"})
+
+
+def _has_hung_up(connection: socket.socket | None) -> bool:
+    """By the state of TCP, which Linux tells. Reading would not do: TLS and the worker's own time-outs disturb it."""
+    if connection is None or not hasattr(socket, "TCP_INFO"):
+        return False
+    return connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1) != _TCP_ESTABLISHED
