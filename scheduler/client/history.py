@@ -30,6 +30,7 @@ class Result(Why):
     unplaced: list[str]
     choices: list[Choice]
     repacked: bool
+    superseded: list[Assignment]
 
 
 class HistoryItem(TypedDict):

@@ -121,6 +121,7 @@ class Why(TypedDict, total=False):
     reasons: list[Reason]
     near_misses: list[NearMiss]
     notes: list[str]
+    search_exhausted: bool
 
 
 class Refusal(TypedDict):
@@ -132,6 +133,8 @@ class Refusal(TypedDict):
     reasons: list[Reason]
     near_misses: list[NearMiss]
     notes: list[str]
+    search_exhausted: bool
+    """The search stopped at its bound, so a fit may exist."""
     victims: NotRequired[list[str]]
     preemption: NotRequired[dict[str, Any]]
 

@@ -13,7 +13,7 @@ from scheduler.engine.rules.network import nic_need
 from scheduler.engine.rules.pooled import PoolNeed
 from scheduler.engine.rules.storage import disk_need
 from scheduler.engine.shaping import shape_of_new
-from scheduler.engine.words import nearest_miss
+from scheduler.engine.words import nearest_miss, tell_exhaustion
 from scheduler.model.decision import Assignment, Decision, Refusal
 from scheduler.model.numa import Pin
 
@@ -96,6 +96,8 @@ def candidates(fleet: Fleet, translation: Translation, session_id: str, decision
 
 
 def _error(refusal: Refusal | None, position: int) -> str:
+    if refusal and refusal.search_exhausted:
+        return f"no Host was found for No.{position + 1} Guest: {tell_exhaustion(refusal)}"
     rules = {reason.rule for reason in refusal.reasons if reason.short} if refusal else set()
     if "standby" in rules:
         return f"no suitable Host for No.{position + 1} Highly available Guest"
@@ -104,6 +106,8 @@ def _error(refusal: Refusal | None, position: int) -> str:
 
 def refusal_details(survey: Survey, session_id: str, refusal: Refusal) -> str:
     """Upstream's words, which people search for, and then the nearest miss."""
+    if refusal.search_exhausted:
+        return f"genericScheduler.Schedule: no host was found: {tell_exhaustion(refusal)}"
     if refusal.fits:
         why = f"No enough resource, request/capacity: {survey.translation.request['count']}/{refusal.fits}"
     else:

@@ -17,8 +17,8 @@ from scheduler.cloudpods.survey import Survey
 from scheduler.cloudpods.translation import Translation, translate
 from scheduler.cloudpods.vetting import Vetter
 from scheduler.engine.fleet import Fleet
-from scheduler.engine.placement import place
 from scheduler.managers.books import Books
+from scheduler.managers.decider import Decider
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.managers.tasks import answer_again, fingerprint_of
 from scheduler.model.caller import Caller
@@ -43,7 +43,7 @@ class Scheduling:
         if request["ignore_filters"]:
             raise ForbiddenError("ignore_filters: is for test and forecast only")
         request, caller = self._vetted(request, caller, token, reserves=True)
-        return self._manager.writer.run(partial(self._reserve, request, body, caller, arrived))()
+        return self._manager.tasks.run(partial(self._reserve, request, body, caller), arrived)()
 
     def suggest(
         self, kind: Literal["test", "forecast"], body: dict[str, Any], caller: Caller, token: str = ""
@@ -57,7 +57,8 @@ class Scheduling:
             translation = _translate(view.transaction, before, request, body, caller)
             wanted = (replace(translation.workload, count=request["count"]),)
             placement = PlacementRequest(id=request["session_id"], workloads=wanted, best_effort=True, dry_run=True)
-            entry = self._manager.tasks.try_out(view, placement, arrived)
+            problem = self._manager.tasks.pose(view, placement)
+        entry = self._manager.tasks.try_out(problem, arrived)
         entries = replies.candidates(view.fleet, translation, placement.id, entry.decision)
         self._manager.tasks.remember(_noted(entry, kind, request, entries))
         survey = Survey(before, translation, entry.weights)
@@ -78,7 +79,7 @@ class Scheduling:
         return self._vetter.with_facts(request), caller
 
     def _reserve(
-        self, request: Request, body: dict[str, Any], caller: Caller, arrived: float, books: Books
+        self, request: Request, body: dict[str, Any], caller: Caller, books: Books, decider: Decider
     ) -> Callable[[], Document]:
         """Returns what is left to do once the ledger is free again."""
         tasks, id = self._manager.tasks, request["session_id"]
@@ -89,10 +90,10 @@ class Scheduling:
         migration_targets.release_earlier(books, request)
         workloads = tuple(replace(translation.workload, id=share) for share in sessions.share_ids(books, request))
         placement = PlacementRequest(id=id, workloads=workloads)
-        passes_filters = self._passes_filters(books.fleet, translation, placement)
+        passes_filters = _passes_filters(books, decider, translation, placement)
         placement = replace(placement, best_effort=request.get("best_effort", False) or passes_filters)
 
-        entry = tasks.decide(books, placement, arrived)
+        entry = decider.decide(books, placement)
         refusal = entry.decision.refusal
         # The region does not read the `error` of a change of configuration, so there a failure must be an HTTP error.
         if refusal and not entry.decision.workloads and not (passes_filters and not request.get("change_config")):
@@ -113,12 +114,13 @@ class Scheduling:
             migration_targets.watch(books, request)
         return lambda: {"candidates": entries}
 
-    def _passes_filters(self, fleet: Fleet, translation: Translation, placement: PlacementRequest) -> bool:
-        """Whether only groups or standbys could leave a guest out. Those fail their guest, and not the request."""
-        if not (translation.workload.groups or translation.workload.standby):
-            return False
-        loose = replace(translation.workload, groups=(), standby=False, count=len(placement.workloads))
-        return not place(fleet.copy(), replace(placement, workloads=(loose,)), {}).decision.refusal
+
+def _passes_filters(books: Books, decider: Decider, translation: Translation, placement: PlacementRequest) -> bool:
+    """Whether only groups or standbys could leave a guest out. Those fail their guest, and not the request."""
+    if not (translation.workload.groups or translation.workload.standby):
+        return False
+    loose = replace(translation.workload, groups=(), standby=False, count=len(placement.workloads))
+    return decider.would_fit(books, replace(placement, workloads=(loose,)))
 
 
 def _read(body: dict[str, Any], caller: Caller) -> Request:

@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from scheduler.cloudpods import filters
 from scheduler.cloudpods.parts import tag_lists
 from scheduler.cloudpods.translation import Translation
+from scheduler.engine import effort
 from scheduler.engine.arrays import EVERY_HOST, Bools, only
 from scheduler.engine.checks import Match, Supply
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.pools import STORAGES
 from scheduler.engine.ranking import Ranking
 from scheduler.engine.rules.network import nic_need
-from scheduler.engine.selection import pick
+from scheduler.engine.selection import picks_in_turn
 from scheduler.engine.shaping import shape_of_new
 from scheduler.engine.words import tell_shortfall
 from scheduler.model.decision import Weights
@@ -102,16 +103,15 @@ class Survey:
     def _unpickable(self) -> dict[int, Shortfall]:
         if self.ranking.picks_always_work and not self.ranking.shape.standby:
             return {}
-        hopeless: dict[object, Shortfall] = {}
         rows = np.flatnonzero(self.translation.pool & (self._first < 0)).tolist()
         # A standby takes a search of its own, so one host that has one speaks for the rest.
         found = {}
-        for row in rows:
-            picked = pick(self.ranking, row, hopeless)
-            if isinstance(picked, Shortfall):
-                found[row] = picked
-            elif self.ranking.shape.standby:
-                break
+        with effort.bounded():
+            for row, picked in picks_in_turn(self.ranking, rows):
+                if isinstance(picked, Shortfall):
+                    found[row] = picked
+                elif self.ranking.shape.standby:
+                    break
         return found
 
     def _name(self, rule: str, subject: str | None) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from scheduler.engine import effort
 from scheduler.engine.entries import Booked, Entry
 from scheduler.engine.explanation import explain_choice, explain_refusal, judge_host
 from scheduler.engine.fleet import Fleet
@@ -17,6 +18,7 @@ from scheduler.model.decision import Choice, Refusal, Verdict, Weights
 
 # Recording how a host won costs more than choosing it. Replay can tell the same of any later workload.
 RECORDED_CHOICES = 10
+STEPS_PER_BOOKING = 4
 
 
 class Question(NamedTuple):
@@ -37,10 +39,22 @@ class Attempt:
         self.choices: list[Choice] = []
         self.refusal: Refusal | None = None
         self.verdict: Verdict | None = None
-        for shape, alike in groupby(entries, attrgetter("shape")):
-            self._place(ranking_of(fleet, shape, weights), [(id, entry) for entry in alike for id in entry.ids])
+        try:
+            self._place_all(entries)
+        except effort.TrialOverError:
+            self.lift()
+            raise
         if self.refusal:
             self.refusal = replace(self.refusal, fits=len(self.placed))
+
+    def _place_all(self, entries: Sequence[Entry]) -> None:
+        count, question = effort.current(), self._question
+        for shape, alike in groupby(entries, attrgetter("shape")):
+            turns = [(id, entry) for entry in alike for id in entry.ids]
+            is_asked_about = question and any(id == question.workload for id, _ in turns)
+            # Past the limit, a shape is looked at only to say where the search stopped.
+            if count.spend(STEPS_PER_BOOKING * len(turns)) or not self.refusal or is_asked_about:
+                self._place(ranking_of(self._fleet, shape, self.weights), turns)
 
     def lift(self) -> None:
         """Take it off the fleet, for now."""
@@ -59,7 +73,7 @@ class Attempt:
         while done < len(turns):
             ranking.refresh()
             needs_no_account = len(self.choices) >= RECORDED_CHOICES and not self._question
-            if needs_no_account and (booked := strider.stride(turns, done)):
+            if needs_no_account and not effort.current().ran_out and (booked := strider.stride(turns, done)):
                 self.placed.update((each[0].id, each) for each in booked)
                 done += len(booked)
             elif self._place_one(ranking, *turns[done]):

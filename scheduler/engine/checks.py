@@ -86,6 +86,8 @@ class Pick:
     """What to say of a host that has no way."""
     always: bool = False
     """The other checks leave no doubt that there is a way, for as many copies as they count."""
+    likeness: Callable[[], Ints] | None = None
+    """As `fitting.likeness`: where one host has no way, none has that shares its number."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,4 +127,4 @@ def only_where(applies: Bools, checks: Iterable[Check]) -> Iterator[Check]:
                 check, free=amounts(check.free), count=amounts(check.copies), recount=amounts(check.exact_copies)
             )
         else:
-            yield replace(check, options=options(check)) if isinstance(check, Pick) else check
+            yield replace(check, options=options(check), likeness=None) if isinstance(check, Pick) else check

@@ -1,6 +1,6 @@
 """The entries of a request, each with its shape and the way that a chosen host becomes a booking."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -29,12 +29,17 @@ class Entry(NamedTuple):
     book: Book
 
 
-def entries_of(fleet: Fleet, request: PlacementRequest, subjects: Mapping[str, Booking], now_ms: int) -> list[Entry]:
+def entries_of(
+    fleet: Fleet, request: PlacementRequest, subjects: Mapping[str, Booking], now_ms: int, among: Set[str] | None = None
+) -> list[Entry]:
+    """With `among`, for the workloads with those ids alone."""
     terms = {"placement": request.id, "expires_at_ms": now_ms + to_milli(request.ttl_seconds)}
     entries, fellows = [], _moving_together(fleet, request, subjects)
     known: dict[bytes, tuple[Shape, Workload]] = {}
     by_name = fleet.derived(reads_names)
-    for wanted, ids in request.entries():
+    for wanted, all_ids in request.entries():
+        if not (ids := all_ids if among is None else [id for id in all_ids if id in among]):
+            continue
         if wanted.move:
             shape = shape_of_move(fleet, subjects[wanted.move].workload, wanted)
             shape = replace(shape, moving_together={id: fellows[id] for id in shape.groups if id in fellows})

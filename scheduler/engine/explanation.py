@@ -1,11 +1,13 @@
 """Why a host won and why the others did not, from the ranking that made the decision."""
 
 from collections.abc import Mapping
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 
+from scheduler.engine import effort
 from scheduler.engine.arrays import only
+from scheduler.engine.effort import UNSEARCHED
 from scheduler.engine.funnel import funnel_of
 from scheduler.engine.ranking import Ranking
 from scheduler.engine.reasons import reasons_of
@@ -21,7 +23,12 @@ NEAR_MISSES = 5
 
 def explain_choice(ranking: Ranking, workload_id: str, row: int, turned_down: Mapping[int, Shortfall]) -> Choice:
     others = (other for other in ranking.best_first() if other != row and other not in turned_down)
-    rows = [row, *islice(filter(ranking.can_pick, others), RUNNERS_UP)]
+    if ranking.picks_always_work:
+        rows = [row, *islice(others, RUNNERS_UP)]
+    else:
+        with effort.explaining():
+            searched = takewhile(lambda _: not effort.current().ran_out, others)
+            rows = [row, *islice(filter(ranking.can_pick, searched), RUNNERS_UP)]
     winner, *runners_up = map(ranking.scored, rows)
     without_standby = sum(other not in ranking.failures for other in turned_down)
     return Choice(
@@ -41,11 +48,24 @@ def explain_refusal(ranking: Ranking, workload_id: str, turned_down: Mapping[int
     if size > NEAR_MISSES:
         within_reach = np.flatnonzero(distance <= np.partition(distance, NEAR_MISSES)[NEAR_MISSES])
     nearest = within_reach[distance[within_reach].argsort(kind="stable")[:NEAR_MISSES]]
-    near_misses = tuple(
-        NearMiss(host=ranking.fleet.hosts.ids[row], shortfalls=shortfalls_of(ranking, row)) for row in nearest.tolist()
+    with effort.explaining():
+        near_misses = tuple(_near_miss(ranking, row, turned_down.get(row)) for row in nearest.tolist())
+    return Refusal(
+        workload=workload_id,
+        fits=0,
+        reasons=reasons,
+        near_misses=near_misses,
+        notes=(*default_type_notes(ranking.fleet, ranking.shape), *condition_notes(ranking.fleet, ranking.matches)),
+        search_exhausted=any(reason.rule == UNSEARCHED.rule for reason in reasons),
     )
-    notes = (*default_type_notes(ranking.fleet, ranking.shape), *condition_notes(ranking.fleet, ranking.matches))
-    return Refusal(workload=workload_id, fits=0, reasons=reasons, near_misses=near_misses, notes=notes)
+
+
+def _near_miss(ranking: Ranking, row: int, known: Shortfall | None) -> NearMiss:
+    """A host that was ruled out with many others is asked again, for its own reason."""
+    shortfalls = () if known == UNSEARCHED else shortfalls_of(ranking, row)
+    if known and shortfalls in ((), (UNSEARCHED,)):
+        shortfalls = (known,)
+    return NearMiss(host=ranking.fleet.hosts.ids[row], shortfalls=shortfalls)
 
 
 def shortfalls_of(ranking: Ranking, row: int) -> tuple[Shortfall, ...]:
@@ -64,12 +84,13 @@ def shortfalls_of(ranking: Ranking, row: int) -> tuple[Shortfall, ...]:
 
 
 def judge_host(ranking: Ranking, workload_id: str, row: int, choice: Choice | None) -> Verdict:
-    shortfalls = shortfalls_of(ranking, row)
+    with effort.counting(effort.Effort(effort.SEARCH_STEPS)):
+        shortfalls, turned_down = shortfalls_of(ranking, row), select(ranking).turned_down
     return Verdict(
         workload=workload_id,
         host=ranking.fleet.hosts.ids[row],
         shortfalls=shortfalls,
         scored=None if shortfalls else ranking.scored(row),
         choice=choice,
-        funnel=funnel_of(ranking, select(ranking).turned_down),
+        funnel=funnel_of(ranking, turned_down),
     )

@@ -1,41 +1,128 @@
 """Exact fitting of a few items into a few bins, for the picks of one host."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-# Fitting is NP-hard. Real requests take a few steps; one made to be hard is refused, not waited for.
+import numpy as np
+
+from scheduler.engine import effort
+from scheduler.engine.arrays import UNLIMITED, Bools, Ints
+
+Item = Mapping[int, int]
+"""The bins that it may use, best first, each with its size there."""
+Kind = tuple[Ints, int]
+"""Items that are alike: their size in each bin, `UNLIMITED` in those that they may not use; and their number."""
+
+HOPELESS = -1
+
+# Fitting is NP-hard. Real requests take a few steps; a search that meets this many dead ends is given up.
 _MAX_DEAD_ENDS = 2000
+_BINS_PER_STEP = 16
+# Odd, with evenly mixed bits.
+_SCRAMBLER = 0x2545F4914F6CDD1D
 
 
-def fit_items(items: Sequence[Mapping[int, int]], room: Mapping[int, int]) -> list[int] | None:
-    """A bin for each item, or None. An item maps the bins that it may use, best first, to its size there."""
-    left = dict(room)
-    order = sorted(range(len(items)), key=lambda i: (len(items[i]), -max(items[i].values(), default=0)))
+def fit_items(items: Sequence[Item], room: Mapping[int, int]) -> list[int] | None:
+    """A bin for each item, or None. If that is for want of effort, the effort's `searches_cut` goes up.
+
+    Items that are alike should be one object, so that they share the work.
+    """
+    distinct = {id(item): item for item in items}
+    difficulty = {key: (len(item), -max(item.values(), default=0)) for key, item in distinct.items()}
+    order = sorted(range(len(items)), key=lambda at: difficulty[id(items[at])])
+    hardest_first = [items[at] for at in order]
+    effort.current().steps += len(distinct) * len(room) // (4 * _BINS_PER_STEP)
+    chosen = _first_fit(hardest_first, dict(room))
+    if chosen is None and not _is_hopeless(items, room):
+        chosen = _search(hardest_first, dict(room))
+    return None if chosen is None else [bin for _, bin in sorted(zip(order, chosen, strict=True))]
+
+
+def likeness(room: Ints, kinds: Sequence[Kind], per_host: Callable[[Ints], Ints]) -> Ints:
+    """A number for each host, equal where hosts pose the same problem, or `HOPELESS` where counting settles it.
+
+    `room` and the kinds are over all bins of the fleet, and `per_host` sums an amount over each host's bins.
+    The number is a hash of 62 bits.
+    """
+    is_used = np.logical_or.reduce([sizes != UNLIMITED for sizes, _ in kinds])
+    hashes = _scrambled(room + 1)
+    for sizes, _ in kinds:
+        hashes = _scrambled(hashes + sizes)
+    return np.where(_lack_slots(room, kinds, per_host), HOPELESS, per_host(hashes * is_used) & (2**62 - 1))
+
+
+def _scrambled(numbers: Ints) -> Ints:
+    product = numbers * _SCRAMBLER
+    return (product ^ (product >> 29)) * _SCRAMBLER
+
+
+def _lack_slots(room: Ints, kinds: Iterable[Kind], per_host: Callable[[Ints], Ints]) -> Bools:
+    """The n largest items need n slots of the size of the smallest of them."""
+    smallest, wanted, lacks = np.full(len(room), UNLIMITED), 0, []
+    for sizes, count in sorted(kinds, key=lambda kind: -kind[0].min(initial=UNLIMITED)):
+        if sizes.all():
+            smallest, wanted = np.minimum(smallest, sizes), wanted + count
+        lacks.append(per_host(room // smallest) < wanted)
+    return np.logical_or.reduce(lacks)
+
+
+def _is_hopeless(items: Sequence[Item], room: Mapping[int, int]) -> bool:
+    distinct = {id(item): item for item in items}
+    kinds = [
+        (np.array([distinct[key].get(bin, UNLIMITED) for bin in room], np.int64), count)
+        for key, count in Counter(map(id, items)).items()
+    ]
+    effort.current().steps += 2 * len(kinds)
+    amounts = np.maximum(np.array(list(room.values()), np.int64), 0)
+    return bool(_lack_slots(amounts, kinds, lambda slots: slots.sum(keepdims=True)).item())
+
+
+def _first_fit(items: Sequence[Item], left: dict[int, int]) -> list[int] | None:
+    """The search's first path. Room only shrinks, so an item starts at the bin where its like ended."""
+    chosen: list[int] = []
+    untried: dict[int, list[int]] = {}
+    for item in items:
+        if (bins := untried.get(id(item))) is None:
+            bins = untried[id(item)] = list(item)[::-1]
+        while bins and left[bins[-1]] < item[bins[-1]]:
+            bins.pop()
+        if not bins:
+            return None
+        left[bins[-1]] -= item[bins[-1]]
+        chosen.append(bins[-1])
+    return chosen
+
+
+def _search(items: Sequence[Item], left: dict[int, int]) -> list[int] | None:
     # Bins that every item sees alike can stand in for each other, so only their room tells states apart.
+    distinct = {id(item): item for item in items}.values()
     kinds: dict[tuple[int | None, ...], int] = {}
-    kind_of = {bin: kinds.setdefault(tuple(item.get(bin) for item in items), len(kinds)) for bin in left}
+    kind_of = {bin: kinds.setdefault(tuple(item.get(bin) for item in distinct), len(kinds)) for bin in left}
     dead_ends: set[tuple[tuple[int, int], ...]] = set()
 
     def state() -> tuple[tuple[int, int], ...]:
         return ((len(chosen), -1), *sorted((kind_of[bin], amount) for bin, amount in left.items()))
 
     chosen: list[int] = []
-    untried = [iter(items[order[0]])] if items else []
-    while untried and len(dead_ends) < _MAX_DEAD_ENDS:
-        item = items[order[len(chosen)]]
+    untried = [iter(items[0])]
+    count, steps_per_retreat = effort.current(), 1 + len(left) // _BINS_PER_STEP
+    while untried:
+        item = items[len(chosen)]
         bin = next((bin for bin in untried[-1] if left[bin] >= item[bin]), None)
         if bin is not None:
             left[bin] -= item[bin]
             chosen.append(bin)
             if len(chosen) == len(items):
-                break
+                return chosen
             hopeless = dead_ends and state() in dead_ends
-            untried.append(iter(() if hopeless else items[order[len(chosen)]]))
-        else:
-            dead_ends.add(state())
-            untried.pop()
-            if chosen:
-                bin = chosen.pop()
-                left[bin] += items[order[len(chosen)]][bin]
-    if len(chosen) < len(items):
-        return None
-    return [bin for _, bin in sorted(zip(order, chosen, strict=True))]
+            untried.append(iter(() if hopeless else items[len(chosen)]))
+            continue
+        dead_ends.add(state())
+        untried.pop()
+        if untried and (len(dead_ends) >= _MAX_DEAD_ENDS or not count.spend(steps_per_retreat)):
+            count.searches_cut += 1
+            return None
+        if chosen:
+            bin = chosen.pop()
+            left[bin] += items[len(chosen)][bin]
+    return None

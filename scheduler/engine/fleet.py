@@ -2,7 +2,8 @@
 
 import copy
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,6 +34,7 @@ _GUESTS = 2
 # The blocks that count a claim, by whether it is pending and then by whether it has devices.
 _BLOCKS = (((_BOOKED,), (_BOOKED, _WITH_DEVICES)), ((_BOOKED, _PENDING), (_BOOKED, _PENDING, _WITH_DEVICES)))
 _JOURNAL_VERSIONS = 10_000
+_MAX_RANKINGS = 256
 
 
 class Fleet:
@@ -59,7 +61,7 @@ class Fleet:
         self._derived: dict[tuple[Any, ...], Any] = {}
         self.rankings: OrderedDict[Any, Any] = OrderedDict()
         """The cache of `scheduler.engine.ranking`. It holds only while inventory stands still."""
-        self.max_rankings = 256
+        self.max_rankings = _MAX_RANKINGS
         self.closed: Bools | None = None
         """On a plan's copy, the hosts that take nothing because they are to be emptied, or are taken for dead."""
 
@@ -79,6 +81,16 @@ class Fleet:
         """Rankings refer to their fleet, so a copy that keeps any is freed only when the collector comes round."""
         self.max_rankings = 0
         self.rankings.clear()
+
+    @contextmanager
+    def caching_afresh(self) -> Iterator[None]:
+        """For a copy: it starts with no rankings and no journal, as any other copy does, and keeps none afterwards."""
+        self.max_rankings, self._journal = _MAX_RANKINGS, []
+        self.rankings.clear()
+        try:
+            yield
+        finally:
+            self.stop_caching()
 
     @property
     def zones(self) -> Table[Zone]:
@@ -135,6 +147,11 @@ class Fleet:
 
     def pending_count(self, rows: Rows) -> Ints:
         return self._sums[_PENDING, _GUESTS][rows]
+
+    def state_of_hosts(self) -> Ints:
+        """A column for each host, of all that is summed of its CPUs, memory and workloads."""
+        sums = self._sums.reshape(-1, len(self.hosts)) if len(self.hosts) else np.zeros((9, 0), np.int64)
+        return np.vstack([sums, self.loads.offered, self.loads.is_fresh])
 
     def changed_since(self, version: int) -> set[int] | None:
         """The rows that changed, or None if it may be any."""

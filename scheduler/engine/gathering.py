@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from scheduler.engine import effort
 from scheduler.engine.arrays import EVERY_HOST, Floats
 from scheduler.engine.attempt import Attempt
 from scheduler.engine.domains import domains
@@ -16,6 +17,7 @@ from scheduler.engine.resources import RESOURCES
 from scheduler.model.governance import Group
 
 _MAX_ATTEMPTS = 64
+_STEPS_PER_SIZING = 20
 
 
 class Gathering:
@@ -30,14 +32,24 @@ class Gathering:
         self._entries = entries
         self._attempts = 0
         self._is_over = False
+        self._has_promise = True
+        """Every group still has a domain whose sums could hold it."""
         self._allowed: dict[str, list[str]] = {}
         self._too_small: dict[str, list[tuple[float, str]]] = {}
         self._most_placed: Counter[str] = Counter()
-        for id in dict.fromkeys(id for entry in entries for id in entry.shape.groups):
-            group, members = fleet.groups.need(id), self._members_of(id)
+        self.gave_up = False
+        """Domains that might hold a group were left untried."""
+        self._members: dict[str, list[Entry]] = {}
+        for entry in entries:
+            for id in dict.fromkeys(entry.shape.groups):
+                self._members.setdefault(id, []).append(entry)
+        for id, members in self._members.items():
+            group = fleet.groups.need(id)
             leaving = max(len(entry.shape.moving_together.get(id, ())) for entry in members)
             starts_here = sum(fleet.group_members.by_host(id).values()) == leaving
             if group.policy == "together" and starts_here and sum(len(entry.ids) for entry in members) > 1:
+                if not effort.current().spend(_STEPS_PER_SIZING * len(members)):
+                    return
                 promising, self._too_small[id] = self._sized_up(group, members)
                 if allowed := promising or self._next_best(id):
                     self._allowed[id] = allowed
@@ -48,6 +60,7 @@ class Gathering:
             # A group that only prefers to be together is better split than refused.
             strict = {id: allowed for id, allowed in self._allowed.items() if self._fleet.groups.need(id).strict}
             if strict == self._allowed:
+                self.gave_up = not self._is_over and self._has_promise
                 return []
             self._allowed, self._attempts, self._is_over = strict, 0, False
         self._attempts += 1
@@ -57,7 +70,7 @@ class Gathering:
         """Strike off the domain that was too small."""
         # Of nested domains, such as a rack in a zone, the narrowest gives way.
         for id in sorted(self._allowed, key=lambda id: -len(self._allowed[id])):
-            members = [member for entry in self._members_of(id) for member in entry.ids]
+            members = [member for entry in self._members[id] for member in entry.ids]
             hosts = [failed.placed[member][0].host for member in members if member in failed.placed]
             if not 0 < len(hosts) < len(members):
                 continue
@@ -72,10 +85,8 @@ class Gathering:
     def _next_best(self, id: str) -> list[str]:
         """A domain that cannot hold all the members, but might hold more than any so far."""
         rest = self._too_small[id]
+        self._has_promise &= not self._fleet.groups.need(id).strict
         return [rest.pop()[1]] if rest and rest[-1][0] > self._most_placed[id] else []
-
-    def _members_of(self, id: str) -> list[Entry]:
-        return [entry for entry in self._entries if id in entry.shape.groups]
 
     def _steered(self, entry: Entry) -> Entry:
         allowed = {id: tuple(self._allowed[id]) for id in entry.shape.groups if id in self._allowed}

@@ -38,6 +38,11 @@ class Links:
         per_list = np.bincount(self._list_of, amounts, len(self._lists.counts))
         return np.bincount(self._targets, per_list[self._lists.owners], len(self.host_counts)).astype(np.float64)
 
+    def largest_per_target(self, amounts: Ints) -> Ints:
+        """For each storage or network, the largest amount of the hosts that reach it."""
+        per_list = max_by(self._list_of, amounts, len(self._lists.counts))
+        return max_by(self._targets, per_list[self._lists.owners], len(self.host_counts))
+
     def largest(self, reading: Reading, rows: Rows) -> Ints:
         return self._gather(reading, rows, max_by, lambda amounts: max(amounts, default=0))
 

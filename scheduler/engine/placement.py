@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from scheduler.engine.attempt import Attempt, Question
+from scheduler.engine.effort import Effort, TrialOverError, counting, current, limit_for
 from scheduler.engine.entries import Entry, entries_of
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.gathering import Gathering
@@ -13,6 +16,8 @@ from scheduler.engine.shape import Shape
 from scheduler.model.books import Booking, Change
 from scheduler.model.decision import Decision, Verdict, Weights
 from scheduler.model.request import PlacementRequest
+
+_STEPS_PER_EASE = 10
 
 
 class Result(NamedTuple):
@@ -30,28 +35,32 @@ def place(
     now_ms: int = 0,
     subjects: Mapping[str, Booking] | None = None,
     question: Question | None = None,
+    effort: Effort | None = None,
 ) -> Result:
     """Decide, and leave what was placed booked on `fleet`. A refusal leaves the fleet as it was.
 
-    `subjects` has the workloads that the request moves, resizes or releases.
+    `subjects` has the workloads that the request moves, resizes or releases. The default `effort` has the request's
+    full limit. A trial that runs out raises `TrialOverError`, and leaves the fleet as it was too.
     """
-    subjects = subjects or {}
+    subjects, ids = subjects or {}, request.workload_ids()
     entries = entries_of(fleet, request, subjects, now_ms)
-    releases = [Change("workloads", id, subjects[id], None) for id in request.release if id in subjects]
+    releases = releases_of(request, subjects)
     fleet.apply(releases)
-    attempt = best_attempt(fleet, entries, weights, question)
+    try:
+        with counting(effort := effort or Effort(limit_for(len(ids)))):
+            attempt = best_attempt(fleet, entries, weights, question)
+        if effort.is_trial and effort.ran_out:
+            attempt.give_up()
+            raise TrialOverError
+    except TrialOverError:
+        fleet.apply(change.reversed() for change in releases)
+        raise
     if attempt.refusal and not request.best_effort:
         attempt.give_up()
         fleet.apply(change.reversed() for change in releases)
         releases = []
-    ids = request.workload_ids()
     placed = [attempt.placed[id] for id in ids if id in attempt.placed]
     changes = [change for _, change in placed]
-    if request.confirm:
-        # Only now, so that a request is decided alike whether or not it is confirmed at once.
-        settled = [change._replace(before=change.after, after=change.after.confirmed()) for change in changes]
-        fleet.apply(settled)
-        changes = [change._replace(after=later.after) for change, later in zip(changes, settled, strict=True)]
     decision = Decision(
         workloads=tuple(assignment for assignment, _ in placed),
         unplaced=tuple(id for id in ids if id not in attempt.placed) if placed else (),
@@ -59,7 +68,19 @@ def place(
         refusal=attempt.refusal,
         repacked=attempt.weights is not weights,
     )
-    return Result(decision, [*releases, *changes], attempt.verdict)
+    # Only now, so that a request is decided alike whether or not it is confirmed at once.
+    return Result(decision, [*releases, *(confirm(fleet, changes) if request.confirm else changes)], attempt.verdict)
+
+
+def releases_of(request: PlacementRequest, subjects: Mapping[str, Booking]) -> list[Change]:
+    return [Change("workloads", id, subjects[id], None) for id in request.release if id in subjects]
+
+
+def confirm(fleet: Fleet, pending: Sequence[Change]) -> list[Change]:
+    """Confirms bookings that are on the fleet. Returns the changes that would have made them so at once."""
+    settled = [change._replace(before=change.after, after=change.after.confirmed()) for change in pending]
+    fleet.apply(settled)
+    return [change._replace(after=later.after) for change, later in zip(pending, settled, strict=True)]
 
 
 def ease_of(fleet: Fleet, shape: Shape) -> tuple[int, float, float]:
@@ -70,20 +91,22 @@ def ease_of(fleet: Fleet, shape: Shape) -> tuple[int, float, float]:
 
 def best_attempt(fleet: Fleet, entries: list[Entry], weights: Weights, question: Question | None = None) -> Attempt:
     """The first attempt that places everything, or else the one that places most. It is left on the fleet."""
+    effort = current()
     if is_mixed := any(entry.shape != entries[0].shape for entry in entries):
         shapes = {id(entry.shape): entry.shape for entry in entries}
-        ease = {key: ease_of(fleet, shape) for key, shape in shapes.items()}
-        entries = sorted(entries, key=lambda entry: ease[id(entry.shape)])
+        ease = {key: ease_of(fleet, shape) for key, shape in shapes.items() if effort.spend(_STEPS_PER_EASE)}
+        entries = entries if effort.ran_out else sorted(entries, key=lambda entry: ease[id(entry.shape)])
     gathering = Gathering(fleet, entries)
-    best = None
-    while steered := gathering.next_entries():
+    best, is_exhausted = None, False
+    while not (best and effort.ran_out) and (steered := gathering.next_entries()):
         attempt = Attempt(fleet, steered, weights, question)
         if not attempt.refusal:
             return attempt
+        is_exhausted |= attempt.refusal.search_exhausted
         gathering.learn_from(attempt)
         attempt.lift()
         # Spreading the first workloads can take the room that a later one of another size needs.
-        if is_mixed and attempt.placed and (tight := packing(weights)) != weights:
+        if is_mixed and attempt.placed and not effort.ran_out and (tight := packing(weights)) != weights:
             repacked = Attempt(fleet, steered, tight, question)
             if not repacked.refusal:
                 return repacked
@@ -91,5 +114,7 @@ def best_attempt(fleet: Fleet, entries: list[Entry], weights: Weights, question:
         if not best or len(attempt.placed) > len(best.placed):
             best = attempt
     assert best, "there is always a first attempt"
+    assert best.refusal
+    best.refusal = replace(best.refusal, search_exhausted=is_exhausted or effort.ran_out or gathering.gave_up)
     best.put_back()
     return best

@@ -7,8 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from scheduler.engine import effort
 from scheduler.engine.arrays import EVERY_HOST, Bools, Floats, Ints, Rows, only
 from scheduler.engine.checks import Match, Pick, Picked, Supply, Watch
+from scheduler.engine.effort import UNSEARCHED
+from scheduler.engine.fitting import HOPELESS
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.measurement import measurement_of
 from scheduler.engine.rules import rules_for
@@ -20,6 +23,12 @@ from scheduler.model.shortfall import Shortfall
 
 _UNFIT = -1.0
 _MAX_CACHED_BYTES = 128 * 2**20
+_RANKING_STEPS = 80
+_LIKENESS_STEPS = 200
+# Comparing all hosts pays only once failed picks have cost this much.
+_WASTED_STEPS_BEFORE_COMPARING = 100
+# Finding the best of all hosts this often costs as much as sorting them.
+_FOUND_BEFORE_SORTING = 16
 
 
 class Ranking:
@@ -32,6 +41,8 @@ class Ranking:
             checks = [
                 each for each in checks if not isinstance(each, Match | Supply) or each.rule not in shape.ignore_rules
             ]
+        effort.current().steps += _RANKING_STEPS + len(checks)
+        self._steps_per_host = 5 + 2 * (len(shape.disks) + len(shape.nics) + len(shape.devices))
         self.matches = [check for check in checks if isinstance(check, Match)]
         self.supplies = [check for check in checks if isinstance(check, Supply)]
         self._picks = [check for check in checks if isinstance(check, Pick)]
@@ -60,6 +71,10 @@ class Ranking:
         self.failures: dict[int, Shortfall] = {}
         """The rows whose picks failed, until something that they depend on changes."""
         self._has_failed = np.zeros(len(self.totals), np.bool_)
+        self._wasted_steps = 0
+        self._likenesses: dict[int, Ints] = {}
+        """By the position of the pick. Both are of the fleet's version `_failing_since`."""
+        self._failing_since = -1
 
     @property
     def size_bytes(self) -> int:
@@ -108,11 +123,14 @@ class Ranking:
     def best_first(self) -> Iterator[int]:
         """The rows that pass every match and supply, less those whose picks are known to fail."""
         totals = self._open_totals()
-        while len(totals) and totals[row := int(totals.argmax())] != _UNFIT:
+        for _ in range(_FOUND_BEFORE_SORTING):
+            if not len(totals) or totals[row := int(totals.argmax())] == _UNFIT:
+                return
             yield row
-            if totals is self.totals:
-                totals = totals.copy()
+            totals = np.where(self._has_failed, _UNFIT, totals)
             totals[row] = _UNFIT
+        rest = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals != _UNFIT)].tolist()
+        yield from (row for row in rest if row not in self.failures)
 
     def leaders(self, count: int) -> Ints:
         """The first of `best_first`, all at once."""
@@ -157,11 +175,20 @@ class Ranking:
         """The ways to meet every pick on this host, best first; or why there is none."""
         if not self._picks:
             return iter(({},))
-        firsts = []
-        for pick in self._picks:
-            if (first := next(pick.options(row), None)) is None:
-                self.failures[row], self._has_failed[row] = pick.shortfall, True
-                return pick.shortfall
+        if row in self.failures and self._version == self.fleet.version:
+            return self.failures[row]
+        count, firsts = effort.current(), []
+        steps_before = count.steps
+        if not count.spend(self._steps_per_host):
+            return UNSEARCHED
+        for position, pick in enumerate(self._picks):
+            cut_before, first = count.searches_cut, next(pick.options(row), None)
+            if count.ran_out:
+                return UNSEARCHED
+            if first is None:
+                shortfall = pick.shortfall if count.searches_cut == cut_before else UNSEARCHED
+                self._note_failure(position, row, shortfall, count.steps - steps_before)
+                return self.failures[row]
             firsts.append(first)
 
         def ways() -> Iterator[Picked]:
@@ -169,6 +196,26 @@ class Ranking:
             yield from map(_merged, islice(product(*(pick.options(row) for pick in self._picks)), 1, None))
 
         return ways()
+
+    def _note_failure(self, position: int, row: int, shortfall: Shortfall, steps: int) -> None:
+        """Of the host, and of all that pose the pick the same problem."""
+        if self._failing_since != self.fleet.version:
+            self._failing_since, self._wasted_steps, self._likenesses = self.fleet.version, 0, {}
+        self._wasted_steps += steps
+        self.failures[row], self._has_failed[row] = shortfall, True
+        pick = self._picks[position]
+        if not pick.likeness or self._wasted_steps < _WASTED_STEPS_BEFORE_COMPARING or len(self.totals) == 1:
+            return
+        if position not in self._likenesses:
+            effort.current().steps += _LIKENESS_STEPS
+            self._likenesses[position] = pick.likeness()
+            self._fail(self._likenesses[position] == HOPELESS, pick.shortfall)
+        self._fail(self._likenesses[position] == self._likenesses[position][row], shortfall)
+
+    def _fail(self, hosts: Bools, shortfall: Shortfall) -> None:
+        rows = np.flatnonzero(hosts & ~self._has_failed & (self.totals != _UNFIT))
+        self._has_failed[rows] = True
+        self.failures.update(dict.fromkeys(rows.tolist(), shortfall))
 
     def scored(self, row: int) -> ScoredHost:
         return ScoredHost(

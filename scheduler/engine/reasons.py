@@ -1,9 +1,11 @@
 """Which rules turned hosts away, and how far each host was from a fit."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from scheduler.engine import effort
 from scheduler.engine.arrays import EVERY_HOST, Bools, Floats
 from scheduler.engine.ranking import Ranking
 from scheduler.model.shortfall import Reason, Shortfall
@@ -25,14 +27,18 @@ def reasons_of(ranking: Ranking, turned_down: Mapping[int, Shortfall]) -> tuple[
     for match in ranking.matches:
         unsuited = ~match.at(EVERY_HOST)
         fail(match.rule, unsuited)
-        mismatches += unsuited * match.distance
+        if unsuited.any():
+            mismatches += unsuited * match.distance
     suits = mismatches == 0
     for supply in ranking.supplies:
         missing = np.maximum(supply.wanted - supply.free(EVERY_HOST), 0)
         fail(supply.rule, (missing > 0) & suits)
         lack += missing / supply.wanted
+    rows_by_rule: defaultdict[str, list[int]] = defaultdict(list)
     for row, shortfall in turned_down.items():
-        failing.setdefault(shortfall.rule, np.zeros(size, np.bool_))[row] = True
+        rows_by_rule[shortfall.rule].append(row)
+    for rule, rows in rows_by_rule.items():
+        failing.setdefault(rule, np.zeros(size, np.bool_))[rows] = True
 
     distance = mismatches + lack / (1 + lack) / 20
     # Of rules that share their nearest host, the one that turned more hosts away says more.
@@ -56,7 +62,8 @@ def first_failures(ranking: Ranking, rows: Sequence[int]) -> dict[int, tuple[str
     failures: dict[int, tuple[str, bool]] = {}
     for failure, passes in reversed(verdicts):
         failures |= dict.fromkeys(among[~passes].tolist(), failure)
-    for row in () if ranking.picks_always_work else rows:
-        if row not in failures and isinstance(shortfall := ranking.options(row), Shortfall):
-            failures[row] = shortfall.rule, True
+    with effort.bounded():
+        for row in () if ranking.picks_always_work else rows:
+            if row not in failures and isinstance(shortfall := ranking.options(row), Shortfall):
+                failures[row] = shortfall.rule, True
     return failures

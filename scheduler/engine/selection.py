@@ -1,18 +1,23 @@
 """Goes down a ranking to the best host on which every exact choice works out, a standby included."""
 
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
 
+from scheduler.engine import effort
 from scheduler.engine.checks import Picked, no_way
 from scheduler.engine.domains import domains
+from scheduler.engine.effort import UNSEARCHED
 from scheduler.engine.ranking import Ranking
 from scheduler.engine.reasons import reasons_of
 from scheduler.engine.shaping import shape_of_standby
+from scheduler.engine.standby_screen import without_partner
 from scheduler.model.shortfall import Shortfall
 
 _MAX_WAYS_PER_HOST = 32
+_STEPS_PER_WAY = 5
+_STEPS_PER_REFUSAL = 40
 
 
 class Selection(NamedTuple):
@@ -24,13 +29,29 @@ class Selection(NamedTuple):
 
 def select(ranking: Ranking) -> Selection:
     turned_down: dict[int, Shortfall] = {}
-    hopeless: dict[object, Shortfall] = {}
-    for row in ranking.best_first():
-        picked = pick(ranking, row, hopeless)
-        if not isinstance(picked, Shortfall):
-            return Selection(row, picked, turned_down)
-        turned_down[row] = picked
+    with effort.bounded():
+        for row, picked in picks_in_turn(ranking, ranking.best_first()):
+            if not isinstance(picked, Shortfall):
+                return Selection(row, picked, turned_down)
+            turned_down[row] = picked
     return Selection(None, {}, ranking.failures | turned_down)
+
+
+def picks_in_turn(ranking: Ranking, rows: Iterable[int]) -> Iterator[tuple[int, Picked | Shortfall]]:
+    """What `pick` says of each row. Once a standby has found no host, the rows that can have none are not searched."""
+    hopeless: dict[object, Shortfall] = {}
+    count, is_alone = effort.current(), None
+    alone = no_way("standby", f"other {ranking.shape.standby_domain} with room for its standby")
+    for row in rows:
+        if is_alone and is_alone[row]:
+            yield row, alone
+        elif count.ran_out:
+            yield row, ranking.failures.get(row, UNSEARCHED)
+        else:
+            picked = pick(ranking, row, hopeless)
+            if hopeless and is_alone is None and not count.ran_out:
+                is_alone = without_partner(ranking).tolist()
+            yield row, alone if is_alone and is_alone[row] else picked
 
 
 def pick(ranking: Ranking, row: int, hopeless: dict[object, Shortfall]) -> Picked | Shortfall:
@@ -40,13 +61,16 @@ def pick(ranking: Ranking, row: int, hopeless: dict[object, Shortfall]) -> Picke
         return options
     if not ranking.shape.standby:
         return next(options)
-    failures = []
-    for picked in islice(options, _MAX_WAYS_PER_HOST):
+    count, failures = effort.current(), []
+    cut_before = count.searches_cut
+    for tried, picked in enumerate(options):
+        if tried == _MAX_WAYS_PER_HOST or not count.spend(_STEPS_PER_WAY):
+            return UNSEARCHED
         standby = _standby(ranking, row, picked, hopeless)
         if not isinstance(standby, Shortfall):
             return {**picked, **standby}
         failures.append(standby)
-    return failures[0]
+    return UNSEARCHED if UNSEARCHED in failures or count.searches_cut != cut_before else failures[0]
 
 
 def _standby(primary: Ranking, row: int, picked: Picked, hopeless: dict[object, Shortfall]) -> Picked | Shortfall:
@@ -72,7 +96,10 @@ def _standby(primary: Ranking, row: int, picked: Picked, hopeless: dict[object, 
 
 
 def _no_standby(ranking: Ranking, turned_down: dict[int, Shortfall]) -> Shortfall:
+    effort.current().steps += _STEPS_PER_REFUSAL
     reasons, _ = reasons_of(ranking, turned_down)
+    if any(reason.rule == UNSEARCHED.rule for reason in reasons):
+        return UNSEARCHED
     if ranking.shape.role == "growth" and ranking.shape.hosts:
         return no_way("standby", f"place to grow on {ranking.shape.hosts[0]}, its standby's host ({reasons[0].rule})")
     # The primary's own host is always turned away, which says nothing.

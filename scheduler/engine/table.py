@@ -59,6 +59,8 @@ class Table(Generic[R]):
         self._columns: dict[Callable[[R], int], Ints] = {}
         self._facets: dict[tuple[Any, ...], Facet[Any]] = {}
         self._derived: dict[tuple[Any, ...], Any] = {}
+        self.lineage: dict[Any, Any] = {}
+        """A memory that the table shares with its successors, for answers that can be brought up to date."""
 
     def __len__(self) -> int:
         return len(self._items)
@@ -133,6 +135,7 @@ class Table(Generic[R]):
         origins = origins[: len(ids)]
 
         table = Table(items, ids)
+        table.lineage = self.lineage
         # Listed first, because a reader of this table may add a column meanwhile.
         for read, column in list(self._columns.items()):
             table._columns[read] = carry_over(column, origins)

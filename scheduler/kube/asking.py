@@ -65,7 +65,8 @@ class Ask:
         with manager.candidates.view() as view:
             known = tuple(node for node in nodes if node in view.fleet.hosts.row_of)
             request = self.request(*view, known if len(known) < len(view.fleet.hosts) else None)
-            entry = manager.tasks.try_out(view, replace(request, dry_run=True), arrived)
+            problem = manager.tasks.pose(view, replace(request, dry_run=True))
+        entry = manager.tasks.try_out(problem, arrived)
         manager.tasks.remember(entry)
         return entry
 

@@ -2,17 +2,20 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
+from scheduler.engine.effort import TrialOverError, counting
 from scheduler.engine.selection import select
-from scheduler.engine.words import nearest_miss
+from scheduler.engine.words import nearest_miss, refusal_message
 from scheduler.kube import intents, names
 from scheduler.kube.asking import Ask
 from scheduler.kube.connection import ClusterError, Connection, Document, pod_path
 from scheduler.kube.pins import annotation_of
 from scheduler.managers.books import Books, removal_of
+from scheduler.managers.decider import Decider, trial
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.managers.status import find_placement
 from scheduler.managers.waiting import even_if_abandoned
@@ -42,8 +45,10 @@ class Binder:
                 raise ConflictError("id_conflict", f"{namespace}/{name} is bound to {bound_to} already")
             return
         ask = self._ask_of(pod)
-        entry = self._manager.writer.run(partial(self._reserve, ask, node, arrived))
+        entry = self._manager.tasks.run(partial(self._reserve, ask, node), arrived)
         if refusal := entry.decision.refusal:
+            if refusal.search_exhausted:
+                raise ConflictError("no_capacity", refusal_message(entry.request, refusal))
             raise ConflictError("no_capacity", f"the node cannot take the pod. {nearest_miss(refusal.near_misses[0])}")
         [given] = entry.decision.workloads
         told = {
@@ -63,16 +68,18 @@ class Binder:
                     self._manager.writer.run(partial(_release, ask, entry.request.id, error.message))
             raise
 
-    def _reserve(self, ask: Ask, node: str, arrived: float, books: Books) -> HistoryEntry:
+    def _reserve(self, ask: Ask, node: str, books: Books, decider: Decider) -> HistoryEntry:
         transaction, fleet = books.transaction, books.fleet
         if (row := fleet.hosts.find(node)) is None:
             raise ConflictError("no_capacity", f"{node} is not in the inventory")
         if (earlier := ask.booking(transaction)) and earlier.state == "confirmed":
             raise ConflictError("id_conflict", f"{ask.workload.name} runs on {earlier.workload.host} already")
         # Where the engine would choose this node of all, history can show the rivals that it beat.
-        is_best = not earlier and select(ask.ranking(fleet)).row == row
+        is_best = False
+        with suppress(TrialOverError), counting(trial()):
+            is_best = not earlier and select(ask.ranking(fleet)).row == row
         request = ask.request(transaction, fleet, None if is_best else (node,))
-        entry = self._manager.tasks.decide(books, request, arrived)
+        entry = decider.decide(books, request)
         self._manager.tasks.conclude(books, entry, fingerprint="", note={})
         intents.drop(transaction, ask.uid)
         return entry

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from scheduler.engine import effort
 from scheduler.engine.entries import entries_of
 from scheduler.engine.ranking import Ranking
 from scheduler.engine.reasons import first_failures
@@ -118,4 +119,5 @@ class Extender:
 def _best_first(ranking: Ranking, nodes: Sequence[str]) -> list[int]:
     row_of = ranking.fleet.hosts.row_of
     offered = {row_of[node] for node in nodes if node in row_of}
-    return [row for row in ranking.in_order() if row in offered and ranking.can_pick(row)]
+    with effort.bounded():
+        return [row for row in ranking.in_order() if row in offered and ranking.can_pick(row)]

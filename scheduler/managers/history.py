@@ -1,5 +1,6 @@
 """Serves, replays and prunes the record of every decision."""
 
+import math
 import threading
 import uuid
 from collections.abc import Mapping
@@ -8,6 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler.engine.attempt import Question
+from scheduler.engine.effort import Effort
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.placement import place
 from scheduler.engine.policies import weights_of
@@ -40,7 +42,7 @@ class Replay(NamedTuple):
 
     @property
     def same(self) -> bool:
-        return self.decision.workloads == self.entry.decision.workloads
+        return self.decision.first_choices() == self.entry.decision.first_choices()
 
 
 class HistoryManager:
@@ -77,7 +79,9 @@ class HistoryManager:
         """Decide again on the fleet as it then was, with the weights of the time or another policy's."""
         weights = weights_of(policy, self._policies) if policy else None
         entry, fleet, subjects = self.rewind(id, at_ms)
-        decision = place(fleet, entry.request, weights or entry.weights, subjects=subjects).decision
+        effort = None if weights else _effort_of(entry)
+        with fleet.caching_afresh():
+            decision = place(fleet, entry.request, weights or entry.weights, subjects=subjects, effort=effort).decision
         return Replay(entry, policy or entry.request.policy, decision, _lacks_reports(entry, fleet))
 
     def why_not(self, id: str, host: str, workload: str | None = None, at_ms: int | None = None) -> Verdict:
@@ -89,7 +93,11 @@ class HistoryManager:
         if not fleet.hosts.get(host):
             raise NotFoundError(f"record, at the time of {id!r}, of a host", host)
         question = Question(workload or (refusal.workload if refusal else ids[0]), host)
-        verdict = place(fleet, entry.request, entry.weights, subjects=subjects, question=question).verdict
+        effort = _effort_of(entry)
+        with fleet.caching_afresh():
+            *_, verdict = place(
+                fleet, entry.request, entry.weights, subjects=subjects, question=question, effort=effort
+            )
         assert verdict, "every workload of a request gets its turn"
         return replace(verdict, approximate=_lacks_reports(entry, fleet))
 
@@ -133,6 +141,11 @@ class HistoryManager:
         fleet.apply(lapse_of(each) for each in then.values() if each and each.is_overdue(entry.at_ms))
         subjects = {id: booking for id in subject_ids if then.get(id) and (booking := then[id].as_of(entry.at_ms))}
         return entry, fleet, subjects
+
+
+def _effort_of(entry: HistoryEntry) -> Effort:
+    """A decision that ended within its limit is replayed with none: it may have had the help of cached rankings."""
+    return Effort(entry.stopped_at_steps or math.inf)
 
 
 def _lacks_reports(entry: HistoryEntry, fleet: Fleet) -> bool:

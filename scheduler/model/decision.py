@@ -59,6 +59,8 @@ class Refusal(Record, frozen=True, kw_only=True):
     near_misses: tuple[NearMiss, ...]
     notes: tuple[str, ...] = ()
     """Sentences on what turned hosts away that the request does not show, such as a setting."""
+    search_exhausted: bool = False
+    """The search stopped at its bound, so a fit may exist."""
 
 
 class Decision(Record, frozen=True, kw_only=True):
@@ -68,6 +70,12 @@ class Decision(Record, frozen=True, kw_only=True):
     refusal: Refusal | None = None
     repacked: bool = False
     """The policy's own order left a workload without room, and packing tightly found room for all."""
+    superseded: tuple[Assignment, ...] = ()
+    """What was first chosen for the workloads whose room other writes took before the decision was committed."""
+
+    def first_choices(self) -> dict[str, Assignment]:
+        """By workload. These follow from the fleet at the decision's position, so a replay makes them again."""
+        return {each.id: each for each in (*self.workloads, *self.superseded)}
 
     @property
     def outcome(self) -> Outcome:

@@ -63,6 +63,8 @@ class HistoryEntry(Record, frozen=True, kw_only=True):
     loads: LoadMark | None = None
     """None if no host had a report."""
     rule_settings: RuleSettings = RuleSettings()
+    stopped_at_steps: int | None = None
+    """The limit of the search, if it was reached. A replay stops at the same step."""
 
     def name(self) -> str | None:
         """The one that all its workloads have, such as a pod's or a guest's."""

@@ -37,6 +37,7 @@ RULE_NAMES = (
     "numa",
     "group",
     "quota",
+    "search",
 )
 """Those of our own rules. Other packages may add more."""
 

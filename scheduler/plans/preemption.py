@@ -149,4 +149,7 @@ class _Search:
         self._trial.evict_only(victims)
         result = place(self._trial.fleet, self._request, self._weights, subjects=self._subjects)
         self._trial.fleet.apply(change.reversed() for change in result.changes)
+        # Where a fit may exist, it is not known that any eviction is needed, or that none would help.
+        if result.decision.refusal and result.decision.refusal.search_exhausted:
+            raise OutOfTimeError
         return not result.decision.refusal

@@ -140,7 +140,7 @@ def test_memory_held_for_gpu_workloads_refuses_a_plain_one_and_admits_theirs():
     assert cluster.hosts_for(vm(memory_mib=16 * GIB, devices=[gpu()])) == ["h1"]
 
 
-def test_host_on_which_exact_fitting_fails_is_no_runner_up_and_is_tried_once(monkeypatch):
+def test_host_on_which_exact_fitting_fails_is_no_runner_up_and_its_likes_are_not_tried(monkeypatch):
     tried = []
     monkeypatch.setattr(
         "scheduler.engine.devices.choosing.fit_items", lambda *both: tried.append(1) or fit_items(*both)
@@ -152,7 +152,7 @@ def test_host_on_which_exact_fitting_fails_is_no_runner_up_and_is_tried_once(mon
     decision = cluster.place(vm(count=20, devices=[gpu(share=0.6), gpu(share=0.7)]), policy="spread")
 
     assert {(choice.candidates, choice.runners_up) for choice in decision.choices} == {(1, ())}
-    assert len(tried) == 50 + 20
+    assert 20 < len(tried) < 20 + 10
 
 
 def slices(*sizes_gib, **fields):

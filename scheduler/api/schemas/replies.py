@@ -203,6 +203,7 @@ class Why(Schema):
     reasons = list_of(Reason, "The rule that came nearest to a fit first.")
     near_misses = list_of(NearMiss)
     notes = list_of(fields.String, "What turned hosts away that the request does not show, such as a setting.")
+    search_exhausted = field_of(fields.Boolean, "The search stopped at its bound, so a fit may exist.")
 
 
 class Thought(Schema):
@@ -248,6 +249,7 @@ class Result(Why):
     unplaced = list_of(fields.String)
     choices = list_of(Choice, "How the first few workloads' hosts won.")
     repacked = field_of(fields.Boolean, "The policy's order left a workload out, and packing tightly did not.")
+    superseded = list_of(Assignment, "First choices whose room other writes took before the decision was committed.")
 
 
 class HistoryItem(Schema):

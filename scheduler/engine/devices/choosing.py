@@ -1,9 +1,13 @@
 """Which devices of one host a workload gets."""
 
 from collections.abc import Container, Sequence
+from functools import partial
 
+import numpy as np
+
+from scheduler.engine.arrays import EVERY_HOST, UNLIMITED, Ints, sum_by
 from scheduler.engine.devices.need import DeviceNeed
-from scheduler.engine.fitting import fit_items
+from scheduler.engine.fitting import fit_items, likeness
 from scheduler.engine.fleet import Fleet
 from scheduler.model.inventory import Device
 from scheduler.model.parts import DeviceUse
@@ -38,6 +42,12 @@ def choose_devices(
     if chosen is None:
         return None
     return tuple(need.use_of(fleet.hosts[row].devices[at]) for need, at in zip(units, chosen, strict=True))
+
+
+def likeness_for(fleet: Fleet, needs: Sequence[DeviceNeed]) -> Ints:
+    table = fleet.devices
+    kinds = [(np.where(need.suitable, need.grains(EVERY_HOST), UNLIMITED), need.request.count) for need in needs]
+    return likeness(np.maximum(table.free, 0), kinds, partial(sum_by, table.members.owners, size=len(fleet.hosts)))
 
 
 def _first_that_fit(

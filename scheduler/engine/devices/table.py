@@ -1,7 +1,7 @@
 """The books of every device in the fleet."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from operator import attrgetter
 
@@ -17,6 +17,7 @@ from scheduler.model.units import to_milli
 
 _devices_of = attrgetter("devices")
 _MILLI, _MIB = 0, 1
+_FEW_USES = 16
 
 
 class DeviceTable:
@@ -52,12 +53,14 @@ class DeviceTable:
     def free_milli(self, indexes: Rows) -> Ints:
         return self.free[indexes] // self.grains_per_milli[indexes]
 
-    def book(self, row: int, uses: Iterable[DeviceUse], sign: int) -> None:
+    def book(self, row: int, uses: Sequence[DeviceUse], sign: int) -> None:
         start, ids = self.members.starts.item(row), [device.id for device in self._hosts[row].devices]
+        # Searching the list for each use would take the square of their number.
+        find = ids.index if len(uses) < _FEW_USES else {id: at for at, id in enumerate(ids)}.__getitem__
         # One number at a time, NumPy's indexing costs several times a memoryview's.
         taken, free, open_milli = self._taken.data, self.free.data, self.open_milli.data
         for use in uses:
-            index = start + ids.index(use.id)
+            index = start + find(use.id)
             grains_per_milli = self.grains_per_milli.item(index)
             if use.memory_mib:
                 taken[_MIB, index] += sign * use.memory_mib

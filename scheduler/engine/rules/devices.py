@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from scheduler.engine.checks import Check, Pick, Picked, Supply, no_way
-from scheduler.engine.devices.choosing import choose_devices
+from scheduler.engine.devices.choosing import choose_devices, likeness_for
 from scheduler.engine.devices.need import DeviceNeed, merged
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.shape import Shape
@@ -24,4 +24,5 @@ def devices(fleet: Fleet, shape: Shape) -> Iterator[Check]:
             options,
             no_way("devices", "set of devices that meets all of its device requests at once"),
             always=len(needs) == 1,
+            likeness=lambda: likeness_for(fleet, needs),
         )

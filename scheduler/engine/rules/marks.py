@@ -47,7 +47,9 @@ def tag_matches(fleet: Fleet, resource: Taggable, selector: Selector, asker: Ask
             wording, suits = f"has the tag {tag}{why}", others(carriers(fleet, resource, tag, asker))
         else:
             continue
-        yield Match("tags", suits, partial(_always, wording), tag)
+        # A fleet may have a thousand tags of which few turn any host away.
+        if callable(suits) or not suits.all():
+            yield Match("tags", suits, partial(_always, wording), tag)
 
 
 def label_matches(fleet: Fleet, resource: Taggable, required: LabelMatch, excluded: LabelMatch) -> Iterator[Match]:

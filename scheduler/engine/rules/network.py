@@ -6,6 +6,7 @@ from operator import attrgetter
 import numpy as np
 from msgspec.structs import replace
 
+from scheduler.engine import effort
 from scheduler.engine.checks import Check, Match, Pick, Picked, Supply, no_way
 from scheduler.engine.devices.choosing import choose_devices
 from scheduler.engine.devices.need import DeviceNeed
@@ -106,6 +107,7 @@ def nic_options(
         candidates.append(usable)
     for way in ways_to_fit(candidates, [int(not nic.existing) for nic in shape.nics]):
         uses = [NicUse(network=table.ids[at], existing=nic.existing) for nic, at in zip(shape.nics, way, strict=True)]
+        effort.current().steps += len(uses)
         has_ports = _add_ports(host.ports, shape.nics, uses)
         if has_ports and (devices := _add_devices(fleet, shape, row, uses, numa_nodes)) is not None:
             yield {"nics": tuple(uses), **devices}

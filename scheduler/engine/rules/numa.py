@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
+from scheduler.engine import effort
 from scheduler.engine.arrays import EVERY_HOST, Bools, Floats, Ints, Rows, only
 from scheduler.engine.checks import Check, Match, Pick, Picked, Supply, no_way, only_where
 from scheduler.engine.devices.choosing import choose_devices
@@ -29,6 +29,7 @@ from scheduler.model.inventory import Host
 _WHOLE = 1000
 # Each may take a search through the host's devices.
 _MAX_SETS_TRIED = 64
+_STEPS_PER_SET = 5
 
 
 def numa(fleet: Fleet, shape: Shape) -> Iterator[Check]:
@@ -93,7 +94,11 @@ def _supply(need: NumaNeed, share: Callable[[Rows], Floats]) -> Supply:
 
 def _options(need: NumaNeed, row: int) -> Iterator[Picked]:
     nodes, held = need.table.layouts.of(row), need.table.held(row)
-    for positions in islice(admitted_sets(need, row, need.lines), _MAX_SETS_TRIED):
+    count = effort.current()
+    for tried, positions in enumerate(admitted_sets(need, row, need.lines)):
+        if tried == _MAX_SETS_TRIED or not count.spend(_STEPS_PER_SET):
+            count.searches_cut += 1
+            return
         devices = _devices_near(need, row, {nodes.ids[at] for at in positions}) if need.all_devices else {}
         if devices is None and not need.devices:
             devices = {}  # Those that were picked without regard to nodes stand.

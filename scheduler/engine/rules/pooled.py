@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice, product
+from itertools import product
 from typing import Any, cast
 
 import msgspec
 import numpy as np
 
+from scheduler.engine import effort
 from scheduler.engine.arrays import EVERY_HOST, Bools, Floats, Ints, Rows
 from scheduler.engine.checks import Match, Watch
 from scheduler.engine.fitting import fit_items
@@ -142,7 +143,11 @@ def ways_to_fit(candidates: Sequence[dict[int, int]], sizes: Sequence[int]) -> I
     if best is None:
         return
     yield best
-    for way in islice(product(*candidates), _MAX_ALTERNATIVES):
+    count = effort.current()
+    for tried, way in enumerate(product(*candidates)):
+        if tried == _MAX_ALTERNATIVES or not count.spend(1):
+            count.searches_cut += 1
+            return
         left = dict(room)
         for target, size in zip(way, sizes, strict=True):
             left[target] -= size

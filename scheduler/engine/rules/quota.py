@@ -39,6 +39,14 @@ def quotas_counting(fleet: Fleet, workload: Workload) -> tuple[str, ...]:
     return tuple(quota.id for quota in _binding(fleet, workload) if fleet.derived(_covered, quota.id)[row])
 
 
+def exceeds_a_quota(fleet: Fleet, project: str | None, domain: str | None) -> bool:
+    return any(
+        getattr(quota, field) is not None and _free(fleet, quota, field) < 0
+        for quota in _binding(fleet, Constraints(project=project, domain=domain))
+        for field in Charge._fields
+    )
+
+
 def _binding(fleet: Fleet, owner: Constraints) -> list[Quota]:
     if not len(fleet.quotas):
         return []

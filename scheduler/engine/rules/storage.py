@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
-from scheduler.engine.arrays import Ints, Rows
+import numpy as np
+
+from scheduler.engine.arrays import EVERY_HOST, UNLIMITED, Ints, Rows
 from scheduler.engine.checks import Check, Match, Pick, Picked, Supply, no_way, only_where
+from scheduler.engine.fitting import likeness
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.pools import STORAGES
 from scheduler.engine.rules.pooled import PoolNeed, are_apart, property_match, ways_to_fit
@@ -79,11 +82,19 @@ def _checks(fleet: Fleet, shape: Shape, disks: dict[int, DiskRequest]) -> Iterat
                 }
             }
 
+    def alike() -> Ints:
+        pool = fleet.pools[STORAGES]
+        # Room beyond what all the disks take makes no difference.
+        room = np.clip(pool.free(with_devices=shape.with_devices), 0, sum(disks[at].size_mib for at in new) + 1)
+        kinds = [(np.where(needs[at].suitable, disks[at].size_mib, UNLIMITED), 1) for at in new]
+        return likeness(room, kinds, lambda amounts: fleet.links(STORAGES).total(amounts.__getitem__, EVERY_HOST))
+
     if disks:
         yield Pick(
             options,
             no_way("storage", "set of storages that holds all of its disks at once"),
             always=are_apart([needs[position] for position in new]),
+            likeness=alike,
         )
 
 

@@ -16,24 +16,30 @@ from scheduler.model.governance import Strategy
 
 
 def preferred_tags(fleet: Fleet, shape: Shape) -> Rating | None:
-    return _carrying(list(_carriers(fleet, shape, "prefer")))
+    return _carrying(fleet, list(_carriers(fleet, shape, "prefer")))
 
 
 def avoided_tags(fleet: Fleet, shape: Shape) -> Rating | None:
     tainted = avoided_for_taints(fleet, shape)
-    carrying = _carrying([*_carriers(fleet, shape, "avoid"), *([] if tainted is None else [(1, tainted)])])
+    carrying = _carrying(fleet, [*_carriers(fleet, shape, "avoid"), *([] if tainted is None else [(1, tainted)])])
     return (lambda rows: 1 - carrying(rows)) if carrying else None
 
 
-def _carrying(tags: list[tuple[int, Carriers]]) -> Rating | None:
+def _carrying(fleet: Fleet, tags: list[tuple[int, Carriers]]) -> Rating | None:
     """Half for having any, so that one tag of many still outranks load, and half by their weights."""
-    total = sum(weight for weight, _ in tags)
+    if not tags:
+        return None
+    total, live = sum(weight for weight, _ in tags), [(weight, each) for weight, each in tags if callable(each)]
+    settled = np.zeros(len(fleet.hosts), np.int64)
+    for weight, each in tags:
+        if not callable(each):
+            np.add(settled, weight, out=settled, where=each)
 
     def rate(rows: Rows) -> Floats:
-        carried = np.sum([weight * (each(rows) if callable(each) else each[rows]) for weight, each in tags], axis=0)
+        carried = settled[rows] + sum(weight * each(rows) for weight, each in live)
         return ((carried > 0) + carried / total) / 2
 
-    return rate if tags else None
+    return rate
 
 
 def _carriers(fleet: Fleet, shape: Shape, wanted: Strategy) -> Iterator[tuple[int, Carriers]]:

@@ -1,7 +1,14 @@
 """Decisions in words that an operator can act on."""
 
 from scheduler.engine.words.amounts import tell_size
-from scheduler.engine.words.decisions import APPROXIMATE, refusal_message, tell_decision, tell_verdict, why_refused
+from scheduler.engine.words.decisions import (
+    APPROXIMATE,
+    refusal_message,
+    tell_decision,
+    tell_exhaustion,
+    tell_verdict,
+    why_refused,
+)
 from scheduler.engine.words.reasons import tell_failure, tell_reasons
 from scheduler.engine.words.shortfalls import nearest_miss, tell_advice, tell_shortfall, tell_workings
 
@@ -11,6 +18,7 @@ __all__ = [
     "refusal_message",
     "tell_advice",
     "tell_decision",
+    "tell_exhaustion",
     "tell_failure",
     "tell_reasons",
     "tell_shortfall",

@@ -17,6 +17,8 @@ APPROXIMATE = "This is approximate: load reports of that time have been pruned, 
 def refusal_message(request: PlacementRequest, refusal: Refusal) -> str:
     """One line, for an error reply."""
     requested = sum(entry.count for entry in request.workloads)
+    if refusal.search_exhausted:
+        return f"no host was found for {refusal.workload}: {tell_exhaustion(refusal)}"
     opening = f"no host can take {refusal.workload}"
     if refusal.fits:
         opening = f"only {refusal.fits:,} of {requested:,} workloads fit; {opening}"
@@ -25,7 +27,15 @@ def refusal_message(request: PlacementRequest, refusal: Refusal) -> str:
     return f"{opening}: {why_refused(refusal)}"
 
 
+def tell_exhaustion(refusal: Refusal) -> str:
+    if not refusal.near_misses:
+        return "other writes kept taking the room that the search had found, so a fit may exist; ask again"
+    return "the search stopped at its bound, so a fit may exist; ask for less at once, or name a zone or hosts"
+
+
 def why_refused(refusal: Refusal) -> str:
+    if refusal.search_exhausted:
+        return tell_exhaustion(refusal)
     sentences = [f"{tell_reasons(refusal.reasons)}.", *refusal.notes, nearest_miss(refusal.near_misses[0])]
     return " ".join(sentences)
 
@@ -38,6 +48,9 @@ def tell_decision(request: PlacementRequest, decision: Decision) -> list[str]:
         lines.append(f"To make room it {verb} {', '.join(request.release)}.")
     if decision.repacked:
         lines.append(f"Under {request.policy} a workload was left without room, so the request was packed tightly.")
+    if decision.superseded and decision.workloads:
+        count = plural(len(decision.superseded), "workload")
+        lines.append(f"Other writes took room while it was being decided, so it chose again for {count}.")
     assignments = {assignment.id: assignment for assignment in decision.workloads}
     for choice in decision.choices:
         lines += ["", *_tell_choice(choice, shapes[choice.workload], assignments[choice.workload])]
@@ -69,6 +82,8 @@ def _headline(request: PlacementRequest, decision: Decision, requested: int) -> 
         return f"{name}: placed {plural(requested, 'workload')} {policy}."
     if decision.workloads:
         return f"{name}: placed {len(decision.workloads):,} of {plural(requested, 'workload')} {policy}."
+    if decision.refusal.search_exhausted:
+        return f"{name}: refused, and nothing is held."
     fits = f" Only {decision.refusal.fits:,} of its {requested:,} workloads would fit." if decision.refusal.fits else ""
     return f"{name}: refused, and nothing is held.{fits}"
 
@@ -113,6 +128,10 @@ def _tell_load(host: str, load: Measurement) -> Iterator[str]:
 
 
 def _tell_refusal(refusal: Refusal, shape: WorkloadRequest) -> Iterator[str]:
+    if refusal.search_exhausted:
+        yield f"No host was found for {refusal.workload} ({tell_size(shape)}): {tell_exhaustion(refusal)}."
+        yield from (f"  {reason.rule}: {tell_reasons([reason])}" for reason in refusal.reasons)
+        return
     if not refusal.near_misses:
         yield f"No host could take {refusal.workload}: the inventory has no hosts."
         return

@@ -45,6 +45,7 @@ _SHORTAGES = {
     "group": "without a seat in a group",
     "quota": "barred by a quota",
     "standby": "without another for the standby",
+    "search": "not searched to the end",
 }
 
 

@@ -1,0 +1,185 @@
+"""Decides a short request under the write lock, and a long one on a copy, with only a recheck under the lock."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from scheduler.engine.attempt import STEPS_PER_BOOKING
+from scheduler.engine.demand import learn, teaches
+from scheduler.engine.effort import Effort, TrialOverError, limit_for
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.placement import confirm, place, releases_of
+from scheduler.engine.rebooking import Proposal, rebook
+from scheduler.managers.books import Books
+from scheduler.managers.candidates import CandidateManager, View
+from scheduler.managers.problem import Problem
+from scheduler.model.books import Change, LogPosition
+from scheduler.model.caller import asking
+from scheduler.model.decision import Decision, Refusal, Weights
+from scheduler.model.demand import Recent
+from scheduler.model.errors import UnavailableError
+from scheduler.model.history import HistoryEntry
+from scheduler.model.request import PlacementRequest
+from scheduler.store import facts
+
+T = TypeVar("T")
+
+MAX_TRIES = 5
+_TRIAL_STEPS = 3000
+_MAX_WORKLOADS_IN_TRIAL = 2000
+_RECHECK_STEPS = 20_000
+_FEW_WORKLOADS = 100
+_QUEUE_SECONDS = 60
+_RECENT = "recent-demand"
+
+
+class PostponedError(Exception):
+    """The answer takes too long to find under the write lock. Call `resume` outside it, and ask again."""
+
+    def __init__(self, resume: Callable[[], None]) -> None:
+        self.resume = resume
+
+
+def trial(workload_count: int = 1) -> Effort:
+    """As much search as may hold the write lock: some tens of milliseconds, and the booking of each workload."""
+    if workload_count > _MAX_WORKLOADS_IN_TRIAL:
+        raise TrialOverError
+    return Effort(_TRIAL_STEPS + 4 * STEPS_PER_BOOKING * workload_count, is_trial=True)
+
+
+class Thinker:
+    """Searches on copies of the fleet. Each search takes turns at the GIL with the writer, so few run at once."""
+
+    def __init__(self, candidates: CandidateManager, policies: Mapping[str, Weights]) -> None:
+        self.candidates = candidates
+        self.policies = policies
+        # One place for small requests and one for large, so that a small one never waits for a large one.
+        self._places = threading.Semaphore(), threading.Semaphore()
+
+    def pose(self, view: View, request: PlacementRequest) -> Problem:
+        return Problem(*view, LogPosition(view.transaction.revision + 1, 0), request, self.policies)
+
+    def think(
+        self, copy: Fleet, request: PlacementRequest, search: Callable[[Effort], T], *, is_long: bool = False
+    ) -> T:
+        """Runs the search with the request's full limit. Unless it is known to be long, a trial comes first."""
+        count = _count(request)
+        if not is_long:
+            with suppress(TrialOverError), copy.caching_afresh():
+                return search(trial(count))
+        place = self._places[count > _FEW_WORKLOADS]
+        if not place.acquire(timeout=_QUEUE_SECONDS):
+            raise UnavailableError("too many long searches are waiting; ask again later", "overloaded")
+        try:
+            # A replay starts with no rankings, and must count the same steps.
+            with copy.caching_afresh():
+                return search(Effort(limit_for(count)))
+        finally:
+            place.release()
+
+
+class _Thought(NamedTuple):
+    entry: HistoryEntry
+    proposal: Proposal
+
+
+class Decider:
+    """For one call, through all its turns at the write lock. Only work outside the lock changes its state."""
+
+    def __init__(self, thinker: Thinker, arrived: float) -> None:
+        self._thinker = thinker
+        self._arrived = arrived
+        self._tries = 0
+        self._thought: _Thought | None = None
+        self._would_fit: bool | None = None
+
+    def decide(self, books: Books, request: PlacementRequest) -> HistoryEntry:
+        """Books what is placed. `TaskManager.conclude` must follow, in the same task."""
+        if self._thought and self._thought.proposal.request == request:
+            entry, changes = self._recheck(books, self._thought)
+        else:
+            entry, changes = self._try(books, request)
+        books.record(changes)
+        if teaches(request):
+            recent, lessons = learn(books.fleet, facts.get(books.transaction, _RECENT, Recent()), request)
+            facts.put(books.transaction, _RECENT, recent)
+            books.change(lessons)
+        return entry
+
+    def would_fit(self, books: Books, request: PlacementRequest) -> bool:
+        """For one question about new workloads that comes before `decide`. It books nothing."""
+
+        def fits(copy: Fleet, effort: Effort) -> bool:
+            return not place(copy, request, {}, effort=effort).decision.refusal
+
+        def resume() -> None:
+            self._would_fit = self._thinker.think(copy, request, partial(fits, copy), is_long=True)
+
+        if self._would_fit is not None:
+            return self._would_fit
+        copy = books.fleet.copy()
+        try:
+            return fits(copy, trial(_count(request)))
+        except TrialOverError:
+            raise PostponedError(resume) from None
+
+    def _pose(self, books: Books, request: PlacementRequest) -> Problem:
+        return Problem(books.transaction, books.fleet, books.transaction.position, request, self._thinker.policies)
+
+    def _try(self, books: Books, request: PlacementRequest) -> tuple[HistoryEntry, Sequence[Change]]:
+        try:
+            effort = trial(_count(request))
+            return self._pose(books, request).solve(effort, self._arrived, books.transaction.actor)
+        except TrialOverError:
+            if self._tries >= MAX_TRIES:
+                raise UnavailableError("what the request means kept changing; ask again", "overloaded") from None
+            raise PostponedError(partial(self._think, request)) from None
+
+    def _recheck(self, books: Books, thought: _Thought) -> tuple[HistoryEntry, Sequence[Change]]:
+        entry, proposal = thought
+        # A refusal was right at its position, which lies within the call, and it books nothing.
+        if not proposal.pending:
+            return entry, ()
+        problem = self._pose(books, proposal.request)
+        effort = Effort(_RECHECK_STEPS, is_trial=True)
+        if result := rebook(books.fleet, proposal, problem.subjects, problem.now_ms, effort):
+            changes, booked = list(result.changes), len(proposal.pending)
+            if proposal.request.confirm:
+                changes[-booked:] = confirm(books.fleet, changes[-booked:])
+            return replace(entry, decision=result.decision), changes
+        if self._tries >= MAX_TRIES:
+            return replace(entry, decision=_outrun(proposal.decision)), ()
+        raise PostponedError(partial(self._think, proposal.request, thought if effort.ran_out else None))
+
+    def _think(self, request: PlacementRequest, earlier: _Thought | None = None) -> None:
+        """Brings the earlier thought up to date, which leaves less to recheck; or else decides afresh."""
+
+        def search(effort: Effort) -> tuple[HistoryEntry, Sequence[Change]]:
+            if earlier and (again := rebook(problem.fleet, earlier.proposal, problem.subjects, problem.now_ms, effort)):
+                return replace(earlier.entry, decision=again.decision), again.changes
+            with problem.fleet.caching_afresh():
+                return problem.solve(Effort(effort.limit_steps), self._arrived, asking.get(), leave_pending=True)
+
+        self._tries += 1
+        with self._thinker.candidates.view() as view:
+            problem = self._thinker.pose(view, request)
+        basis, releases = problem.fleet.copy(), releases_of(request, problem.subjects)
+        basis.apply(releases)
+        entry, changes = self._thinker.think(problem.fleet, request, search, is_long=True)
+        self._thought = _Thought(
+            entry, Proposal(request, problem.weights, entry.decision, changes[len(releases) :], basis)
+        )
+
+
+def _count(request: PlacementRequest) -> int:
+    return sum(entry.count for entry in request.workloads)
+
+
+def _outrun(proposed: Decision) -> Decision:
+    """The refusal of a request whose room other writes took at every try."""
+    refusal = Refusal(workload=proposed.workloads[0].id, fits=0, reasons=(), near_misses=(), search_exhausted=True)
+    return Decision(refusal=refusal, superseded=tuple(proposed.first_choices().values()))

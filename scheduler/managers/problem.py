@@ -1,0 +1,94 @@
+"""A request with all that the engine needs of the ledger, so that it can be decided with no transaction open."""
+
+import time
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from scheduler.engine.claims import is_guest
+from scheduler.engine.effort import Effort
+from scheduler.engine.fleet import Fleet
+from scheduler.engine.placement import place
+from scheduler.engine.policies import weights_of
+from scheduler.managers.loads import load_mark
+from scheduler.managers.references import check_request_references
+from scheduler.model.books import Booking, Change, LogPosition
+from scheduler.model.caller import serving
+from scheduler.model.decision import Weights
+from scheduler.model.errors import ConflictError, InvalidError
+from scheduler.model.history import HistoryEntry, Timings
+from scheduler.model.request import PlacementRequest
+from scheduler.store import bookings
+from scheduler.store.transaction import Transaction
+
+
+class Problem:
+    def __init__(
+        self,
+        transaction: Transaction,
+        fleet: Fleet,
+        position: LogPosition,
+        request: PlacementRequest,
+        policies: Mapping[str, Weights],
+    ) -> None:
+        self._started = time.perf_counter()
+        self.fleet, self.request, self.now_ms = fleet, request, transaction.now_ms
+        self.weights = weights_of(request.policy, policies)
+        check_request_references(fleet, request)
+        self.subjects = subjects = _subjects(transaction, request)
+        self._entry = partial(
+            HistoryEntry,
+            request=request,
+            at_ms=transaction.now_ms,
+            position=position,
+            weights=dict(self.weights),
+            rule_settings=fleet.rule_settings,
+            request_id=serving.get(),
+            subject_projects=tuple(dict.fromkeys(filter(None, (each.workload.project for each in subjects.values())))),
+            moved_from={each.move: subjects[each.move].workload.host for each in request.workloads if each.move},
+            loads=load_mark(transaction, fleet, position, subjects.values()),
+        )
+
+    def solve(
+        self, effort: Effort, arrived: float, actor: str | None, *, leave_pending: bool = False
+    ) -> tuple[HistoryEntry, Sequence[Change]]:
+        """The decision, and the changes that it has left on the fleet."""
+        request = replace(self.request, confirm=False) if leave_pending else self.request
+        result = place(self.fleet, request, self.weights, now_ms=self.now_ms, subjects=self.subjects, effort=effort)
+        entry = self._entry(
+            decision=result.decision,
+            actor=actor,
+            stopped_at_steps=int(effort.limit_steps) if effort.ran_out else None,
+            timings=Timings(
+                queued_ms=round((self._started - arrived) * 1000, 3),
+                decided_ms=round((time.perf_counter() - self._started) * 1000, 3),
+            ),
+        )
+        return entry, result.changes
+
+
+def _subjects(transaction: Transaction, request: PlacementRequest) -> dict[str, Booking]:
+    """The workloads that the request changes or releases. Any other of its ids must be free."""
+    found = bookings.present_by_ids(transaction, [*request.workload_ids(), *request.release])
+    # One that has gone already is as good as released.
+    subjects = {id: found.pop(id) for id in request.release if id in found}
+    for index, entry in enumerate(request.workloads):
+        if not entry.subject:
+            continue
+        booking, field = found.pop(entry.subject, None), f"workloads[{index}].{'move' if entry.move else 'resize'}"
+        if not booking:
+            raise InvalidError({field: f"there is no workload {entry.subject!r}"})
+        if booking.pending_placement:
+            message = (
+                f"{field}: {booking.id!r} is pending in {booking.pending_placement!r}; confirm or release that first"
+            )
+            raise ConflictError("change_pending", message)
+        if entry.move and not booking.workload.movable:
+            raise ConflictError("not_movable", f"{field}: {booking.id!r} is not movable")
+        if entry.resize and not is_guest(booking.workload):
+            raise InvalidError({field: f"{booking.id!r} is a disk alone, which has no CPUs or memory to change"})
+        subjects[booking.id] = booking
+    if found:
+        raise ConflictError("id_conflict", f"workloads: the id {next(iter(found))!r} is in use")
+    return subjects
