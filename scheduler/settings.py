@@ -80,15 +80,18 @@ class PrometheusQueries(msgspec.Struct, frozen=True):
         '/ increase(container_cpu_cfs_periods_total{container!="POD",container!=""}[1h])\n'
     )
     oom_kills: _Query = (
-        "kube_pod_container_status_restarts_total > kube_pod_container_status_restarts_total offset 1m\n"
-        'and on (namespace, pod, container) kube_pod_container_status_last_terminated_reason{reason="OOMKilled"} == 1\n'
-        'or kube_pod_container_status_terminated_reason{reason="OOMKilled"} == 1\n'
-        "unless on (namespace, pod, container)\n"
-        'max_over_time(kube_pod_container_status_terminated_reason{reason="OOMKilled"}[1h] offset 1m) == 1\n'
+        '{__name__=~"kube_pod_(init_)?container_status_restarts_total"}\n'
+        '> {__name__=~"kube_pod_(init_)?container_status_restarts_total"} offset 1m\n'
+        "and on (namespace, pod, container)\n"
+        '{__name__=~"kube_pod_(init_)?container_status_last_terminated_reason",reason="OOMKilled"} == 1\n'
+        'or {__name__=~"kube_pod_(init_)?container_status_terminated_reason",reason="OOMKilled"} == 1\n'
+        "unless on (namespace, pod, container) max_over_time(\n"
+        '{__name__=~"kube_pod_(init_)?container_status_terminated_reason",reason="OOMKilled"}[1h] offset 1m) == 1\n'
     )
-    running: _Query = "kube_pod_container_status_running"
-    cpu_requests: _Query = 'kube_pod_container_resource_requests{resource="cpu"}'
-    memory_requests: _Query = 'kube_pod_container_resource_requests{resource="memory"}'
+    running: _Query = "kube_pod_container_status_running or kube_pod_init_container_status_running == 1"
+    cpu_requests: _Query = '{__name__=~"kube_pod_(init_)?container_resource_requests",resource="cpu"}'
+    memory_requests: _Query = '{__name__=~"kube_pod_(init_)?container_resource_requests",resource="memory"}'
+    memory_limits: _Query = '{__name__=~"kube_pod_(init_)?container_resource_limits",resource="memory"}'
     labels: _Query = "kube_pod_labels"
     owners: _Query = 'kube_pod_owner{owner_is_controller="true"}'
     pods: _Query = "kube_pod_info"
@@ -98,6 +101,7 @@ class PrometheusSettings(msgspec.Struct, frozen=True):
     url: str = ""
     token: Annotated[str, Meta(pattern=r"^[!-~]*\Z")] = ""
     token_file: str = ""
+    tenant: Annotated[str, Meta(pattern=r"^[!-~]*\Z")] = ""
     ca_file: str = ""
     timeout_seconds: Annotated[float, Meta(gt=0, le=600)] = 30
     history_seconds: Annotated[float, Meta(ge=0, le=86_400)] = 600

@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from scheduler import __version__
+from tests.support.lower_bounds import lower_bounds
 from tests.support.programs import require_program
 from tests.support.service import Service, clean_environment
 
@@ -120,6 +121,14 @@ def test_git_url_installs_with_the_newest_dependencies_that_it_allows_and_runs_t
 
     shutil.rmtree(repository)
     assert_demo_works(clean / "scheduler", cwd=tmp_path)
+
+
+def test_demo_runs_on_the_lower_bound_of_every_dependency(checkout, clean, tmp_path):
+    run(clean / "pip", "install", checkout, *lower_bounds())
+
+    shutil.rmtree(checkout)
+    assert_demo_works(clean / "scheduler", cwd=tmp_path)
+    assert extras_asked_for(clean / "scheduler", cwd=tmp_path) == []
 
 
 def test_steps_that_build_the_image_make_a_program_with_every_extra(tmp_path):

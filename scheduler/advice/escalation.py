@@ -12,6 +12,8 @@ class Round(NamedTuple):
     start_ms: int
     throttled: bool = False
     oom_killed: bool = False
+    oom_limit_bytes: int = 0
+    """The highest memory limit at which it was killed, where that is known."""
 
 
 def escalated(state: Escalation, news: Round, *, round_ms: int, max_level: int) -> Escalation:

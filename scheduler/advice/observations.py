@@ -1,7 +1,7 @@
 """Sorts samples into what each container's history gains. It is the slow part, and needs no lock."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -11,7 +11,18 @@ from scheduler.advice.escalation import Round, escalated
 from scheduler.advice.histogram import add_to, histogram_of, merged
 from scheduler.advice.recommendation import recommend
 from scheduler.model import limits
-from scheduler.model.usage import BYTES_PER_MIB, Census, Histograms, Profile, Resource, Series, Slice, UsageKey
+from scheduler.model.usage import (
+    BYTES_PER_MIB,
+    Census,
+    Histograms,
+    OomKill,
+    Profile,
+    Recommendation,
+    Resource,
+    Series,
+    Slice,
+    UsageKey,
+)
 from scheduler.settings import UsageSettings
 
 Points = Iterable[tuple[int, float]]
@@ -71,6 +82,15 @@ class Observations:
     def add_oom_kills(self, key: UsageKey, points: Points) -> None:
         self._add_trouble(key, (at_ms for at_ms, kills in points if 0 < kills < float("inf")), oom_killed=True)
 
+    def add_oom_limits(self, key: UsageKey, points: Points) -> None:
+        """Each value is the memory limit, in bytes, at a kill that has been added."""
+        least, most, _ = _SCALES["memory"]
+        rounds = self.by_key[key].rounds if key in self.by_key else {}
+        for at_ms, limit in points:
+            known = rounds.get(at_ms - at_ms % (self._settings.round_seconds * 1000))
+            if known and known.oom_killed and max(least, known.oom_limit_bytes) <= limit <= most:
+                rounds[known.start_ms] = known._replace(oom_limit_bytes=round(limit))
+
     def add_throttling(self, key: UsageKey, points: Points) -> None:
         """Each value is the share of scheduling periods in which the container was throttled."""
         threshold = self._settings.throttle_threshold
@@ -105,13 +125,31 @@ def updated(profile: Profile, observed: Observed, totals: Histograms, settings: 
     escalation, round_ms = profile.escalation, settings.round_seconds * 1000
     for news in sorted(observed.rounds.values()):
         escalation = escalated(escalation, news, round_ms=round_ms, max_level=settings.max_escalation_level)
-    return replace(
+    profile = replace(
         profile,
         seen_at_ms=max(profile.seen_at_ms, observed.seen_at_ms),
-        recommendation=recommend(totals, escalation),
         escalation=escalation,
         census=_later(profile.census, observed.census),
     )
+    sampled = recommend(totals, escalation)
+    kills = [kill for kill in _oom_kills(profile, observed, sampled) if kill.memory_bytes]
+    recent = (kill for kill in kills if kill.at_ms >= profile.seen_at_ms - settings.max_age_ms)
+    largest = max(recent, key=lambda kill: (kill.memory_bytes, kill.at_ms), default=None)
+    return replace(profile, recommendation=replace(sampled, oom_kill=largest))
+
+
+def _oom_kills(profile: Profile, observed: Observed, sampled: Recommendation) -> Iterator[OomKill]:
+    """The remembered kill, and the new ones. An unknown limit was at least the request and the peak."""
+    requests = (each.memory_bytes or 0 for each in (profile.census.copies if profile.census else ()))
+    at_least_bytes = max([sampled.peak_memory_bytes or 0, *requests])
+    if known := profile.recommendation.oom_kill:
+        yield known
+    elif profile.recommendation.memory_level:
+        # It was killed before anything was known of its size.
+        yield OomKill(at_ms=profile.seen_at_ms, memory_bytes=at_least_bytes)
+    for news in observed.rounds.values():
+        if news.oom_killed:
+            yield OomKill(at_ms=news.start_ms, memory_bytes=news.oom_limit_bytes or at_least_bytes)
 
 
 def _later(old: Census | None, new: Census | None) -> Census | None:

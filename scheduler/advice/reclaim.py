@@ -1,10 +1,10 @@
 """How much room there would be if every running copy asked for no more than it needs."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from scheduler.model.usage import Copies, Profile
+from scheduler.model.usage import Copies, Profile, Recommendation
 
 
 class Reclaimable(NamedTuple):
@@ -17,9 +17,8 @@ def running(profile: Profile, now_ms: int) -> tuple[Copies, ...]:
     return census.copies if census and now_ms <= census.trusted_until_ms else ()
 
 
-def reclaimable(profile: Profile, now_ms: int, buffer_percent: float) -> Reclaimable:
+def reclaimable(copies: Sequence[Copies], advised: Recommendation, buffer_percent: float) -> Reclaimable:
     """Down to the buffered recommendation. Copies that ask for too little are not set against the others."""
-    advised, copies = profile.recommendation, running(profile, now_ms)
 
     def surplus(asked: Iterable[tuple[int, int | None]], needed: int | None, level: int) -> int:
         if needed is None or level:

@@ -1,7 +1,10 @@
 """What a container should ask for, given what it has used."""
 
+import math
 from collections.abc import Iterable
 from fractions import Fraction
+
+from msgspec.structs import replace
 
 from scheduler.advice.histogram import maximum, quantile
 from scheduler.model.usage import BYTES_PER_MIB, Escalation, Histogram, Histograms, Recommendation
@@ -35,14 +38,25 @@ def recommend(histograms: Histograms, escalation: Escalation) -> Recommendation:
     )
 
 
+def raised_for_trouble(sampled: Recommendation, factor: float) -> Recommendation:
+    """What users are shown. A container that was throttled or killed needs more than it was seen to use."""
+    millicores, memory_bytes = sampled.millicores, sampled.memory_bytes
+    if millicores and sampled.cpu_level:
+        millicores = math.ceil(millicores * Fraction(str(factor)))
+    if sampled.oom_kill:
+        memory_bytes = max(memory_bytes or 0, math.ceil(sampled.oom_kill.memory_bytes * Fraction(str(factor))))
+    return replace(sampled, millicores=millicores, memory_bytes=memory_bytes)
+
+
 def limit_for(request: int | None, peak: int | None) -> int | None:
-    return min(peak, request * _LIMIT_PER_REQUEST) if request and peak else None
+    return request and max(min(peak or 0, request * _LIMIT_PER_REQUEST), request)
 
 
 def _request_and_peak(histories: Iterable[Histogram], *, least: int) -> tuple[int | None, int | None]:
-    sampled = list(filter(None, histories))
-    request, peak = max(map(_request, sampled), default=0), max(map(maximum, sampled), default=0)
-    return (request if request >= least else None), (peak if peak >= least else None)
+    """An idle container is advised the `least`, which is about the smallest request that has any effect."""
+    if not (sampled := list(filter(None, histories))):
+        return None, None
+    return max(least, *map(_request, sampled)), max(least, *map(maximum, sampled))
 
 
 def _request(histogram: Histogram) -> int:

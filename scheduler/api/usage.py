@@ -59,7 +59,7 @@ def advice_with_histograms(advice: Advice, histograms: Histograms) -> Document:
 
 
 def _advice(advice: Advice) -> Document:
-    profile, advised = advice.profile, advice.profile.recommendation
+    profile, advised = advice.profile, advice.advised
     asked = profile.census.copies[0] if profile.census else Copies(count=0)
     return {
         **profile.key._asdict(),

@@ -57,7 +57,7 @@ class SchedulerManager:
         self.data = DataManager(self.database, self.candidates, self.completed, self.writer)
         self.agents = AgentManager(self.database, self.writer, settings.agents.offline_after_seconds)
         self.history = HistoryManager(self.database, self.candidates, self.writer, self.policies, settings.history)
-        self.usage = UsageManager(self.database, self.writer, settings.usage, settings.webhooks.buffer_percent)
+        self.usage = UsageManager(self.database, self.writer, settings.usage, settings.webhooks)
         self.sessions = SessionManager(self.database, self.writer)
         self.census = CensusTaker(self._read_sources, self.candidates.overview)
 

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from scheduler.advice.observations import Observations
 from scheduler.advice.reclaim import Reclaimable, reclaimable, running
+from scheduler.advice.recommendation import raised_for_trouble
 from scheduler.managers import usage_writes
 from scheduler.managers.pace import Pace, StoppingError
 from scheduler.managers.writer import Writer
@@ -24,7 +25,7 @@ from scheduler.model.usage import (
     UsageFilter,
     UsageKey,
 )
-from scheduler.settings import UsageSettings
+from scheduler.settings import UsageSettings, WebhookSettings
 from scheduler.store import usage
 from scheduler.store.database import Database
 from scheduler.store.transaction import Stamp, Transaction, read
@@ -43,17 +44,18 @@ class Receipt(NamedTuple):
 
 class Advice(NamedTuple):
     profile: Profile
+    advised: Recommendation
     copies: int
     """Those that are known to run now."""
     reclaimable: Reclaimable
 
 
 class UsageManager:
-    def __init__(self, database: Database, writer: Writer, settings: UsageSettings, buffer_percent: float) -> None:
+    def __init__(self, database: Database, writer: Writer, settings: UsageSettings, webhooks: WebhookSettings) -> None:
         self.settings = settings
         self._database = database
         self._writer = writer
-        self._buffer_percent = buffer_percent
+        self._webhooks = webhooks
         self._catching_up = threading.Lock()
         self._profiles: dict[str, Profile] = {}
         """Replaced and never changed, so that it is read without a lock."""
@@ -121,8 +123,10 @@ class UsageManager:
             return usage_writes.is_ageing_due(transaction, self.settings)
 
     def _advice(self, profile: Profile, now_ms: int) -> Advice:
-        copies = sum(each.count for each in running(profile, now_ms))
-        return Advice(profile, copies, reclaimable(profile, now_ms, self._buffer_percent))
+        copies = running(profile, now_ms)
+        advised = raised_for_trouble(profile.recommendation, self._webhooks.escalation_factor)
+        room = reclaimable(copies, advised, self._webhooks.buffer_percent)
+        return Advice(profile, advised, sum(each.count for each in copies), room)
 
     def _catch_up(self) -> tuple[dict[str, Profile], int]:
         """Every profile, with each write that was answered before now; and the ledger's time."""
@@ -147,6 +151,7 @@ def _observe(observations: Observations, sample: Sample, at_ms: int) -> None:
     if sample.memory_mib is not None:
         observations.add_use(key, "memory", [(at_ms, sample.memory_mib * BYTES_PER_MIB)], measured=sample.measured)
     observations.add_oom_kills(key, [(at_ms, sample.oom_killed)])
+    observations.add_oom_limits(key, [(at_ms, sample.limit_memory_mib * BYTES_PER_MIB)] if sample.oom_killed else [])
     observations.add_throttling(key, [(at_ms, sample.throttled_share)])
     if sample.copies:
         census = Census(at_ms=at_ms, trusted_until_ms=at_ms + _PUSHED_CENSUS_MS, copies=(sample.copies,))

@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-
-from msgspec.structs import replace
+from dataclasses import replace
 
 from scheduler.advice.histogram import merged
 from scheduler.advice.observations import Observed, joined, updated
-from scheduler.model.usage import PUSHED, Profile, Slice, UsageKey
+from scheduler.model.usage import Profile, Slice, UsageKey
 from scheduler.settings import UsageSettings
 from scheduler.store import usage
 from scheduler.store.transaction import Transaction
@@ -16,16 +15,28 @@ from scheduler.store.usage import History
 _AGED_PER_STEP = 25
 
 
-def add(transaction: Transaction, news: Mapping[UsageKey, Observed], reading: int, settings: UsageSettings) -> int:
-    """Returns how many containers had to be forgotten to make room."""
-    by_id = {usage.id_of(key): (key, observed) for key, observed in news.items()}
+def add(
+    transaction: Transaction,
+    news: Mapping[UsageKey, Observed],
+    reading: int,
+    settings: UsageSettings,
+    *,
+    is_reread: bool = False,
+) -> int:
+    """Returns how many containers had to be forgotten to make room.
+
+    `is_reread` says that an earlier reading, with other queries, has covered the time of these samples.
+    """
+    # The slices are copied because some may be dropped below, and the writer may run this task again.
+    by_id = {usage.id_of(key): (key, replace(each, slices=dict(each.slices))) for key, each in news.items()}
     histories = usage.histories(transaction, list(by_id))
     has_new_keys = len(histories) < len(by_id)
     for id, (key, observed) in by_id.items():
         if id not in histories:
-            histories[id] = History(Profile(key=key, seen_at_ms=observed.seen_at_ms, reading=reading), {})
-    if reading != PUSHED:
-        histories |= _supersede(transaction, {id: histories[id] for id in by_id if by_id[id][1].slices}, reading)
+            histories[id] = History(Profile(key=key, seen_at_ms=observed.seen_at_ms), {})
+    if is_reread:
+        superseded = _supersede(transaction, {id: observed for id, (_, observed) in by_id.items()}, reading)
+        histories |= _recounted(transaction, {id: histories[id] for id in superseded})
 
     by_start: defaultdict[int, dict[str, Slice]] = defaultdict(dict)
     for id, (_, observed) in by_id.items():
@@ -62,18 +73,26 @@ def age(transaction: Transaction, settings: UsageSettings) -> None:
     _evict(transaction, settings.max_containers, most=_AGED_PER_STEP)
 
 
-def _supersede(transaction: Transaction, histories: Mapping[str, History], reading: int) -> dict[str, History]:
-    """A new reading covers the same time again, so its first sample of a container drops those of the last.
+def _supersede(transaction: Transaction, news: Mapping[str, Observed], reading: int) -> set[str]:
+    """Keeps either the old or the new samples of each span of time, and returns the containers that lost old ones.
 
-    Container by container, so that a mistaken query, which finds none, destroys nothing.
+    The old ones go only if the new reach as far back and have the same resources. So what the server has forgotten
+    stays, and so does what a mistaken query fails to find.
     """
-    outdated = {
-        id: History(replace(profile, reading=reading), totals)
-        for id, (profile, totals) in histories.items()
-        if profile.reading != reading
-    }
-    usage.drop_read_slices(transaction, list(outdated))
-    return _recounted(transaction, outdated)
+    superseded = set()
+    for (id, start_ms), earlier in usage.slices_of_earlier_readings(transaction, list(news), reading).items():
+        if not (new := news[id].slices.get(start_ms)):
+            continue
+        if all(new.oldest_ms <= old.oldest_ms and _resources(old) <= _resources(new) for old in earlier):
+            usage.drop_slices_of_earlier_readings(transaction, id, reading, start_ms)
+            superseded.add(id)
+        else:
+            news[id].slices.pop(start_ms)
+    return superseded
+
+
+def _resources(span: Slice) -> set[str]:
+    return {series.removeprefix("measured_") for series in span.histograms}
 
 
 def _recounted(transaction: Transaction, histories: Mapping[str, History]) -> dict[str, History]:

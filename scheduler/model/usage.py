@@ -29,8 +29,15 @@ class UsageKey(NamedTuple):
     container: str
 
 
+class OomKill(Record, frozen=True, kw_only=True):
+    """The kill at the most memory that is still within the history's age."""
+
+    at_ms: int
+    memory_bytes: int
+
+
 class Recommendation(Record, frozen=True, kw_only=True):
-    """With no buffer and no cap. An amount is None if it was never sampled, or is too small to go by."""
+    """From the samples alone, with no buffer and no cap. An amount is None if it was never sampled."""
 
     millicores: int | None = None
     memory_bytes: int | None = None
@@ -43,6 +50,7 @@ class Recommendation(Record, frozen=True, kw_only=True):
     """Of escalation, after throttling."""
     memory_level: int = 0
     """Of escalation, after OOM kills."""
+    oom_kill: OomKill | None = None
 
 
 class Escalation(Record, frozen=True, kw_only=True):
@@ -78,8 +86,6 @@ class Profile(Record, frozen=True, kw_only=True):
     recommendation: Recommendation = Recommendation()
     escalation: Escalation = Escalation()
     census: Census | None = None
-    reading: int = PUSHED
-    """The source's reading whose samples it holds, beside those that were pushed."""
 
 
 class Slice(Record, frozen=True, kw_only=True):
@@ -99,6 +105,7 @@ class Sample(NamedTuple):
     memory_mib: float | None = None
     measured: bool = False
     oom_killed: bool = False
+    limit_memory_mib: float = 0
     throttled_share: float = 0
     copies: Copies | None = None
 

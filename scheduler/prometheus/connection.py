@@ -45,6 +45,8 @@ class _Reply(msgspec.Struct, rename="camel"):
     error_type: str = ""
     error: str = ""
     warnings: list[str] = []
+    is_partial: bool = False
+    """From a cluster of VictoriaMetrics, when one of its storage nodes did not answer."""
 
 
 class Connection:
@@ -65,8 +67,11 @@ class Connection:
         )
 
     def now_ms(self) -> int:
-        seconds, _ = _decode(self._ask("query", {"query": "time()"}, _INSTANT_BYTES), _Data[tuple[float, str]]).result
-        return int(seconds * 1000)
+        # A bare `time()` is a scalar in Prometheus and a vector in VictoriaMetrics.
+        for each in _each_series(self._ask("query", {"query": "vector(time())"}, _INSTANT_BYTES)):
+            if each.value:
+                return int(each.value[0] * 1000)
+        raise SourceError("Prometheus' answer does not say what time it is")
 
     def instant(self, query: str, at_ms: int) -> Iterator[tuple[Labels, float]]:
         found = _each_series(self._ask("query", {"query": query, "time": at_ms / 1000}, _INSTANT_BYTES))
@@ -114,10 +119,13 @@ class Connection:
         # The others say that a store behind it did not answer. What is missing now would never be asked for again.
         if gap := next((each for each in reply.warnings if not each.startswith("PromQL ")), None):
             raise SourceError(f"Prometheus answered only in part: {safe(gap)}")
+        if reply.is_partial:
+            raise SourceError("Prometheus answered only in part")
         return reply.data
 
     def _post(self, route: str, form: Mapping[str, object], token: str, most_bytes: int) -> tuple[int, bytes]:
         headers = {"Content-Type": "application/x-www-form-urlencoded", "User-Agent": "region-scheduler"}
+        headers |= {"X-Scope-OrgID": self._settings.tenant} if self._settings.tenant else {}
         try:
             reply = self._pool.urlopen(
                 "POST",

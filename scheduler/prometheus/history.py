@@ -36,6 +36,8 @@ class _Position(Record, frozen=True, kw_only=True):
     """Counts the changes of query. Each starts from the beginning."""
     next_ms: int = 0
     """The first step that is not stored for every container."""
+    reread_until_ms: int = 0
+    """Earlier readings have covered the steps before this one."""
     half_done: tuple[int, UsageKey] | None = None
     """The last step of a window that is being written, and the last container, in order, that has it."""
 
@@ -52,13 +54,22 @@ class HistoryFollower(PeriodicFollower):
             position = self._stored = facts.get(transaction, _POSITION, _Position())
             problems: Sequence[str] = self.status(transaction).problems
         if position.fingerprint != self._reader.fingerprint:
-            position = _Position(fingerprint=self._reader.fingerprint, reading=position.reading + 1)
+            covered_ms = position.half_done[0] + STEP_MS if position.half_done else position.next_ms
+            position = _Position(
+                fingerprint=self._reader.fingerprint,
+                reading=position.reading + 1,
+                reread_until_ms=max(covered_ms, position.reread_until_ms),
+            )
         oldest_ms = _step_at(now_ms - self._usage.max_age_ms) + STEP_MS
         latest_ms = _step_at(now_ms - round(self._settings.ignore_latest_seconds * 1000))
         evicted = 0
         while (first_ms := max(position.next_ms, oldest_ms)) <= latest_ms:
             steps = max(self._reader.ranges.steps, _FEWEST_STEPS_PER_WINDOW)
-            last_ms, done = position.half_done or (min(first_ms + (steps - 1) * STEP_MS, latest_ms), None)
+            # A window lies wholly inside or wholly outside what is read again.
+            end_ms = (
+                min(position.reread_until_ms - STEP_MS, latest_ms) if first_ms < position.reread_until_ms else latest_ms
+            )
+            last_ms, done = position.half_done or (min(first_ms + (steps - 1) * STEP_MS, end_ms), None)
             if last_ms > latest_ms:
                 # It was begun with a shorter `ignore_latest_seconds`, or by a faster clock.
                 break
@@ -94,7 +105,8 @@ class HistoryFollower(PeriodicFollower):
             # A long reading shows as alive, and an outage as over, as soon as one window is in.
             self._note_reading(books, (), self.status(books.transaction).problems)
             return 0
-        return usage_writes.add(books.transaction, news, position.reading, self._usage)
+        is_reread = position.next_ms < position.reread_until_ms
+        return usage_writes.add(books.transaction, news, position.reading, self._usage, is_reread=is_reread)
 
 
 def _step_at(at_ms: int) -> int:

@@ -13,9 +13,14 @@ ContainerName = tuple[str, str, str]
 """Namespace, pod and container."""
 
 
-def by_container(operator: str, query: str) -> str:
+def by_container(query: str) -> str:
     # The line break ends any comment in the query.
-    return f"{operator} by (namespace, pod, container) ({query}\n)"
+    return f"max by (namespace, pod, container) ({query}\n)"
+
+
+def summed_by_container(query: str) -> str:
+    """Adds up a container's cores and restarts within one scrape, and counts a kubelet that is scraped twice once."""
+    return by_container(f"sum without (cpu, id, name, image) ({query}\n)")
 
 
 def container_name(labels: Labels) -> ContainerName:

@@ -9,7 +9,7 @@ from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model import limits
 from scheduler.model.load import LoadReport, WorkloadLoad
 from scheduler.model.usage import BYTES_PER_MIB
-from scheduler.prometheus.identity import by_container, container_name
+from scheduler.prometheus.identity import by_container, container_name, summed_by_container
 from scheduler.prometheus.periodic import PeriodicFollower
 from scheduler.settings import PrometheusSettings
 from scheduler.store.leases import Lease
@@ -52,10 +52,13 @@ class LoadFollower(PeriodicFollower):
         for labels, _ in self._pace.each(self._connection.instant(queries.pods, now_ms)):
             if labels.get("uid") and labels.get("node"):
                 places[container_name(labels)[:2]].add((labels["uid"], labels["node"]))
-        times = self._by_pod("max", queries.sample_time, now_ms)
-        cpus, memory = self._by_pod("sum", queries.cpu, now_ms), self._by_pod("sum", queries.memory, now_ms)
-        declared = self._by_pod("max", queries.running, now_ms)
-        earlier = self._by_pod("max", queries.memory, now_ms - _YOUNG_MS)
+        times = self._by_pod(by_container(queries.sample_time), now_ms)
+        cpus, memory = (
+            self._by_pod(summed_by_container(queries.cpu), now_ms),
+            self._by_pod(summed_by_container(queries.memory), now_ms),
+        )
+        declared = self._by_pod(by_container(queries.running), now_ms)
+        earlier = self._by_pod(by_container(queries.memory), now_ms - _YOUNG_MS)
         for pod, [(uid, host), *others] in self._pace.each(places.items()):
             containers = {*declared[pod], *cpus[pod], *memory[pod]}
             cores = _sound(cpus[pod], 0, limits.CPUS)
@@ -69,9 +72,9 @@ class LoadFollower(PeriodicFollower):
             load = WorkloadLoad(uid, sum(cores.values()), sum(sizes.values()) / BYTES_PER_MIB, not is_whole)
             yield host, _Seen(round(min(seconds.values()) * 1000), load)
 
-    def _by_pod(self, operator: str, query: str, at_ms: int) -> Mapping[_PodName, _ByContainer]:
+    def _by_pod(self, query: str, at_ms: int) -> Mapping[_PodName, _ByContainer]:
         found: defaultdict[_PodName, dict[str, float]] = defaultdict(dict)
-        for labels, value in self._pace.each(self._connection.instant(by_container(operator, query), at_ms)):
+        for labels, value in self._pace.each(self._connection.instant(query, at_ms)):
             namespace, pod, container = container_name(labels)
             found[namespace, pod][container] = value
         return found

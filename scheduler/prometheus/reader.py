@@ -2,13 +2,21 @@
 
 import hashlib
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
-from scheduler.advice.observations import Observations
+from scheduler.advice.observations import Observations, Points
 from scheduler.managers.pace import Pace
 from scheduler.model import limits
 from scheduler.model.usage import BYTES_PER_MIB, Census, Copies, Resource, UsageKey
 from scheduler.prometheus.connection import Connection
-from scheduler.prometheus.identity import ContainerName, Identity, by_container, container_name, is_measured
+from scheduler.prometheus.identity import (
+    ContainerName,
+    Identity,
+    by_container,
+    container_name,
+    is_measured,
+    summed_by_container,
+)
 from scheduler.prometheus.ranges import Ranges
 from scheduler.settings import PrometheusSettings, UsageSettings
 
@@ -29,9 +37,9 @@ class Reader:
         self._census_ms = max(_HOUR_MS, round(3000 * settings.history_seconds))
         self._identity = Identity(queries, usage.workload_labels)
         self._use: dict[Resource, str] = {
-            "cpu": self._identity.joined(by_container("sum", queries.cpu)),
+            "cpu": self._identity.joined(summed_by_container(queries.cpu)),
             # After a restart, the old container's series lingers beside the new one's.
-            "memory": self._identity.joined(by_container("max", queries.memory)),
+            "memory": self._identity.joined(by_container(queries.memory)),
         }
         self.fingerprint = hashlib.sha256("".join("".join(self._use.values()).split()).encode()).hexdigest()
         """Of what decides the histograms."""
@@ -48,16 +56,11 @@ class Reader:
                     found.add(resource)
         # Most of a first reading lies before the server's retention, and needs no more questions.
         if found:
-            oom_kills = identity.joined(by_container("max", queries.oom_kills))
-            # By the hour, so that no period is judged twice.
-            throttling = identity.joined(by_container("max", queries.throttling), looking_back="1h")
-            for query, step, add in (
-                (oom_kills, STEP_MS, into.add_oom_kills),
-                (throttling, _HOUR_MS, into.add_throttling),
-            ):
-                for labels, points in self.ranges.series(query, first_ms, last_ms, step):
-                    if key := identity.key_of(labels):
-                        add(key, points)
+            # Throttling is asked by the hour, so that no period is judged twice.
+            self._add(into.add_throttling, queries.throttling, first_ms, last_ms, hourly=True)
+            if self._add(into.add_oom_kills, queries.oom_kills, first_ms, last_ms):
+                at_kills = f"({queries.memory_limits}\n) and on (namespace, pod, container) ({queries.oom_kills}\n)"
+                self._add(into.add_oom_limits, at_kills, first_ms, last_ms)
         self.ranges.recover()
         problems = [
             f"the {name} query finds no pod with a label or an owner" for name in self._use if name not in found
@@ -72,7 +75,7 @@ class Reader:
     def count_copies(self, into: Observations, at_ms: int) -> None:
         millicores = self._requests(self._queries.cpu_requests, at_ms, 1000, limits.CPUS)
         memory_bytes = self._requests(self._queries.memory_requests, at_ms, 1, limits.MEMORY_MIB * BYTES_PER_MIB)
-        query = self._identity.joined(by_container("max", self._queries.running))
+        query = self._identity.joined(by_container(self._queries.running))
         counts: defaultdict[UsageKey, Counter[_Request]] = defaultdict(Counter)
         for labels, running in self._pace.each(self._connection.instant(query, at_ms)):
             if running == 1 and (key := self._identity.key_of(labels)):
@@ -84,8 +87,20 @@ class Reader:
                 key, Census(at_ms=at_ms, trusted_until_ms=at_ms + self._census_ms, copies=_copies(requests))
             )
 
+    def _add(
+        self, add: Callable[[UsageKey, Points], None], query: str, first_ms: int, last_ms: int, *, hourly: bool = False
+    ) -> bool:
+        """Returns whether the query found anything."""
+        joined = self._identity.joined(by_container(query), looking_back="1h" if hourly else "")
+        has_found = False
+        for labels, points in self.ranges.series(joined, first_ms, last_ms, _HOUR_MS if hourly else STEP_MS):
+            if key := self._identity.key_of(labels):
+                add(key, points)
+                has_found = True
+        return has_found
+
     def _requests(self, query: str, at_ms: int, scale: int, most: int) -> dict[ContainerName, int]:
-        found = self._pace.each(self._connection.instant(by_container("max", query), at_ms))
+        found = self._pace.each(self._connection.instant(by_container(query), at_ms))
         return {container_name(labels): round(value * scale) for labels, value in found if 0 <= value <= most}
 
 

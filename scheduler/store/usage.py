@@ -74,8 +74,19 @@ def save_slices(transaction: Transaction, by_id: Mapping[str, Slice], reading: i
         transaction.insert(slices, (id, reading, start_ms), row | {"body": msgspec.json.encode(each)})
 
 
-def drop_read_slices(transaction: Transaction, ids: Sequence[str]) -> None:
-    _delete(transaction, slices, ids, slices.c.reading != PUSHED)
+def slices_of_earlier_readings(
+    transaction: Transaction, ids: Sequence[str], reading: int
+) -> dict[tuple[str, int], list[Slice]]:
+    """By container and start."""
+    found: dict[tuple[str, int], list[Slice]] = {}
+    for id, _, body in _rows(transaction, _SLICES.where(slices.c.reading.not_in([PUSHED, reading])), ids):
+        each = _decode_slice(body)
+        found.setdefault((id, each.start_ms), []).append(each)
+    return found
+
+
+def drop_slices_of_earlier_readings(transaction: Transaction, id: str, reading: int, start_ms: int) -> None:
+    _delete(transaction, slices, [id], slices.c.reading.not_in([PUSHED, reading]), slices.c.start_ms == start_ms)
 
 
 def drop_old_slices(transaction: Transaction, ids: Sequence[str], before_ms: int) -> None:

@@ -46,13 +46,11 @@ def test_cores_reach_their_bin_in_spite_of_binary_fractions(cpus, millicores):
     assert advised(cpus=[cpus]).millicores == millicores
 
 
-def test_result_below_ten_millicores_or_a_mib_is_ignored():
-    idle = advised(cpus=[0.0099] * 10, memory=[MIB] * 10)
+def test_idle_container_is_advised_ten_millicores_and_a_mib():
+    idle = advised(cpus=[0.005] * 10)
 
-    assert (idle.millicores, idle.memory_bytes, idle.samples) == (None, 1_080_000, 10)
-    assert advised(cpus=[0.01] * 10).millicores == 10
-    assert recommend({"memory": {1_000_000: 8}, "measured_memory": {}}, Escalation()).memory_bytes == 1_100_000
-    assert recommend({"memory": {900_000: 8}}, Escalation()).memory_bytes is None
+    assert (idle.millicores, idle.peak_millicores, idle.memory_bytes) == (10, 10, None)
+    assert recommend({"memory": {900_000: 8}}, Escalation()).memory_bytes == MIB
 
 
 def test_larger_history_wins_for_each_resource_and_the_few_are_not_outvoted():
@@ -67,8 +65,13 @@ def test_big_and_bursty_containers_keep_their_history():
     assert (found.millicores, found.peak_millicores, found.memory_bytes) == (1080, 65_000, 108 * 10**9)
 
 
-def test_limit_is_the_peak_but_at_most_ten_times_the_request():
-    assert [limit_for(100, 540), limit_for(100, 65_000), limit_for(None, 540)] == [540, 1000, None]
+def test_limit_is_the_peak_but_from_one_to_ten_times_the_request():
+    assert [limit_for(100, 540), limit_for(100, 65_000), limit_for(None, 540), limit_for(900, 540)] == [
+        540,
+        1000,
+        None,
+        900,
+    ]
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, -math.inf, -0.5, 1e300])

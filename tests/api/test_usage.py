@@ -76,7 +76,7 @@ def test_nothing_is_won_back_from_copies_that_have_not_been_reported_for_long(ap
     assert advice(api, "request_cpus", "copies", "reclaimable_cpus") == [(4, 0, 0)]
 
 
-def test_escalated_resource_gives_nothing_back_until_a_quiet_round_has_passed(api):
+def test_throttled_cpu_is_won_back_after_a_quiet_round_and_memory_that_was_too_little_is_not(api):
     asked = {"cpus": 0.99, "memory_mib": 95, "request_cpus": 2, "request_memory_mib": 1000}
     seen = []
     for trouble in ({"oom_killed": True, "throttled_share": 0.24}, {"throttled_share": 0.25}, {}, {}):
@@ -84,7 +84,7 @@ def test_escalated_resource_gives_nothing_back_until_a_quiet_round_has_passed(ap
         seen += advice(api, "cpu_level", "memory_level", "reclaimable_cpus", "reclaimable_memory_mib")
         api.clock.advance(7200)
 
-    assert seen == [(0, 1, 0.8, 0), (1, 1, 0, 0), (1, 1, 0, 0), (0, 0, 0.8, 885)]
+    assert seen == [(0, 1, 0.8, 0), (1, 1, 0, 0), (1, 1, 0, 0), (0, 0, 0.8, 0)]
 
 
 def test_list_is_filtered_ordered_and_paged(api):
@@ -111,3 +111,39 @@ def test_histograms_of_measured_and_ordinary_pods_are_shown_apart(api):
         2.1,
     )
     assert failure(api.get("/v1/recommendations/shop/web/other")) == (404, "not_found")
+
+
+def test_idle_container_that_asks_for_much_has_the_most_to_win(api):
+    push(api, sample(workload="idle", cpus=0.005, request_cpus=2), sample(workload="busy", cpus=1, request_cpus=2))
+
+    assert advice(api, "workload", "cpus", "reclaimable_cpus", order="cpus")[0] == ("idle", 0.01, 1.988)
+
+
+@pytest.mark.parametrize(
+    "known",
+    [
+        {"memory_mib": 950, "request_memory_mib": 1024},
+        {"request_memory_mib": 1024},
+        {"memory_mib": 100, "request_memory_mib": 256, "limit_memory_mib": 1024},
+        {"limit_memory_mib": 1024},
+    ],
+)
+def test_container_that_was_killed_at_a_gib_is_advised_more_for_as_long_as_the_kill_is_remembered(api, known):
+    push(api, sample(oom_killed=True, **known))
+    assert advice(api, "memory_mib", "limit_memory_mib") == [(1536, 1536)]
+
+    # It now runs with the advised request, and the level falls again.
+    for _ in range(3):
+        api.clock.advance(7200)
+        push(api, sample(memory_mib=900, request_memory_mib=1536))
+    assert advice(api, "memory_mib", "memory_level", "reclaimable_memory_mib") == [(1536, 0, 0)]
+
+    api.clock.advance(90 * 86_400)
+    push(api, sample(memory_mib=900))
+    assert advice(api, "memory_mib")[0] < (1024,)
+
+
+def test_throttled_container_is_advised_more_than_it_was_let_use(api):
+    push(api, sample(cpus=0.999, throttled_share=0.5))
+
+    assert advice(api, "cpus", "cpu_level") == [(1.5, 1)]

@@ -34,6 +34,7 @@ def metrics():
     made.container("shop/bare/app", *span, cpus=1, memory=100 * MIB)
     _add_troubled(made)
     _add_incomplete(made)
+    _add_unusual(made)
 
     # Long enough for a slow run of the tests. Prometheus shows none of it before its time.
     live = (int(time.time()) - 600, int(time.time()) + 1800)
@@ -62,6 +63,31 @@ def _add_troubled(made):
         made.series("container_cpu_cfs_throttled_periods_total", labels, *run, lambda age, s=share: 1e4 + 10 * s * age)
     killed = {"namespace": "trouble", "pod": "killed", "container": "job", "reason": "OOMKilled"}
     made.series("kube_pod_container_status_terminated_reason", killed, START + 1200, END, 1)
+
+
+def _add_unusual(made):
+    span = (END - 1200, END)
+    made.pod("unusual/twice", *span, labels={"label_app": "twice"}, node="n4")
+    made.container("unusual/twice/app", *span, cpus=1.005, memory=100 * MIB)
+    # A second job scrapes the same kubelet, and gets each core's time apart.
+    again = {"namespace": "unusual", "pod": "twice", "container": "app", "job": "again", "id": "/kubepods/1"}
+    made.series("container_memory_working_set_bytes", again, *span, 100 * MIB)
+    for core in ("cpu00", "cpu01"):
+        made.series("container_cpu_usage_seconds_total", again | {"cpu": core}, *span, lambda age: 1e6 + 0.5025 * age)
+
+    # An init container that has finished, and a sidecar that is killed at its limit of 1 GiB.
+    made.pod("unusual/mesh", *span, labels={"label_app": "mesh"}, node="n4")
+    made.container("unusual/mesh/app", *span, cpus=1, memory=100 * MIB)
+    setup, proxy = ({"namespace": "unusual", "pod": "mesh", "container": name} for name in ("setup", "proxy"))
+    made.series("kube_pod_init_container_status_running", setup, *span, 0)
+    made.series("kube_pod_init_container_status_running", proxy, *span, 1)
+    made.series("container_cpu_usage_seconds_total", proxy, *span, lambda age: 1e6 + age)
+    made.series("container_memory_working_set_bytes", proxy, *span, 200 * MIB)
+    for kind, size in (("requests", 256 * MIB), ("limits", 1024 * MIB)):
+        made.series(f"kube_pod_init_container_resource_{kind}", proxy | {"resource": "memory"}, *span, size)
+    made.series("kube_pod_init_container_status_restarts_total", proxy, *span, lambda age: int(age > 600))
+    killed = proxy | {"reason": "OOMKilled"}
+    made.series("kube_pod_init_container_status_last_terminated_reason", killed, span[0] + 600, END, 1)
 
 
 def _add_incomplete(made):

@@ -3,7 +3,7 @@ import pytest
 
 from scheduler.settings import PrometheusSettings
 from tests.prometheus import cluster
-from tests.support.prometheus import Gateway, prometheus_on
+from tests.support.prometheus import Gateway, prometheus_on, victoria_metrics_with
 
 
 @pytest.fixture(scope="session")
@@ -16,6 +16,18 @@ def blocks(tmp_path_factory):
 def prometheus(blocks):
     with prometheus_on(blocks) as url:
         yield url
+
+
+@pytest.fixture(scope="session")
+def victoria_metrics(tmp_path_factory):
+    with victoria_metrics_with(cluster.metrics(), tmp_path_factory.mktemp("victoria") / "data") as url:
+        yield url
+
+
+@pytest.fixture(params=["prometheus", "victoria_metrics"])
+def server(request):
+    """The URL of each real server in turn."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from scheduler.managers import usage_writes
 from scheduler.managers.audit import audit
 from scheduler.model.usage import UsageKey
 from scheduler.prometheus.history import HistoryFollower
-from scheduler.settings import UsageSettings
+from scheduler.settings import PrometheusQueries, UsageSettings
 from tests.prometheus.cluster import END, HOUR, MINUTES, START
 from tests.support.databases import KINDS
 from tests.support.prometheus import Gateway, prometheus_on
@@ -70,6 +70,35 @@ def test_default_queries_give_recommendations_with_requests_and_copies(read_once
     assert (api.get("/healthz").json["status"], source(api)["age_seconds"]) == ("ok", 0)
 
 
+def test_victoria_metrics_gives_the_recommendations_that_prometheus_does(read_once, victoria_metrics):
+    api = read_once(url=victoria_metrics)
+
+    # Its `rate` differs at the start of a series, which moves the percentile within its bin.
+    found = advice(api, "cpus", "memory_mib", "request_cpus", "copies", **KEY._asdict())
+    assert found == [(pytest.approx(0.535, abs=0.005), 103, 2, 2)]
+    assert (source(api)["error"], source(api)["problems"]) == (None, [])
+
+
+def test_kubelet_that_is_scraped_twice_counts_once(read_once, server):
+    [(cpus, memory_mib)] = advice(read_once(url=server), "cpus", "memory_mib", workload="twice")
+
+    assert (1 <= cpus <= 1.1, memory_mib) == (True, 103)
+
+
+def test_sidecar_that_is_killed_is_advised_more_than_its_limit(read_once, server):
+    found = advice(
+        read_once(url=server), "memory_mib", "memory_level", "request_memory_mib", "copies", container="proxy"
+    )
+
+    assert found == [(1536, 1, 256, 1)]
+
+
+def test_tenant_is_sent_with_every_call(read_once, gateway):
+    read_once(url=gateway.url, tenant="team-a")
+
+    assert {call["tenant"] for call in gateway.calls} == {"team-a"}
+
+
 def test_admission_finds_what_was_stored_by_label_or_by_owner(read_once):
     usage, keys = read_once().manager.usage, UsageSettings().workload_labels
     by_label = workload_name({"app.kubernetes.io/name": "web", "app": "other"}, "ReplicaSet", "frontend-5c8d7", keys)
@@ -94,8 +123,8 @@ def test_nan_infinite_and_negative_samples_are_dropped(read_once):
     assert [found[name] for name in ("nan", "infinite", "negative", "no-cpu")] == [None, None, None, 2]
 
 
-def test_oom_kills_and_throttling_raise_levels_once_for_each_round_that_had_them(read_once):
-    assert advice(read_once(), "workload", "cpu_level", "memory_level", namespace="trouble") == [
+def test_oom_kills_and_throttling_raise_levels_once_for_each_round_that_had_them(read_once, server):
+    assert advice(read_once(url=server), "workload", "cpu_level", "memory_level", namespace="trouble") == [
         ("brief", 1, 0),
         ("crashed-once", 0, 1),
         ("crashing", 0, 2),
@@ -127,8 +156,8 @@ def test_window_that_was_half_written_is_finished_and_not_repeated(start, read_o
     api, follower = start(now=START + HOUR)
     add = usage_writes.add
 
-    def add_and_fail(transaction, news, *rest):
-        evicted = add(transaction, news, *rest)
+    def add_and_fail(transaction, news, *rest, **options):
+        evicted = add(transaction, news, *rest, **options)
         if any(key.workload == "crashing" for key in news):
             raise RuntimeError("the process dies before it commits")
         return evicted
@@ -228,6 +257,7 @@ def test_range_is_halved_when_no_answer_comes_in_time(read_once, gateway):
         ((302, b""), "answered 302"),
         ((200, {"status": "success", "data": {"result": 7}}), "not of the kind"),
         ((200, {"status": "success", "data": {"result": []}, "warnings": ["a store is down"]}), "only in part"),
+        ((200, {"status": "success", "data": {"result": []}, "isPartial": True}), "only in part"),
     ],
 )
 def test_outage_keeps_the_old_data_shows_in_health_and_leaves_no_gap(start, gateway, fault, words):
@@ -257,9 +287,24 @@ def test_changed_query_replaces_what_was_read_and_keeps_what_was_pushed(read_onc
     assert (has_every_sample_once(api), audit(api.manager.database).findings) == (True, ())
 
 
+def test_changed_query_keeps_what_the_server_has_forgotten_and_counts_nothing_twice(read_once):
+    read_once(now=END - HOUR)
+    # The retention now ends in the middle of a span of the history.
+    kept = f"and on () vector(time()) > {START + HOUR + 600}"
+    queries = {name: f"({getattr(PrometheusQueries(), name)}) {kept}" for name in ("cpu", "memory")}
+
+    api = read_once(queries=queries)
+
+    assert (has_every_sample_once(api), audit(api.manager.database).findings) == (True, ())
+
+
 @pytest.mark.parametrize(
     ("queries", "words"),
-    [({"cpu": "misspelt", "memory": "misspelt"}, "the cpu query finds no pod"), ({"cpu": "rate("}, "parse error")],
+    [
+        ({"memory": "misspelt"}, "the memory query finds no pod"),
+        ({"cpu": "misspelt", "memory": "misspelt"}, "the cpu query finds no pod"),
+        ({"cpu": "rate("}, "parse error"),
+    ],
 )
 def test_mistaken_query_is_reported_and_destroys_nothing(read_once, queries, words):
     read_once()

@@ -39,6 +39,10 @@ def test_pod_goes_by_its_uid_to_its_node_with_the_time_of_its_sample(reported):
     assert reported(now=END + 10)["n2"] == (END, {"db-3.05": (3.05, 500)})
 
 
+def test_kubelet_that_is_scraped_twice_counts_once_and_a_sidecar_counts_with_its_pod(reported, server):
+    assert reported(url=server)["n4"] == (END, {"uid-twice": (1.005, 100), "uid-mesh": (2, 300)})
+
+
 def test_pod_with_any_container_missing_unbelievable_or_far_behind_is_not_taken_as_whole(reported):
     at, pods = reported()["n1"]
 

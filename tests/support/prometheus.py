@@ -13,6 +13,7 @@ import pytest
 import urllib3
 
 from tests.support.service import find_program, free_port
+from tests.support.waiting import becomes
 
 SCRAPE_SECONDS = 30
 
@@ -49,6 +50,10 @@ class Metrics:
         for resource, amount in zip(("cpu", "memory"), asks or (), strict=False):
             self.series("kube_pod_container_resource_requests", labels | {"resource": resource}, start, end, amount)
 
+    def samples(self):
+        """In the text format, with times in milliseconds."""
+        return "".join(f"{line.rstrip()}000\n" for lines in self._lines.values() for line in lines)
+
     def load_into(self, directory):
         directory.mkdir()
         text = directory.with_suffix(".txt")
@@ -71,8 +76,35 @@ def prometheus_on(directory, *flags, config=None):
     (file := directory.with_suffix(".yml")).write_text(json.dumps(config or {}))
     address = f"127.0.0.1:{free_port()}"
     options = [f"--config.file={file}", f"--storage.tsdb.path={directory}", f"--web.listen-address={address}"]
+    with _serving([program("prometheus"), *options, *flags], address, directory) as url:
+        yield url
+
+
+@contextlib.contextmanager
+def victoria_metrics_with(metrics, directory):
+    """Yields its URL."""
+    binary = find_program("victoria-metrics") or pytest.skip("victoria-metrics is absent: install Debian's package")
+    address = f"127.0.0.1:{free_port()}"
+    with _serving([binary, f"-storageDataPath={directory}", f"-httpListenAddr={address}"], address, directory) as url:
+        assert urllib3.request("POST", f"{url}/api/v1/import/prometheus", body=metrics.samples()).status == 204
+        # It parses and stores in the background, and the last series is the last to show.
+        last = metrics.samples().splitlines()[-1]
+        wanted = {"match[]": last.partition(" ")[0]}
+
+        def has_stored_all():
+            urllib3.request("GET", f"{url}/internal/force_flush")
+            return (
+                last.rpartition(" ")[2] in urllib3.request("GET", f"{url}/api/v1/export", fields=wanted).data.decode()
+            )
+
+        becomes(has_stored_all, True)
+        yield url
+
+
+@contextlib.contextmanager
+def _serving(command, address, directory):
     with (log := directory.with_suffix(".log")).open("w") as output:
-        process = subprocess.Popen([program("prometheus"), *options, *flags], stderr=output)
+        process = subprocess.Popen(command, stderr=output)
     try:
         while not _is_ready(f"http://{address}"):
             assert process.poll() is None, log.read_text()
@@ -100,6 +132,7 @@ class Gateway:
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["Content-Length"]))
                 form = dict(parse_qsl(body.decode()), authorization=self.headers["Authorization"])
+                form["tenant"] = self.headers["X-Scope-OrgID"]
                 gateway.calls.append(form)
                 if fault := gateway.fault(form):
                     status, data = fault[0], fault[1] if isinstance(fault[1], bytes) else json.dumps(fault[1]).encode()

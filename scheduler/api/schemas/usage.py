@@ -26,6 +26,7 @@ class SampleSchema(Schema):
     measured = Flag("It comes from a measured pod. Default false.")
     at_ms = Moment(data_key="at", metadata={"format": "date-time", "description": "Default: now."})
     oom_killed = Flag("It was killed for want of memory since the last sample.")
+    limit_memory_mib = Reading("With `oom_killed`: the limit at which it was killed.", most=limits.MEMORY_MIB)
     throttled_share = Reading("The share of scheduling periods in the last hour in which it was throttled.", most=1)
     request_cpus = cores("What one copy asks for now.")
     request_memory_mib = Reading("What one copy asks for now.", most=limits.MEMORY_MIB)
@@ -34,6 +35,8 @@ class SampleSchema(Schema):
     def check(self, stated: dict[str, Any]) -> dict[str, str]:
         if stated.keys() <= {*UsageKey._fields, "measured", "at_ms"}:
             return {"cpus": "is required, unless the sample has memory_mib, a request, an OOM kill or throttling"}
+        if "limit_memory_mib" in stated and "oom_killed" not in stated:
+            return {"limit_memory_mib": "needs oom_killed"}
         if stated.keys() & _OF_THE_CENSUS == {"copies"}:
             return {"copies": "needs request_cpus or request_memory_mib"}
         return {}
@@ -84,11 +87,11 @@ class RecommendationReply(Reclaimable):
     namespace = fields.String(required=True)
     workload = fields.String(required=True)
     container = fields.String(required=True)
-    cpus = _cores("The recommended request, with no buffer or cap. Null if it was never sampled, or is below 0.01.")
-    memory_mib = _whole("Likewise, rounded up.")
+    cpus = _cores("The recommended request, with no buffer or cap: at least 0.01. Null if it was never sampled.")
+    memory_mib = _whole("Likewise, rounded up. After an OOM kill it is above the memory at which that came.")
     peak_cpus = _cores("No sample was higher.")
     peak_memory_mib = _whole("No sample was higher.")
-    limit_cpus = _cores("The peak, but at most ten times the recommended request.")
+    limit_cpus = _cores("The peak, but from one to ten times the recommended request.")
     limit_memory_mib = _whole("Likewise.")
     samples = fields.Integer(required=True)
     cpu_level = field_of(fields.Integer, "Of escalation, after throttling.")

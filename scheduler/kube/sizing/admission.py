@@ -22,7 +22,7 @@ class Circumstances(NamedTuple):
 
 
 class Finding(NamedTuple):
-    kind: Literal["undersized", "oversized", "lowered"]
+    kind: Literal["undersized", "oversized", "lowered", "limited"]
     container: str
     resource: Resource
     asked: int
@@ -80,7 +80,10 @@ class _Sizing:
     def findings(self, sizes: Sequence[Size]) -> Iterator[Finding]:
         for at, container in enumerate(self._containers):
             asked, usual = self._asked[at].request, self._needs[at].usual
-            if 0 < asked * _FAR_BELOW < usual:
+            limit, needed = sizes[at].limit or 0, self._needs[at].above_oom_kill
+            if 0 < limit < needed:
+                yield Finding("limited", container.name, self._resource, limit, needed)
+            elif 0 < asked * _FAR_BELOW < usual:
                 yield Finding("undersized", container.name, self._resource, asked, usual)
             elif lower := self._lower_requests[at]:
                 is_lowered = sizes[at].request < asked

@@ -22,6 +22,8 @@ class Need(NamedTuple):
     peak: int
     escalation: Fraction
     samples: int
+    above_oom_kill: int = 0
+    """One step of escalation over the memory at which it was killed. It has no buffer on top."""
 
 
 class Leeway(NamedTuple):
@@ -39,22 +41,25 @@ def need_of(recommendation: Recommendation | None, resource: Resource, settings:
     else:
         usual, peak, level, unit = known.memory_bytes, known.peak_memory_bytes, known.memory_level, BYTE
     buffer = 1 + share_of(settings.buffer_percent)
+    factor = Fraction(str(settings.escalation_factor))
+    killed_at = known.oom_kill.memory_bytes * BYTE if known.oom_kill and resource == "memory" else 0
     return Need(
         usual=_rounded_up((usual or 0) * unit * buffer, resource),
         peak=_rounded_up((peak or 0) * unit * buffer, resource),
-        escalation=Fraction(str(settings.escalation_factor)) ** level,
+        escalation=factor**level,
         samples=known.cpu_samples if resource == "cpu" else known.memory_samples,
+        above_oom_kill=_rounded_up(killed_at * factor, resource),
     )
 
 
 def raised(size: Size, need: Need, leeway: Leeway) -> Size:
-    if not need.usual and need.escalation == 1:
+    if not (need.usual or need.above_oom_kill) and need.escalation == 1:
         return size
 
     def escalated(amount: int) -> int:
         return amount if need.escalation == 1 else _rounded_up(amount * need.escalation, leeway.resource)
 
-    request = escalated(max(size.request, need.usual))
+    request = max(escalated(max(size.request, need.usual)), need.above_oom_kill)
     limit = escalated(max(size.limit or 0, min(need.peak, request * _MOST_LIMIT_PER_REQUEST)))
     if leeway.limits == "loosen" and leeway.resource == "memory":
         limit = max(limit, min(request, leeway.ceiling) * _LOOSE_MEMORY_LIMIT_PER_REQUEST)
@@ -82,7 +87,7 @@ def lowered_request(size: Size, need: Need, resource: Resource, least: int, sett
     if not need.usual or need.escalation > 1 or need.samples < settings.lowering_min_samples:
         return None
     # Too little CPU slows a pod down. Too little memory gets it evicted, so that must cover the peak.
-    wanted = max(need.usual, need.peak) if resource == "memory" else need.usual
+    wanted = max(need.usual, need.peak, need.above_oom_kill) if resource == "memory" else need.usual
     furthest = _rounded_up(size.request * (1 - share_of(settings.max_lowering_percent)), resource)
     request = max(wanted, furthest, least, _FLOORS[resource])
     return request if request <= size.request * (1 - _LEAST_SAVING) else None

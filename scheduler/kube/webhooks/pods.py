@@ -30,6 +30,7 @@ _WARNINGS = {
     "undersized": "{resource} request {asked} is under a tenth of the recommended {advised}, in {container}",
     "oversized": "{resource} request {asked} could be lowered to {advised}, in {container}",
     "lowered": "{resource} request {asked} was lowered to {advised}, in {container}",
+    "limited": "{resource} limit {asked} is below the {advised} recommended after an OOM kill, in {container}",
 }
 
 
@@ -114,7 +115,7 @@ class PodWebhook:
         for each in findings:
             if each.kind == "undersized":
                 self._metrics.undersized_requests.labels(each.resource, str(is_measured).lower(), known).inc()
-            else:
+            elif each.kind != "limited":
                 self._metrics.oversized_requests.labels(each.resource, str(each.kind == "lowered").lower()).inc()
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 from prometheus_client import generate_latest
 
+from scheduler.model.usage import OomKill
 from tests.support.admission import ORIGINALS, container, counts, new_pod, resources_of, seen, sidecar
 from tests.support.random_pods import (
     AMOUNTS,
@@ -100,6 +101,15 @@ def test_oom_kills_escalate_memory_and_its_limit_and_not_cpu(admit):
     pod = new_pod(container(cpu="120m", memory="400Mi", limits={"memory": "800Mi"}))
 
     assert sizes(admit(pod, limits="raise")) == ({"cpu": "120m", "memory": "900Mi"}, {"memory": "1800Mi"})
+
+
+def test_pod_that_was_killed_at_its_limit_gets_more_or_is_told_that_the_limit_is_in_the_way(admit):
+    admit.recommend(main=seen(oom_kill=OomKill(at_ms=0, memory_bytes=2**30)))
+    pod = new_pod(container(memory="256Mi", limits={"memory": "1Gi"}))
+
+    assert sizes(admit(pod, limits="raise")) == ({"memory": "1536Mi"}, {"memory": "1536Mi"})
+    assert sizes(admit(pod)) == ({"memory": "1Gi"}, {"memory": "1Gi"})
+    assert admit.warnings == ["memory limit 1Gi is below the 1536Mi recommended after an OOM kill, in main"]
 
 
 @pytest.mark.parametrize(("level", "cpu"), [(1, "1800m"), (10, "10")])
