@@ -12,6 +12,8 @@ _Path = tuple[str, ...]
 _GUEST_ACTIONS = (
     *("start", "restart", "change-config", "migrate", "live-migrate", "batch-migrate"),
     *("create-backup", "clone", "snapshot-and-clone", "convert-to-kvm"),
+    # These can start the guest again, or give it a new backup.
+    *("rebuild-root", "deploy", "reset", "delete-backup"),
 )
 # What a user can ask of the region that makes the region call its scheduler, with that user's token.
 _PLACING: tuple[_Path, ...] = (
