@@ -94,6 +94,13 @@ groups:
         annotations:
           summary: "There is no recent reading of {{ $labels.source }}."
 
+      - alert: SchedulerRemovalHeld
+        expr: max by (job, source) (scheduler_source_held_removals) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.source }} no longer lists {{ $value }} objects, and their removal is held."
+
       - alert: SchedulerAgentsSilent
         expr: max by (job) (scheduler_silent_agents) > 0
         for: 10m

@@ -5,7 +5,7 @@ from typing import Any
 
 import flask
 
-from scheduler.api import agents, health, history, inventory, loads, placements, plans, usage
+from scheduler.api import agents, health, history, inventory, loads, placements, plans, sources, usage
 from scheduler.api.access import needs
 from scheduler.api.openapi import openapi_document
 from scheduler.api.routing import Routes
@@ -16,6 +16,7 @@ GROUPS = (
     placements.routes,
     plans.routes,
     inventory.routes,
+    sources.routes,
     agents.routes,
     loads.routes,
     history.routes,

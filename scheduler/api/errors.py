@@ -12,6 +12,7 @@ from scheduler.model.errors import (
     ForbiddenError,
     InvalidError,
     NotFoundError,
+    PreconditionError,
     SchedulerError,
     UnauthorizedError,
     UnavailableError,
@@ -25,6 +26,7 @@ _STATUSES = {
     ForbiddenError: 403,
     NotFoundError: 404,
     ConflictError: 409,
+    PreconditionError: 412,
     InvalidError: 422,
     UnavailableError: 503,
 }

@@ -54,6 +54,8 @@ def _of_sources(sources: Sources) -> Iterator[Metric]:
     yield _gauge("source_failing", "Whether its last reading failed", ("source",), failing)
     problems = (((name,), status.problem_count) for name, (status, _) in sources.items())
     yield _gauge("source_problems", "Things in its last reading that could not be used", ("source",), problems)
+    held = (((name,), status.held_count) for name, (status, _) in sources.items())
+    yield _gauge("source_held_removals", "Objects that it no longer lists, and that are held", ("source",), held)
     failures = CounterMetricFamily("scheduler_source_failures", "Readings that failed", labels=["source"])
     for name, (status, _) in sources.items():
         failures.add_metric([name], status.failures)

@@ -5,7 +5,7 @@ import flask
 from scheduler import __version__
 from scheduler.api import exposition, views
 from scheduler.api.routing import Routes
-from scheduler.api.schemas.replies import HealthReply, SourceHealth, SourceReply, page_of
+from scheduler.api.schemas.replies import HealthReply, SourceHealth
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.errors import UnavailableError
 
@@ -32,33 +32,19 @@ def health(manager: SchedulerManager) -> views.Document:
     failing = dict(manager.failing_jobs)
     try:
         # This route is open to all, so it leaves out what the sources' errors say.
-        sources = {each["name"]: {key: each[key] for key in SourceHealth().fields} for each in _sources(manager)}
+        shown = (views.source(name, *state) for name, state in manager.source_statuses().items())
+        sources = {each["name"]: {key: each[key] for key in SourceHealth().fields} for each in shown}
     except UnavailableError:
         sources, failing = {}, failing | {"ledger": "UnavailableError"}
-    is_degraded = failing or any(each["failing"] or each["problem_count"] for each in sources.values())
+    is_degraded = failing or any(
+        each["failing"] or each["problem_count"] or each["held_count"] for each in sources.values()
+    )
     return {
         "status": "degraded" if is_degraded else "ok",
         "version": __version__,
         "failing_jobs": failing,
         "sources": sources,
     }
-
-
-@routes.add(
-    "GET /v1/sources",
-    "List the sources of inventory and of use, with their age and problems",
-    replies={200: page_of(SourceReply)},
-)
-def list_sources(manager: SchedulerManager) -> views.Document:
-    return {"items": (items := _sources(manager)), "total": len(items)}
-
-
-def _sources(manager: SchedulerManager) -> list[views.Document]:
-    return [
-        {"name": name, "age_seconds": age_seconds, "failing": bool(status.error)}
-        | {"error": status.error, "problem_count": status.problem_count, "problems": status.problems}
-        for name, (status, age_seconds) in manager.source_statuses().items()
-    ]
 
 
 @routes.add(

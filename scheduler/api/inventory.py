@@ -4,22 +4,25 @@ from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
+import flask
 from msgspec.structs import asdict
 
 from scheduler.api import views
 from scheduler.api.access import caller
-from scheduler.api.routing import Routes, load
+from scheduler.api.routing import Routes, json_reply, load
 from scheduler.api.schemas import queries, replies
 from scheduler.api.schemas.agents import AgentReportSchema
 from scheduler.api.schemas.base import Schema
 from scheduler.api.schemas.inventory import SCHEMAS, InventorySchema, TolerantHostSchema
 from scheduler.managers.overrides import patched
+from scheduler.managers.preconditions import IfMatch
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model import limits
 from scheduler.model.agent import HARDWARE
 from scheduler.model.books import COLLECTIONS, WorkloadFilter, noun_of
-from scheduler.model.errors import ForbiddenError, InvalidError
+from scheduler.model.errors import ForbiddenError, InvalidError, PreconditionError
 from scheduler.model.inventory import Host, HostFilter, HostType
+from scheduler.model.record import checksum
 
 routes = Routes("Inventory")
 
@@ -41,24 +44,41 @@ def export(manager: SchedulerManager) -> views.Document:
     max_body_bytes=limits.INVENTORY_BYTES,
     example=_EXAMPLE,
     replies={200: replies.ApplyReply},
-    conflicts=("in_use",),
+    conflicts=("in_use", "id_conflict"),
 )
 def apply(manager: SchedulerManager, body: dict[str, Any]) -> views.Document:
-    return manager.data.apply(body)
+    return _apply(manager, body)
 
 
 @routes.add(
     "PUT /v1/inventory",
-    "As PATCH, and remove the API's objects that are not listed",
+    "As PATCH, and remove the API's unlisted objects from the collections that the document has",
     body=InventorySchema(),
     query=queries.ReplaceQuery(),
     max_body_bytes=limits.INVENTORY_BYTES,
     example=_EXAMPLE,
     replies={200: replies.ApplyReply},
-    conflicts=("in_use",),
+    conflicts=("in_use", "id_conflict", "mass_removal"),
 )
 def replace(manager: SchedulerManager, body: dict[str, Any], query: dict[str, Any]) -> views.Document:
-    return manager.data.apply(body, remove_from=query.get("remove", COLLECTIONS))
+    return _apply(manager, body, remove_from=query.pop("remove", COLLECTIONS), **query)
+
+
+def _apply(manager: SchedulerManager, body: dict[str, Any], **options: Any) -> views.Document:
+    if (if_match := _if_match()) is not None and "*" not in if_match:
+        raise PreconditionError("If-Match: the inventory as a whole has no ETag; each object has its own")
+    return manager.data.apply(body, observed_at_ms=body.pop("observed_at", None), **options)
+
+
+def _if_match() -> IfMatch:
+    return flask.request.if_match if "If-Match" in flask.request.headers else None
+
+
+def _tagged(document: views.Document, record: Any) -> flask.Response:
+    """The ETag is of what is stored. It leaves out `usage`, so that placements do not fail an operator's edit."""
+    reply = json_reply(document)
+    reply.set_etag(checksum(record))
+    return reply
 
 
 @routes.add("GET /v1/hosts", "List hosts by id, with usage", query=queries.HostQuery(), replies={200: _HOST_PAGE})
@@ -86,7 +106,7 @@ def list_candidates(manager: SchedulerManager, query: dict[str, Any]) -> views.D
     conflicts=("in_use",),
 )
 def delete_host(manager: SchedulerManager, id: str, query: dict[str, Any]) -> None:
-    manager.data.delete("hosts", id, **query)
+    manager.data.delete("hosts", id, if_match=_if_match(), **query)
 
 
 @routes.add(
@@ -105,7 +125,7 @@ def list_workloads(manager: SchedulerManager, query: dict[str, Any]) -> views.Do
 
 @routes.add("DELETE /v1/workloads/<id>", "Release a workload, if it is there", need="place", replies={204: None})
 def release_workload(manager: SchedulerManager, id: str) -> None:
-    manager.expire.release_workload(id)
+    manager.expire.release_workload(id, _if_match())
 
 
 def _host_filter(filters: dict[str, Any]) -> HostFilter:
@@ -134,7 +154,11 @@ def _schema_for_editing(whole: Schema, current: Any, edited: Collection[str]) ->
 def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[SchedulerManager, str], Any]) -> None:
     path, noun, schema = f"/v1/{collection}/<id>", noun_of(collection), SCHEMAS[collection]
     whole, read_only = schema(), reply().dump_fields.keys() - schema().load_fields.keys()
-    writes: dict[str, Any] = {"raw_body": True, "replies": {200: reply}, "conflicts": ("in_use", "change_pending")}
+    writes: dict[str, Any] = {
+        "raw_body": True,
+        "replies": {200: reply},
+        "conflicts": ("in_use", "change_pending", "id_conflict"),
+    }
     writes["need"] = "report" if collection == "hosts" else "administer"
 
     def stated(id: str, body: Mapping[str, Any]) -> dict[str, Any]:
@@ -147,34 +171,43 @@ def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[Sched
     @routes.add(f"PUT {path}", f"Create or replace a {noun}", body=schema(partial=["id"]), **writes)
     def put(manager: SchedulerManager, id: str, body: dict[str, Any]) -> Any:
         if caller().role == "agent":
-            manager.agents.report(id, load(_AGENT_REPORT, _hardware_from_agent(id, stated(id, body))))
+            manager.agents.report(id, load(_AGENT_REPORT, _hardware_from_agent(id, stated(id, body))), _if_match())
             return show(manager, id)
         # What GET added is ignored, so that an object can be fetched, edited and put back.
         if isinstance(agent := body.get("agent"), dict) and agent.get("silent") and body.get("online") is False:
             body = body | {"online": agent.get("online_if_heard", False)}
         body = {name: value for name, value in body.items() if name not in read_only}
-        manager.data.put(collection, load(whole, stated(id, body)))
+        manager.data.put(collection, load(whole, stated(id, body)), _if_match())
         return show(manager, id)
 
     @routes.add(f"PATCH {path}", f"Change fields of a {noun}; null resets one", body=schema(partial=True), **writes)
     def patch(manager: SchedulerManager, id: str, body: dict[str, Any]) -> Any:
         changes = stated(id, body)
         if caller().role == "agent":
-            manager.agents.amend(id, _hardware_from_agent(id, changes), partial(load, _AGENT_REPORT))
+            manager.agents.amend(id, _hardware_from_agent(id, changes), partial(load, _AGENT_REPORT), _if_match())
             return show(manager, id)
 
         def edited(current: Any) -> Any:
             fields = patched(current, changes)
             reset = {name for name in body if name in whole.fields and fields.get(name) is None}
-            kept = {name: value for name, value in fields.items() if name not in reset}
+            kept = {name: value for name, value in fields.items() if name not in (*reset, "checksums")}
             return load(_schema_for_editing(whole, current, body), kept)
 
-        manager.data.edit(collection, id, edited)
+        manager.data.edit(collection, id, edited, _if_match())
         return show(manager, id)
 
 
 def _shower(collection: str) -> Callable[[SchedulerManager, str], Any]:
-    return lambda manager, id: views.item(manager.candidates.get_item(collection, id))
+    def show(manager: SchedulerManager, id: str) -> flask.Response:
+        standing = manager.candidates.get_item(collection, id)
+        return _tagged(views.item(standing), standing.item)
+
+    return show
+
+
+def _show_workload(manager: SchedulerManager, id: str) -> flask.Response:
+    booking = manager.data.get_workload(id)
+    return _tagged(views.workload(booking), booking)
 
 
 def _add_plain_collection(collection: str, reply: type[Schema]) -> None:
@@ -189,7 +222,7 @@ def _add_plain_collection(collection: str, reply: type[Schema]) -> None:
 
     @routes.add(f"DELETE {path}/<id>", f"Remove a {noun_of(collection)}", replies={204: None}, conflicts=("in_use",))
     def delete(manager: SchedulerManager, id: str) -> None:
-        manager.data.delete(collection, id)
+        manager.data.delete(collection, id, if_match=_if_match())
 
 
 _add_plain_collection("zones", SCHEMAS["zones"])
@@ -199,4 +232,4 @@ _add_plain_collection("networks", replies.NetworkReply)
 _add_plain_collection("groups", replies.GroupReply)
 _add_plain_collection("quotas", replies.QuotaReply)
 _add_item_routes("hosts", replies.HostReply, _shower("hosts"))
-_add_item_routes("workloads", replies.WorkloadReply, lambda manager, id: views.workload(manager.data.get_workload(id)))
+_add_item_routes("workloads", replies.WorkloadReply, _show_workload)

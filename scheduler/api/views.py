@@ -8,6 +8,7 @@ import msgspec
 
 from scheduler.engine.usage import Standing
 from scheduler.engine.words import APPROXIMATE, refusal_message, tell_decision, tell_verdict
+from scheduler.managers.attachment import checksums_of
 from scheduler.managers.history import Replay
 from scheduler.model.books import Booking, PlacementStatus
 from scheduler.model.decision import Decision, Refusal, Verdict
@@ -17,6 +18,7 @@ from scheduler.model.page import Page
 from scheduler.model.plan import Eviction, Plan
 from scheduler.model.record import as_document, essentials
 from scheduler.model.request import PlacementRequest
+from scheduler.model.source import SourceStatus
 
 T = TypeVar("T")
 Document = dict[str, Any]
@@ -59,8 +61,8 @@ def _pending_change(booking: Booking) -> Document | None:
         return None
     after = change.applied_to(booking.workload)
     return {
-        "kind": type(change).__name__.lower(),
-        "placement": change.placement,
+        "kind": "disputed" if change.is_dispute else type(change).__name__.lower(),
+        "placement": booking.pending_placement,
         "expires_at": timestamp(change.expires_at_ms),
         **{field: getattr(after, field) for field in ("host", "cpus", "memory_mib")},
     }
@@ -68,7 +70,31 @@ def _pending_change(booking: Booking) -> Document | None:
 
 def exported(record: Any) -> Document:
     """Without the fields that hold nothing, but for the owner: none differs from the default."""
-    return {"id": record.id, **as_document(record, compact=True), "source": record.source}
+    document = {"id": record.id, **as_document(record, compact=True), "source": record.source}
+    # No document can state the agent.
+    if document.pop("agent", None) is not None and (checksums := checksums_of(record)):
+        document["checksums"] = checksums
+    return document
+
+
+def source(name: str, status: SourceStatus, age_seconds: float | None) -> Document:
+    held = status.held
+    return {
+        "name": name,
+        "age_seconds": age_seconds,
+        "failing": bool(status.error),
+        "error": status.error,
+        "problem_count": status.problem_count,
+        "problems": status.problems,
+        "held_count": status.held_count,
+        "held": held
+        and {
+            "since": timestamp(held.since_ms),
+            "reason": held.reason,
+            "counts": held.counts,
+            "examples": held.examples,
+        },
+    }
 
 
 def resendable(request: PlacementRequest) -> Document:

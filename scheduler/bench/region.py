@@ -46,7 +46,9 @@ def fleet_of(inventory: Mapping[str, Sequence[Mapping[str, Any]]], *, empty: boo
 
 
 def _record(collection: str, fields: Mapping[str, Any]) -> Any:
-    return Booking(workload=Workload(**fields)) if collection == "workloads" else COLLECTIONS[collection](**fields)
+    if collection == "workloads":
+        return Booking(workload=Workload(**fields))
+    return COLLECTIONS[collection](**{name: value for name, value in fields.items() if name != "checksums"})
 
 
 def _check_references(records: Mapping[str, Mapping[str, Any]]) -> None:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from scheduler.cli.output import print_json, print_note, print_table, progress
-from scheduler.cli.parsers import FILE_NAME
+from scheduler.cli.parsers import FILE_NAME, parse_moment
 from scheduler.cli.service import read_pages, with_client
 from scheduler.model.errors import InvalidError
 
@@ -19,9 +20,13 @@ _COUNTS = ("CREATED", "UPDATED", "REMOVED", "UNCHANGED")
 
 @click.command()
 @click.argument("path", type=FILE_NAME, metavar="FILE")
-@click.option("--replace", is_flag=True, help="Also remove what the file does not list; for a CSV, hosts only.")
+@click.option("--replace", is_flag=True, help="Also remove what is unlisted in the collections that the file has.")
+@click.option("--allow-mass-removal", is_flag=True, help="Let --replace remove most of the hosts or workloads.")
+@click.option("--observed-at", type=parse_moment, metavar="TIME", help="When FILE was read from the real world.")
 @with_client
-def apply(client: Client, path: str, replace: bool, as_json: bool) -> None:
+def apply(
+    client: Client, path: str, replace: bool, allow_mass_removal: bool, observed_at: datetime | None, as_json: bool
+) -> None:
     """Load inventory from JSON, YAML or a CSV of hosts.
 
     All of FILE is applied, or none of it. FILE may be - for standard input.
@@ -35,9 +40,13 @@ def apply(client: Client, path: str, replace: bool, as_json: bool) -> None:
     with progress("Applying"):
         document = parse_hosts(file) if hosts_only else parse_inventory(file)
         inventory = _with_missing_zones(client, document.content) if hosts_only else document.content
+        if observed_at:
+            inventory = {**inventory, "observed_at": observed_at.isoformat()}
         try:
             if replace:
-                tally = client.replace(inventory, only=["hosts"] if hosts_only else None)
+                tally = client.replace(
+                    inventory, only=["hosts"] if hosts_only else None, allow_mass_removal=allow_mass_removal
+                )
             else:
                 tally = client.apply(inventory)
         except InvalidError as error:
@@ -56,6 +65,8 @@ def apply(client: Client, path: str, replace: bool, as_json: bool) -> None:
         print_table(("COLLECTION", *_COUNTS), rows, right=_COUNTS)
     else:
         print_note("The file lists nothing, and nothing changed.")
+    if outdated := ", ".join(f"{name} {each['outdated']:,}" for name, each in tally.items() if "outdated" in each):
+        print_note(f"The ledger has newer facts than the file about some objects, and keeps them: {outdated}.")
 
 
 def _with_missing_zones(client: Client, inventory: dict[str, Any]) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def check(config: Path | None, as_json: bool) -> None:
     """
     from scheduler.cloudpods.compare.changes import changes_on_switching
 
-    inventory, problems = _read_region(*_connect(config))
+    inventory, problems, _ = _read_region(*_connect(config))
     changes = list(changes_on_switching(inventory))
     counts = {collection: len(listed) for collection, listed in inventory.items()}
     open_zones = {None, *(zone["id"] for zone in inventory["zones"] if zone["enabled"])}

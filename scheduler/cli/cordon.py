@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
@@ -12,22 +13,23 @@ from scheduler.cli.output import print_json, print_table
 from scheduler.cli.service import with_client
 
 if TYPE_CHECKING:
-    from scheduler.client import Client
+    from scheduler.client import Client, Host
 
 
 @click.command()
 @click.argument("hosts", metavar="HOST...", nargs=-1, required=True)
+@click.option("--reason", metavar="TEXT", help="Why, for whoever finds the host closed.")
 @with_client
-def cordon(client: Client, hosts: tuple[str, ...], as_json: bool) -> None:
-    """Close hosts to new work. What runs there stays."""
-    set_enabled(client, hosts, False, as_json=as_json)
+def cordon(client: Client, hosts: tuple[str, ...], reason: str | None, as_json: bool) -> None:
+    """Close hosts to new work, until `uncordon`. What runs there stays."""
+    change_hosts(client, hosts, partial(client.cordon, reason=reason), as_json=as_json)
 
 
-def set_enabled(client: Client, ids: Sequence[str], enabled: bool | None, *, as_json: bool) -> None:
+def change_hosts(client: Client, ids: Sequence[str], change: Callable[[str], Host], *, as_json: bool) -> None:
     # First, so that a misspelt id changes none of the others.
     for id in ids:
         client.host(id)
-    hosts = [client.patch("hosts", id, {"enabled": enabled}) for id in dict.fromkeys(ids)]
+    hosts = [change(id) for id in dict.fromkeys(ids)]
     if as_json:
         print_json({"items": hosts, "total": len(hosts)})
     else:

@@ -12,6 +12,7 @@ from scheduler.model.units import format_mib, plural
 if TYPE_CHECKING:
     from scheduler.client import (
         Assignment,
+        Cordon,
         DeviceUse,
         DiskUse,
         Host,
@@ -54,6 +55,11 @@ def host_status(host: Host) -> str:
     else:
         status = "occupied" if host["type"] == "baremetal" and host["usage"]["workloads"] else "zone-disabled"
     return f"{status},overcommitted" if host["overcommitted"] else status
+
+
+def cordon_text(cordon: Cordon) -> str:
+    by, at = cordon["by"] and f"by {cordon['by']}", cordon["at"] and f"at {to_the_second(cordon['at'])}"
+    return ", ".join(filter(None, [cordon["reason"] or "no reason given", by, at]))
 
 
 def devices_text(uses: Iterable[DeviceUse]) -> str:

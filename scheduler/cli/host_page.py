@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from scheduler.cli.display import host_status, labels_text, owners_text, pages_text
+from scheduler.cli.display import cordon_text, host_status, labels_text, owners_text, pages_text
 from scheduler.cli.output import print_lines, print_records, print_table
 from scheduler.cli.rows import FIGURES, ROW_OF, Row
 from scheduler.cli.service import read_pages
@@ -63,6 +63,7 @@ def _print_facts(host: Host) -> None:
         "arch": host["arch"],
         "boot": host["boot_mode"],
         "status": host_status(host),
+        "cordon": host["cordon"] and cordon_text(host["cordon"]),
         "private": owners_text(host),
         "at most": ", ".join(f"{most} {what}" for what, most in limits.items() if most is not None),
         "no pins": host["reserved_cpu_set"] and f"CPUs {host['reserved_cpu_set']}",

@@ -21,6 +21,7 @@ COMMANDS = (
     "export",
     "hosts",
     "list",
+    "sources",
     "place",
     "confirm",
     "release",

@@ -111,6 +111,8 @@ def _workload(workload: Workload) -> Row:
 
 def _change_text(change: PendingChange) -> str:
     size = f"{change['cpus']} CPUs, {format_mib(change['memory_mib'])}"
+    if change["kind"] == "disputed":
+        return f"also reported on {change['host']} with {size}"
     return f"{change['kind']} to {change['host'] if change['kind'] == 'move' else size}"
 
 

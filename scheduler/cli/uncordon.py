@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from scheduler.cli.cordon import set_enabled
+from scheduler.cli.cordon import change_hosts
 from scheduler.cli.service import with_client
 
 if TYPE_CHECKING:
@@ -18,4 +18,4 @@ if TYPE_CHECKING:
 @with_client
 def uncordon(client: Client, hosts: tuple[str, ...], as_json: bool) -> None:
     """Open hosts to new work again. One that a source owns goes back to what the source says."""
-    set_enabled(client, hosts, None, as_json=as_json)
+    change_hosts(client, hosts, client.uncordon, as_json=as_json)

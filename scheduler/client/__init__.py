@@ -16,6 +16,7 @@ from scheduler.client.history import (
 )
 from scheduler.client.hosts import (
     AgentReceipt,
+    Cordon,
     Device,
     DeviceUsage,
     Host,
@@ -77,6 +78,7 @@ from scheduler.client.plans import (
     Unresolved,
     UnsafeDomain,
 )
+from scheduler.client.sources import HeldRemoval, Source
 from scheduler.client.usage import Bin, Bins, Recommendation, Recommendations, UsageHistograms, UsageReceipt
 
 __all__ = [
@@ -87,6 +89,7 @@ __all__ = [
     "Bins",
     "Choice",
     "Client",
+    "Cordon",
     "Decision",
     "Device",
     "DeviceUsage",
@@ -95,6 +98,7 @@ __all__ = [
     "FreedDevice",
     "Funnel",
     "Group",
+    "HeldRemoval",
     "HistoryItem",
     "Host",
     "HostAgent",
@@ -138,6 +142,7 @@ __all__ = [
     "ScoredHost",
     "ServiceError",
     "Shortfall",
+    "Source",
     "Stage",
     "State",
     "Storage",

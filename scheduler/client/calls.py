@@ -23,6 +23,7 @@ from scheduler.client.inventory import Inventory, Tally, Zone
 from scheduler.client.page import Page
 from scheduler.client.placements import Placement, Workload
 from scheduler.client.plans import Plan, PlanKind
+from scheduler.client.sources import Source
 from scheduler.client.usage import Recommendations, UsageHistograms, UsageReceipt
 from scheduler.model.errors import InvalidError
 
@@ -84,11 +85,16 @@ class Client:
         """Create or replace the objects listed, atomically."""
         return cast(dict[str, Tally], self._call("PATCH", "inventory", body=inventory))
 
-    def replace(self, inventory: Mapping[str, Any], *, only: Sequence[str] | None = None) -> dict[str, Tally]:
-        """As `apply`, and remove what is not listed: from every collection, or from `only` these."""
+    def replace(
+        self, inventory: Mapping[str, Any], *, only: Sequence[str] | None = None, allow_mass_removal: bool = False
+    ) -> dict[str, Tally]:
+        """As `apply`, and remove what is not listed: from the collections that it has, or from `only` these."""
         if only is not None and not only:
             return self.apply(inventory)
-        return cast(dict[str, Tally], self._call("PUT", "inventory", body=inventory, remove=only))
+        tally = self._call(
+            "PUT", "inventory", body=inventory, remove=only, allow_mass_removal=allow_mass_removal or None
+        )
+        return cast(dict[str, Tally], tally)
 
     def export(self) -> Inventory:
         return cast(Inventory, self._call("GET", "inventory"))
@@ -100,17 +106,37 @@ class Client:
     def get(self, collection: str, id: str) -> Any:
         return self._call("GET", collection, id)
 
-    def put(self, collection: str, id: str, fields: Mapping[str, Any]) -> Any:
+    def get_with_etag(self, collection: str, id: str) -> tuple[Any, str]:
+        """A write that is given the ETag as `if_match` fails with `precondition_failed` if the object has changed."""
+        reply = self._request("GET", (collection, id), None, {})
+        return self._document(reply), reply.headers["ETag"]
+
+    def put(self, collection: str, id: str, fields: Mapping[str, Any], *, if_match: str | None = None) -> Any:
         """Create the object, or replace it whole."""
-        return self._call("PUT", collection, id, body=fields)
+        return self._document(self._request("PUT", (collection, id), fields, {}, if_match))
 
-    def patch(self, collection: str, id: str, fields: Mapping[str, Any]) -> Any:
+    def patch(self, collection: str, id: str, fields: Mapping[str, Any], *, if_match: str | None = None) -> Any:
         """Change these fields only. None resets one."""
-        return self._call("PATCH", collection, id, body=fields)
+        return self._document(self._request("PATCH", (collection, id), fields, {}, if_match))
 
-    def delete(self, collection: str, id: str, *, force: bool = False) -> None:
+    def delete(self, collection: str, id: str, *, force: bool = False, if_match: str | None = None) -> None:
         """`force`, for a host, releases its workloads too."""
-        self._call("DELETE", collection, id, force=force or None)
+        self._document(self._request("DELETE", (collection, id), None, {"force": force or None}, if_match))
+
+    def cordon(self, id: str, *, reason: str | None = None) -> Host:
+        """Close the host to new work until `uncordon`. Without a reason, a cordon that it has keeps its own."""
+        stated = {} if reason is None else {"cordon": {"reason": reason}}
+        return cast(Host, self.patch("hosts", id, {"enabled": False, **stated}))
+
+    def uncordon(self, id: str) -> Host:
+        return cast(Host, self.patch("hosts", id, {"enabled": None}))
+
+    def sources(self) -> Page[Source]:
+        return cast(Page[Source], self._call("GET", "sources"))
+
+    def accept_removal(self, source: str) -> Source:
+        """Let the source's held removal through."""
+        return cast(Source, self._call("POST", "sources", source, "accept"))
 
     def zones(self, *, limit: int | None = None, offset: int = 0) -> Page[Zone]:
         return self.list("zones", limit=limit, offset=offset)
@@ -252,8 +278,22 @@ class Client:
         return cast(UsageHistograms, self._call("GET", "recommendations", namespace, workload, container))
 
     def _call(self, method: str, *path: str, body: Mapping[str, Any] | None = None, **query: object) -> Any:
+        return self._document(self._request(method, path, body, query))
+
+    def _request(
+        self,
+        method: str,
+        path: tuple[str, ...],
+        body: Mapping[str, Any] | None,
+        query: Mapping[str, object],
+        if_match: str | None = None,
+    ) -> urllib3.BaseHTTPResponse:
         target = "/".join([self._prefix, "v1", *map(_segment, path)]) + _query_string(query)
-        reply = self._send(method, target, None if body is None else json.dumps(body).encode(), path in _AT_MOST_ONCE)
+        headers = {**self._pool.headers, **({} if if_match is None else {"If-Match": if_match})}
+        encoded = None if body is None else json.dumps(body).encode()
+        return self._send(method, target, encoded, headers, path in _AT_MOST_ONCE)
+
+    def _document(self, reply: urllib3.BaseHTTPResponse) -> Any:
         if reply.status == 204:
             return None
         try:
@@ -270,7 +310,9 @@ class Client:
         kind = RefusedError if document["code"] == "no_capacity" else ServiceError
         raise kind(reply.status, document, reply.headers.get(_REQUEST_ID))
 
-    def _send(self, method: str, target: str, body: bytes | None, at_most_once: bool) -> urllib3.BaseHTTPResponse:
+    def _send(
+        self, method: str, target: str, body: bytes | None, headers: Mapping[str, str], at_most_once: bool
+    ) -> urllib3.BaseHTTPResponse:
         pauses, maybe_received = iter(_PAUSES_SECONDS), False
         while True:
             pause = next(pauses, None)

@@ -111,6 +111,12 @@ class HostAgent(TypedDict):
     online_if_heard: bool
 
 
+class Cordon(TypedDict):
+    reason: str | None
+    by: str | None
+    at: str | None
+
+
 class AgentReceipt(TypedDict):
     source: str
     offline_after_seconds: float
@@ -144,6 +150,7 @@ class Host(Owned):
     physical_disks: list[PhysicalDisk]
     ports: list[Port]
     taints: list[Taint]
+    cordon: Cordon | None
     agent: HostAgent | None
     usage: HostUsage
     load: Measurement | None

@@ -10,6 +10,7 @@ class Tally(TypedDict):
     updated: int
     removed: int
     unchanged: int
+    outdated: NotRequired[int]
 
 
 class Item(TypedDict):

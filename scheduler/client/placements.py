@@ -41,8 +41,8 @@ class Volume(TypedDict):
 
 
 class PendingChange(TypedDict):
-    kind: Literal["move", "resize"]
-    placement: str
+    kind: Literal["move", "resize", "disputed"]
+    placement: str | None
     expires_at: str
     host: str
     cpus: float

@@ -10,12 +10,12 @@ from scheduler.managers.references import all_references_resolve
 from scheduler.model.books import Change
 from scheduler.model.workload import Workload
 
-_BEING_ASSEMBLED = ("init", "schedule", "network", "disk", "backup_creating", "migrating", "live_migrating")
+BEING_ASSEMBLED = ("init", "schedule", "network", "disk", "backup_creating", "migrating", "live_migrating")
 _PARTS = ("nics", "disks", "devices", "groups", "numa", "standby_disks", "standby_devices")
 
 
 def is_half_made(guest: Workload) -> bool:
-    return guest.labels.get(STATUS) in _BEING_ASSEMBLED
+    return guest.labels.get(STATUS) in BEING_ASSEMBLED
 
 
 def keep_parts_not_yet_made(books: Books, reports: Sequence[Change]) -> None:

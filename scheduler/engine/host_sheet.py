@@ -10,7 +10,7 @@ from scheduler.engine.stranding import gpu_stocks
 from scheduler.engine.usage import Standing, standings
 from scheduler.model.books import Booking, Move
 
-Purpose = Literal["confirmed", "pending", "standby", "moving here", "moving away", "growth"]
+Purpose = Literal["confirmed", "pending", "standby", "moving here", "moving away", "growth", "disputed"]
 
 
 class Tenancy(NamedTuple):
@@ -44,6 +44,8 @@ def sheet_of(fleet: Fleet, row: int, bookings: Iterable[Booking]) -> HostSheet:
 
 
 def _purpose(booking: Booking, claim: Claim, position: int) -> Purpose:
+    if booking.change and booking.change.is_dispute and (position == 0 or claim.pending):
+        return "disputed" if claim.pending else "confirmed"
     if position == 0:
         return "moving away" if isinstance(booking.change, Move) else "pending" if claim.pending else "confirmed"
     if claim.moved_from:

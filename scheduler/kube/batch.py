@@ -11,10 +11,10 @@ from scheduler.kube.pins import exceeds_its_size
 from scheduler.kube.pods import BoundPod
 from scheduler.kube.seating import Seating
 from scheduler.managers.books import Books, removal_of
-from scheduler.managers.data import DataManager, Keys
-from scheduler.model.books import Change
+from scheduler.managers.data import DataManager
+from scheduler.model.books import Change, Key
 from scheduler.model.inventory import AGENT_SOURCE, Host
-from scheduler.model.source import Fields
+from scheduler.model.source import Fields, Keys
 from scheduler.store import bookings
 
 
@@ -24,6 +24,8 @@ class Batch:
     def __init__(self, books: Books, data: DataManager, portions: Sequence[Portion]) -> None:
         self.problems: list[Problem] = []
         self.vacated: set[str] = set()
+        self.missing: dict[Key, str] = {}
+        """What the ledger has and the cluster's lists lack, with no word of a deletion. Each has its name."""
         self._books = books
         self._data = data
         self._portions = portions
@@ -41,24 +43,29 @@ class Batch:
 
     def _remove_pods(self) -> None:
         """One that nobody has reported is a reservation, which stays while its pod may still come."""
-        gone = {
-            uid: booking
-            for portion in self._portions
-            for uid, has_ended in portion.absent.items()
-            if (booking := self._known.get(uid))
-            and (booking.workload.source == SOURCE or (has_ended and booking.workload.source is None))
-        }
+        gone = {}
+        for portion in self._portions:
+            for uid, has_ended in portion.absent.items():
+                if not (booking := self._known.get(uid)):
+                    continue
+                if has_ended and booking.workload.source in (SOURCE, None):
+                    gone[uid] = booking
+                elif booking.workload.source == SOURCE:
+                    self.missing["workloads", uid] = booking.workload.name or ""
         self._books.change([removal_of(booking) for booking in gone.values()])
 
     def _write_nodes(self) -> None:
         fleet, changes_before = self._books.fleet, len(self._books.applied)
         listed: dict[tuple[str, str], Fields] = {}
         gone: Keys = set()
-        for name, node, _, _ in self._portions:
+        for name, node, _, _, is_deleted in self._portions:
             before = fleet.hosts.get(name)
             self.problems += (_of_node(name, words) for words in (node.problems if node else ()))
-            if not node:
+            if is_deleted:
                 gone.add(("hosts", name))
+            elif not node:
+                if before and before.source == SOURCE:
+                    self.missing["hosts", name] = name
             elif before and before.source not in (SOURCE, AGENT_SOURCE):
                 self.problems.append(
                     _of_node(name, f"a host of this id belongs to {before.source}, and stays as it is")
@@ -67,7 +74,7 @@ class Batch:
                 listed["hosts", name] = asdict(node.host)
                 if (zone := zone_for(node.host)) and not fleet.zones.get(zone.id):
                     listed["zones", zone.id] = asdict(zone)
-        for key in sorted(self._data.sync(self._books, SOURCE, listed, gone) if listed or gone else ()):
+        for key in sorted(self._data.sync(self._books, SOURCE, listed, gone).lingering if listed or gone else ()):
             words = (
                 "it is deleted, and stays" if key in gone else "it no longer offers devices that are in use; they stay"
             )

@@ -25,6 +25,8 @@ class Portion(NamedTuple):
     pods: Sequence[BoundPod]
     absent: Mapping[str, bool]
     """Workloads that are not in the cluster, each with whether it is known to have ended, and so is not on its way."""
+    is_deleted: bool
+    """The node is known to have been deleted, and is not merely missing from a list."""
 
 
 class Problem(NamedTuple):
@@ -40,6 +42,7 @@ class Mirror:
         self._nodes: dict[str, ListedNode] = {}
         self._pods: dict[str, BoundPod] = {}
         self._ended: set[str] = set()
+        self._deleted_nodes: set[str] = set()
         self._due: OrderedDict[str, set[str]] = OrderedDict()
         """The nodes to write, each with those of its pods that are to be."""
         self._problems: dict[str, list[Problem]] = {}
@@ -61,21 +64,31 @@ class Mirror:
 
     def hear_of_nodes(self, news: News[ListedNode]) -> None:
         self._has_nodes |= news.is_whole
-        for name in _gone(self._nodes, news):
-            self._nodes.pop(name, None)
+        self.note_deleted_nodes(news.ended)
+        for name in _unlisted(self._nodes, news):
+            del self._nodes[name]
             self._make_due(name)
         for name, node in news.present.items():
+            self._deleted_nodes.discard(name)
             if self._nodes.get(name) != node:
                 self._nodes[name] = node
                 self._make_due(name, first=not news.is_whole)
 
     def hear_of_pods(self, news: News[BoundPod]) -> None:
         self._has_pods |= news.is_whole
-        self.note_ended(_gone(self._pods, news))
+        self.note_ended(news.ended)
+        for uid in _unlisted(self._pods, news):
+            self._make_due(self._pods.pop(uid).workload.host, uid)
         for uid, pod in news.present.items():
             if self._pods.get(uid) != pod:
                 self._pods[uid] = pod
                 self._make_due(pod.workload.host, uid, first=not news.is_whole)
+
+    def note_deleted_nodes(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._nodes.pop(name, None)
+            self._deleted_nodes.add(name)
+            self._make_due(name)
 
     def note_ended(self, uids: Iterable[str]) -> None:
         for uid in uids:
@@ -119,7 +132,7 @@ class Mirror:
             uids = sorted(due.union(each.pod for each in self._problems.get(name, ()) if each.pod))
             pods = [self._pods[uid] for uid in uids if uid in self._pods and self._pods[uid].workload.host == name]
             absent = {uid: uid in self._ended for uid in uids if uid not in self._pods}
-            batch.append(Portion(name, self._nodes.get(name), pods, absent))
+            batch.append(Portion(name, self._nodes.get(name), pods, absent, name in self._deleted_nodes))
             size -= 1 + len(uids)
         return batch
 
@@ -131,6 +144,8 @@ class Mirror:
             self._ended.difference_update(portion.absent)
         for problem in problems:
             self._problems.setdefault(problem.node, []).append(problem)
+        # A deleted node that stays for its pods' sake has a problem, and is looked at again.
+        self._deleted_nodes -= {portion.name for portion in batch} - self._problems.keys()
         self._try_again(vacated)
 
     def _try_again(self, names: Iterable[str]) -> None:
@@ -145,5 +160,5 @@ class Mirror:
             self._due.move_to_end(name, last=False)
 
 
-def _gone(known: Mapping[str, T], news: News[T]) -> set[str]:
-    return news.ended | (known.keys() - news.present.keys()) if news.is_whole else news.ended
+def _unlisted(known: Mapping[str, T], news: News[T]) -> set[str]:
+    return known.keys() - news.present.keys() if news.is_whole else set()

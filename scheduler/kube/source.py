@@ -11,12 +11,13 @@ from scheduler.kube.mirror import Mirror, Portion, Problem
 from scheduler.kube.names import FINISHED_PHASES, SOURCE
 from scheduler.kube.nodes import listed_node
 from scheduler.kube.pods import bound_pod
-from scheduler.kube.unseen import ended_among, is_for_a_pod
+from scheduler.kube.unseen import ended_among, has_pod_ended, is_for_a_pod, is_node_deleted
 from scheduler.kube.watcher import Watcher
 from scheduler.managers.books import Books
 from scheduler.managers.follower import HEARTBEAT_SECONDS, Follower, LeaseLostError
+from scheduler.managers.removals import Doubts
 from scheduler.managers.scheduler import SchedulerManager
-from scheduler.model.books import Change, LogPosition
+from scheduler.model.books import Change, Key, LogPosition
 from scheduler.model.errors import UnavailableError
 from scheduler.store import bookings, changelog, stale
 from scheduler.store.leases import Lease
@@ -30,6 +31,8 @@ _BOUND_AND_UNFINISHED = ",".join(["spec.nodeName!=", *(f"status.phase!={phase}" 
 _BATCH_SIZE = 400
 # Shutting down waits for one tick at most.
 _LONGEST_TICK_SECONDS = 3
+# While something is missing, its kind is listed again: soon at first, and then less often, since lists are costly.
+_FIRST_RELIST_SECONDS, _LAST_RELIST_SECONDS = 2.0, 60.0
 
 
 def follow_cluster(manager: SchedulerManager, connection: Connection) -> None:
@@ -56,11 +59,35 @@ class _Term:
         self.told: tuple[str | None, list[str], Sequence[stale.Mark]] | None = None
         """The error and the problems in the status, and the marks that it left waiting."""
         self.tell_again_at = 0.0
+        self.doubts = Doubts(SOURCE)
+        self.missing: dict[Key, str] = {}
+        self.judged: set[Key] | None = None
+        """What was missing when it was last judged. None if it has to be judged again in any case."""
+        self.relisted: set[str] = set()
+        """The collections that have been listed in whole since then."""
+        self.relist_seconds, self.relist_at = _FIRST_RELIST_SECONDS, 0.0
 
     def hear_of_cluster(self) -> None:
-        self.mirror.hear_of_nodes(self.nodes.take())
-        self.mirror.hear_of_pods(news := self.pods.take())
-        self.may_have_missed_pods |= news.is_whole
+        self.mirror.hear_of_nodes(nodes := self.nodes.take())
+        self.mirror.hear_of_pods(pods := self.pods.take())
+        self.may_have_missed_pods |= pods.is_whole
+        for collection, news in (("hosts", nodes), ("workloads", pods)):
+            if news.is_whole:
+                self.relisted.add(collection)
+            for id in (*news.present, *news.ended) if self.missing else ():
+                self.missing.pop((collection, id), None)
+
+    def relist_if_due(self) -> None:
+        now = time.monotonic()
+        if not self.missing:
+            self.relist_seconds = _FIRST_RELIST_SECONDS
+        elif now < self.relist_at:
+            return
+        for collection in {collection for collection, _ in self.missing}:
+            (self.nodes if collection == "hosts" else self.pods).list_again()
+        if self.missing:
+            self.relist_seconds = min(self.relist_seconds * 2, _LAST_RELIST_SECONDS)
+        self.relist_at = now + self.relist_seconds
 
     def unread_changes(self, transaction: Transaction) -> list[Change] | None:
         """None if the log cannot tell."""
@@ -113,11 +140,36 @@ class ClusterFollower(Follower):
             self._hear_of_books(term)
             if term.may_have_missed_pods:
                 self._look_for_unseen_pods(term)
-            while time.monotonic() < deadline and (portions := term.mirror.next_batch(_BATCH_SIZE)):
-                self._write(term, portions)
-                if not term.mirror.is_written:
-                    term.hear_of_cluster()
+            self._write_due(term, deadline)
+            if term.mirror.is_written and (marks or term.relisted or term.judged != term.missing.keys()):
+                self._judge_missing(term)
+                self._write_due(term, deadline)
+            if is_watching and term.mirror.is_written:
+                term.relist_if_due()
         self._tell(term, marks, is_current=is_watching and term.mirror.is_written)
+
+    def _write_due(self, term: _Term, deadline: float) -> None:
+        while time.monotonic() < deadline and (portions := term.mirror.next_batch(_BATCH_SIZE)):
+            self._write(term, portions)
+            if not term.mirror.is_written:
+                term.hear_of_cluster()
+
+    def _judge_missing(self, term: _Term) -> None:
+        """Only once a list is written in whole, because a mass removal is known by the count of all that is missing."""
+
+        def is_gone(key: Key) -> bool | None:
+            if key[0] == "hosts":
+                return is_node_deleted(self._connection, key[1])
+            return has_pod_ended(self._connection, key[1], term.missing[key])
+
+        missing = set(term.missing)
+        has_more_to_ask = term.doubts.question(missing, is_gone, again=bool(term.relisted))
+        gone = self._run_under(term.lease, lambda books: term.doubts.believed(books, missing, term.relisted))
+        term.mirror.note_ended(id for collection, id in gone if collection == "workloads")
+        term.mirror.note_deleted_nodes(id for collection, id in gone if collection == "hosts")
+        term.missing = {key: name for key, name in term.missing.items() if key not in gone}
+        term.doubts.end_reading(missing - gone)
+        term.judged, term.relisted = None if has_more_to_ask else missing - gone, set()
 
     def _hear_of_books(self, term: _Term) -> None:
         with read(self._database) as transaction:
@@ -154,6 +206,7 @@ class ClusterFollower(Follower):
             self._isolate(term, portions, error)
             return
         term.mirror.settle(portions, batch.problems, batch.vacated)
+        term.missing |= batch.missing
         term.mirror.hear_of_books(changes or ())
         term.bookmark = None if changes is None else bookmark
 
@@ -163,7 +216,7 @@ class ClusterFollower(Follower):
             self._write(term, portions[:half])
             self._write(term, portions[half:])
             return
-        [(name, _, pods, absent)] = portions
+        [(name, _, pods, absent, _)] = portions
         log.error("node %s cannot be written", name, exc_info=error)
         words = f"an internal fault ({type(error).__name__}) keeps it from the books; see the log"
         named = {**{uid: uid for uid in absent}, **{pod.workload.id: pod.workload.name for pod in pods}}

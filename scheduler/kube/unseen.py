@@ -1,8 +1,9 @@
-"""Pods that were reserved, bound and gone again while nobody was watching."""
+"""Asks the cluster about single pods and nodes that may have gone while nobody was watching."""
 
 import re
 from collections.abc import Iterable, Iterator
 from http import HTTPStatus
+from urllib.parse import quote
 
 from scheduler.kube.connection import ClusterError, Connection, pod_path
 from scheduler.kube.names import FINISHED_PHASES
@@ -19,14 +20,28 @@ def is_for_a_pod(reserved: Workload) -> bool:
 def ended_among(connection: Connection, reserved: Iterable[Workload]) -> Iterator[str]:
     """A list of bound pods lacks both these and the ones still to be bound, so each is asked for."""
     for workload in reserved:
-        namespace, _, name = (workload.name or "").partition("/")
-        try:
-            pod = connection.call("GET", pod_path(namespace, name))
-        except ClusterError as error:
-            if error.status != HTTPStatus.NOT_FOUND:
-                # The rest are left to expire.
-                return
+        if (has_ended := has_pod_ended(connection, workload.id, workload.name or "")) is None:
+            # The rest are left to expire.
+            return
+        if has_ended:
             yield workload.id
-        else:
-            if pod["metadata"]["uid"] != workload.id or pod.get("status", {}).get("phase") in FINISHED_PHASES:
-                yield workload.id
+
+
+def has_pod_ended(connection: Connection, uid: str, full_name: str) -> bool | None:
+    """None if the cluster does not say."""
+    namespace, _, name = full_name.partition("/")
+    if not (namespace and name):
+        return None
+    try:
+        pod = connection.call("GET", pod_path(namespace, name))
+    except ClusterError as error:
+        return error.status == HTTPStatus.NOT_FOUND or None
+    return pod["metadata"]["uid"] != uid or pod.get("status", {}).get("phase") in FINISHED_PHASES
+
+
+def is_node_deleted(connection: Connection, name: str) -> bool | None:
+    try:
+        connection.call("GET", f"/api/v1/nodes/{quote(name, safe='')}")
+    except ClusterError as error:
+        return error.status == HTTPStatus.NOT_FOUND or None
+    return False

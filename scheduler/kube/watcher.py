@@ -30,8 +30,9 @@ class News(Generic[T]):
 
     present: dict[str, T] = field(default_factory=dict)
     ended: set[str] = field(default_factory=set)
+    """Those of which the cluster has said that they were deleted."""
     is_whole: bool = False
-    """What is not in `present` is gone."""
+    """`present` is a whole list."""
 
 
 class Watcher(Generic[T]):
@@ -53,6 +54,7 @@ class Watcher(Generic[T]):
         self._pages: dict[str, T] = {}
         self._next_page = ""
         self._stopped = threading.Event()
+        self._must_list = threading.Event()
         self._hang_up: Callable[[], None] | None = None
         threading.Thread(target=self._run, name=f"watch {path}", daemon=True).start()
 
@@ -60,6 +62,12 @@ class Watcher(Generic[T]):
         with self._lock:
             news, self._news = self._news, News()
         return news
+
+    def list_again(self) -> None:
+        """A watch never brings an object that the list before it wrongly left out."""
+        self._must_list.set()
+        if hang_up := self._hang_up:
+            hang_up()
 
     def stop(self) -> None:
         """It does not wait for a call that is under way, whose answer nobody will take."""
@@ -70,6 +78,9 @@ class Watcher(Generic[T]):
     def _run(self) -> None:
         failures, pause_seconds = 0, 0.0
         while not self._stopped.wait(pause_seconds):
+            if self._must_list.is_set():
+                self._must_list.clear()
+                self._start_over()
             began, must_list = time.monotonic(), not self._version
             try:
                 if must_list:
@@ -79,6 +90,9 @@ class Watcher(Generic[T]):
                     failures = 0
                 pause_seconds = 0 if must_list else max(began + _FIRST_PAUSE_SECONDS - time.monotonic(), 0)
             except Exception as error:
+                if self._must_list.is_set():
+                    pause_seconds = 0
+                    continue
                 was_steady = self.is_watching and time.monotonic() - began > _STEADY_SECONDS
                 failures = 1 if was_steady else failures + 1
                 pause_seconds = self._recover(error, failures)
@@ -115,7 +129,7 @@ class Watcher(Generic[T]):
             if not self._next_page:
                 self._version = page["metadata"]["resourceVersion"]
                 with self._lock:
-                    ended = (self._news.ended | self._news.present.keys()) - self._pages.keys()
+                    ended = self._news.ended - self._pages.keys()
                     self._news, self._pages = News(self._pages, ended, is_whole=True), {}
                 return
 
@@ -129,7 +143,7 @@ class Watcher(Generic[T]):
 
     def _opened(self, hang_up: Callable[[], None]) -> None:
         self._hang_up, self.error, self.is_watching = hang_up, None, True
-        if self._stopped.is_set():
+        if self._stopped.is_set() or self._must_list.is_set():
             hang_up()
 
     def _hear(self, type: str, item: Document) -> None:

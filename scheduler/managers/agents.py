@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from scheduler.managers.attachment import after_report, last_report
 from scheduler.managers.books import Books
 from scheduler.managers.lingering import with_used_kept
+from scheduler.managers.preconditions import IfMatch, check_precondition
 from scheduler.managers.references import check_references
+from scheduler.managers.reports import absent_hosts, write_report
 from scheduler.managers.writer import Writer
 from scheduler.model.agent import HostReport
 from scheduler.model.books import Change
@@ -38,17 +40,20 @@ class AgentManager:
         self._swept_at_ms: int | None = None
         self._is_cut_off = False
 
-    def report(self, id: str, report: HostReport) -> Host:
-        return self._hear(partial(self._take, id, report))
+    def report(self, id: str, report: HostReport, if_match: IfMatch = None) -> Host:
+        return self._hear(partial(self._take, id, report, if_match))
 
-    def amend(self, id: str, changes: Mapping[str, Any], parse: Callable[[dict[str, Any]], HostReport]) -> Host:
+    def amend(
+        self, id: str, changes: Mapping[str, Any], parse: Callable[[dict[str, Any]], HostReport], if_match: IfMatch
+    ) -> Host:
         """Takes the last report again, with some of its fields changed. None resets one."""
 
         def work(books: Books) -> Host:
             if not (before := books.fleet.hosts.get(id)):
                 raise NotFoundError("host", id)
             fields = {**last_report(before), **changes}
-            return self._take(id, parse({name: value for name, value in fields.items() if value is not None}), books)
+            report = parse({name: value for name, value in fields.items() if value is not None})
+            return self._take(id, report, if_match, books)
 
         return self._hear(work)
 
@@ -74,7 +79,8 @@ class AgentManager:
             self._swept_at_ms = None
             raise
 
-    def _take(self, id: str, report: HostReport, books: Books) -> Host:
+    def _take(self, id: str, report: HostReport, if_match: IfMatch, books: Books) -> Host:
+        check_precondition(books, "hosts", id, if_match)
         transaction, before = books.transaction, books.fleet.hosts.get(id)
         if not (before or report.register):
             raise NotFoundError("host", id)
@@ -84,11 +90,12 @@ class AgentManager:
         if boot_id and report.boot_id not in (boot_id, None):
             message = f"another machine, or this one before a reboot, has just reported as {id!r}"
             raise ConflictError("host_taken", message)
-        if (after := after_report(id, before, report)) != before:
+        absent = None if before else absent_hosts(books, [id]).get(id)
+        if (after := after_report(id, before, report, absent)) != before:
             changes, _ = with_used_kept(books, [Change("hosts", id, before, after)])
             check_references(books, changes, {})
             if changes:
-                books.change(changes)
+                write_report(books, changes)
         heartbeats.put(transaction, id, heartbeats.Heartbeat(transaction.now_ms, report.boot_id or boot_id))
         return books.fleet.hosts.need(id)
 

@@ -1,25 +1,25 @@
 """What an agent adds to a host. It fills the gaps that the host's owner leaves, and outlasts the owner's writes."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler.managers.overrides import keeping_overrides, plain
+from scheduler.managers.overrides import keeping_intent, keeping_overrides, plain, restoring
 from scheduler.model.agent import HARDWARE, HostReport
 from scheduler.model.inventory import AGENT_SOURCE, Attachment, Device, Host
+from scheduler.model.record import checksum
+from scheduler.model.source import Fields
 
 
-def after_report(id: str, before: Host | None, report: HostReport) -> Host:
+def after_report(id: str, before: Host | None, report: HostReport, absent: Host | None) -> Host:
+    """`absent` is the host as it was when it was removed."""
     hardware = {field: getattr(report, field) for field in HARDWARE}
     if not before:
-        host = Host(id=id, source=AGENT_SOURCE, **hardware)
+        host = keeping_intent(absent, Host(id=id, source=AGENT_SOURCE, **hardware))
     elif before.source == AGENT_SOURCE:
-        host = replace(before, **hardware)
-        if overridden := {field: was for field, was in before.overridden.items() if field in HARDWARE}:
-            host = keeping_overrides(replace(before, overridden=overridden), host)
-            host = replace(host, overridden=before.overridden | host.overridden)
+        host = keeping_overrides(before, replace(before, **hardware), before.overridden.keys() & HARDWARE)
     else:
         host = _without_additions(before)
     gpus = {device.id: device.numa_node for device in report.devices if device.type == "gpu"}
@@ -35,14 +35,33 @@ def last_report(host: Host) -> dict[str, Any]:
     return {"cpus": host.cpus, "memory_mib": host.memory_mib, "numa_nodes": plain(agent.numa_nodes), "devices": gpus}
 
 
-def overriding_agent(before: Host | None, after: Host, stated: Collection[str]) -> Host:
-    """Hardware that an operator edits in a host's document is theirs, as if they had patched it."""
-    if not (before and before.agent and before.source == after.source == AGENT_SOURCE):
-        return after
-    reported = last_report(before)
-    edited = (field for field in HARDWARE if field in stated and getattr(after, field) != getattr(before, field))
-    overridden = {field: reported[field] for field in edited if plain(getattr(after, field)) != reported[field]}
-    return replace(after, overridden=after.overridden | overridden)
+def checksums_of(host: Host) -> dict[str, str]:
+    """For an export. By these, a field that an operator edits in it is told from one that is merely out of date."""
+    if host.agent and host.source == AGENT_SOURCE:
+        return {field: checksum(getattr(host, field)) for field in (*HARDWARE, *host.overridden)}
+    if host.agent and host.numa_nodes and host.numa_nodes == host.agent.numa_nodes:
+        return {field: checksum(getattr(host, field)) for field in ("numa_nodes", "devices")}
+    return {}
+
+
+def keeping_discovered(before: Host | None, fields: Fields, *, is_fresh: bool) -> Host:
+    """The host that a document states, with the hardware that its agent found.
+
+    Hardware that an operator has edited in the document is theirs, as if they had patched it. In an export, edits
+    are known by its checksums. In a fresh copy of one host, whatever differs is an edit.
+    """
+    stated = Host(**{name: value for name, value in fields.items() if name != "checksums"})
+    if not (before and before.agent and before.source == stated.source):
+        return stated
+    checksums = fields.get("checksums", {})
+    unedited = {field for field, was in checksums.items() if checksum(getattr(stated, field)) == was}
+    if before.source != AGENT_SOURCE:
+        return restoring(before, stated, unedited)
+    may_be_edited = fields.keys() & HARDWARE if is_fresh or checksums else set()
+    edited = {field for field in may_be_edited - unedited if getattr(stated, field) != getattr(before, field)}
+    unknown = before.overridden.keys() - stated.overridden.keys()
+    host, reported = restoring(before, stated, unedited.union(HARDWARE, unknown) - edited), last_report(before)
+    return replace(host, overridden=host.overridden | {field: reported[field] for field in edited})
 
 
 def keeping_attachment(before: Host | None, stated: Host) -> Host:

@@ -28,6 +28,9 @@ def audit(database: Database) -> Audit:
                 inventory[collection][id] = item
         for collection, items in inventory.items():
             findings += (finding for item in items.values() for finding in _dangling(collection, item, inventory))
+        for host in inventory["hosts"].values():
+            if host.cordon and host.enabled:
+                findings.append(Finding("unreadable", "hosts", host.id, "it is cordoned, and yet enabled"))
         placement_ids = {
             id for id, body in raw.placement_bodies(transaction) if _decode("placements", id, body, findings)
         }

@@ -12,7 +12,7 @@ from scheduler.model.books import Booking, Change, net_effect
 from scheduler.model.history import HistoryEntry
 from scheduler.model.load import MatchedReport
 from scheduler.model.request import PlacementRequest
-from scheduler.store import bookings, changelog, decisions, inventory, loads, placements
+from scheduler.store import bookings, changelog, decisions, inventory, loads, observations, placements
 from scheduler.store.transaction import Transaction
 
 
@@ -27,17 +27,18 @@ class Books:
         self.expired_count = 0
         self._former_reports: dict[str, MatchedReport] = {}
 
-    def change(self, changes: Sequence[Change]) -> None:
+    def change(self, changes: Sequence[Change], *, is_report: bool = False) -> None:
         self.fleet.apply(changes)
-        self.record(changes)
+        self.record(changes, is_report=is_report)
 
-    def record(self, changes: Sequence[Change]) -> None:
+    def record(self, changes: Sequence[Change], *, is_report: bool = False) -> None:
         """Store changes that are already on the snapshot, as the engine leaves its placements."""
         self.applied += changes
         workload_changes = [change for change in changes if change.collection == "workloads"]
         inventory.save(self.transaction, [change for change in changes if change.collection != "workloads"])
         bookings.save(self.transaction, workload_changes)
         changelog.append(self.transaction, changes)
+        observations.note_changes(self.transaction, changes, is_report=is_report)
         left = {id for each in workload_changes if each.before for id in _ties(each.before) - _ties(each.after)}
         placements.mark_for_review(self.transaction, sorted(left), self.transaction.now_ms)
         if self.fleet.loads.reports:
@@ -70,7 +71,7 @@ class Books:
         if overdue := bookings.overdue(self.transaction, self.transaction.now_ms):
             self.note_in_placements("expired", overdue)
             self.change([lapse_of(booking) for booking in overdue])
-            self.expired_count += len(overdue)
+            self.expired_count += sum(bool(booking.pending_placement) for booking in overdue)
 
     def note_in_placements(self, field: Literal["expired", "changes_made"], pending: Iterable[Booking]) -> None:
         """Record how something pending ended, where the booking will not show it."""

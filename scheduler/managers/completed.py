@@ -27,29 +27,6 @@ class CompletedManager:
     def confirm(self, placement_id: str) -> PlacementStatus:
         return self._writer.run(partial(_confirm, placement_id))
 
-    def arrive(self, fleet: Fleet, known: Booking | None, report: Mapping[str, Any]) -> Booking:
-        """The booking once a source has reported these fields of a workload: one booking, confirmed.
-
-        Of a workload that we placed, what the report states wins and what it leaves out remains, so a source
-        that knows nothing of constraints or devices frees no room by its silence. A pending move is confirmed
-        only on its target, and a resize only at its new size.
-        """
-        if not known:
-            return Booking(workload=Workload(**report))
-        ours, change = known.workload, known.change
-        has_moved = isinstance(change, Move) and change.host == report["host"]
-        is_applied = has_moved or (isinstance(change, Resize) and _has_taken_its_pins(ours, change, report))
-        if change and is_applied:
-            ours = change.applied_to(ours)
-        workload = _merged(fleet, ours, report) if known.placement or is_applied else _replaced(ours, report)
-        if isinstance(change, Resize) and _pinning_of(workload) != _pinning_of(ours):
-            # Its pins were chosen beside others, perhaps on another host.
-            change = replace(change, numa=None, standby_numa=None)
-        if isinstance(change, Move) and workload.disks != ours.disks:
-            change = _refitted(fleet, change, workload)
-        is_pending = change and not change.is_done(workload)
-        return Booking(workload=workload, placement=known.placement, change=change if is_pending else None)
-
     def note_arrivals(self, books: Books, changes: Sequence[Change]) -> None:
         reports = [each for each in changes if each.collection == "workloads" and each.after not in (None, each.before)]
         books.note_in_placements(
@@ -58,6 +35,31 @@ class CompletedManager:
         )
         for listener in self.on_reports if reports else ():
             listener(books, reports)
+
+
+def after_arrival(fleet: Fleet, known: Booking | None, report: Mapping[str, Any]) -> Booking:
+    """The booking once a source has reported these fields of a workload: one booking, confirmed.
+
+    Of a workload that we placed, what the report states wins and what it leaves out remains, so a source
+    that knows nothing of constraints or devices frees no room by its silence. A pending move is confirmed
+    only on its target, and a resize only at its new size.
+    """
+    if not known:
+        return Booking(workload=Workload(**report))
+    # A report that agrees ends a dispute, and one that does not starts it anew.
+    ours, change = known.workload, known.change if known.pending_placement else None
+    has_moved = isinstance(change, Move) and change.host == report["host"]
+    is_applied = has_moved or (isinstance(change, Resize) and _has_taken_its_pins(ours, change, report))
+    if change and is_applied:
+        ours = change.applied_to(ours)
+    workload = _merged(fleet, ours, report) if known.placement or is_applied else _replaced(ours, report)
+    if isinstance(change, Resize) and _pinning_of(workload) != _pinning_of(ours):
+        # Its pins were chosen beside others, perhaps on another host.
+        change = replace(change, numa=None, standby_numa=None)
+    if isinstance(change, Move) and workload.disks != ours.disks:
+        change = _refitted(fleet, change, workload)
+    is_pending = change and not change.is_done(workload)
+    return Booking(workload=workload, placement=known.placement, change=change if is_pending else None)
 
 
 def _has_taken_its_pins(ours: Workload, resize: Resize, report: Mapping[str, Any]) -> bool:

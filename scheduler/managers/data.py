@@ -1,33 +1,33 @@
 """Reads and writes inventory."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from scheduler.managers.attachment import keeping_attachment, overriding_agent
+from scheduler.managers.attachment import keeping_attachment
 from scheduler.managers.books import Books, removal_of
 from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.completed import CompletedManager
-from scheduler.managers.lingering import with_used_kept
-from scheduler.managers.overrides import keeping_overrides
-from scheduler.managers.references import Paths, check_changes, check_references
+from scheduler.managers.overrides import signing_cordon
+from scheduler.managers.preconditions import IfMatch, check_precondition, stored
+from scheduler.managers.recency import checked_time, note_observed, preferring_newer
+from scheduler.managers.references import Paths, check_changes
+from scheduler.managers.removals import mass_removal
+from scheduler.managers.reports import listed_changes, owner_of, unlisted_changes, write_report
+from scheduler.managers.syncing import Judge, Synced, plan_sync
 from scheduler.managers.writer import Writer
-from scheduler.model.books import COLLECTIONS, Booking, Change, Move, Resize, WorkloadFilter, noun_of
+from scheduler.model.books import COLLECTIONS, Booking, Change, Key, Move, Resize, WorkloadFilter, noun_of
 from scheduler.model.decision import Assignment
 from scheduler.model.errors import ConflictError, NotFoundError
-from scheduler.model.inventory import API_SOURCE, Host
+from scheduler.model.inventory import AGENT_SOURCE, API_SOURCE, Host
 from scheduler.model.page import Page, Window
-from scheduler.model.source import Fields, Inventory
+from scheduler.model.source import Fields, Inventory, Keys
 from scheduler.model.workload import Workload
 from scheduler.store import bookings
 from scheduler.store.database import Database
 from scheduler.store.transaction import read
-
-Keys = set[tuple[str, str]]
-"""Objects, by collection and id."""
 
 Tally = dict[str, Counter[str]]
 
@@ -37,71 +37,96 @@ _CLAIMED = ("cpus", "memory_mib", *Assignment.__struct_fields__)
 
 class DataManager:
     def __init__(
-        self, database: Database, candidates: CandidateManager, completed: CompletedManager, writer: Writer
+        self,
+        database: Database,
+        candidates: CandidateManager,
+        completed: CompletedManager,
+        writer: Writer,
+        followed: Container[str],
     ) -> None:
+        """`followed` has the names of the sources that the service reads by itself."""
         self._database = database
         self._candidates = candidates
         self._completed = completed
         self._writer = writer
+        self._followed = followed
 
-    def apply(self, inventory: Inventory, *, remove_from: Collection[str] = ()) -> Tally:
-        """Create or replace what is listed, and remove the API's other objects from `remove_from`. All or nothing."""
+    def apply(
+        self,
+        inventory: Inventory,
+        *,
+        remove_from: Collection[str] = (),
+        allow_mass_removal: bool = False,
+        observed_at_ms: int | None = None,
+    ) -> Tally:
+        """Create or replace what is listed, and remove the API's other objects from `remove_from`. All or nothing.
+
+        A collection that the document does not have is left alone.
+        """
         paths = {
             (collection, fields["id"]): f"{collection}[{index}]."
             for collection, listed in inventory.items()
             for index, fields in enumerate(listed)
         }
-        return self._writer.run(partial(self._apply, inventory, remove_from, paths))
 
-    def sync(self, books: Books, source: str, listed: Mapping[tuple[str, str], Fields], gone: Keys | None) -> Keys:
+        def work(books: Books) -> Tally:
+            at_ms = None if observed_at_ms is None else checked_time(books, observed_at_ms)
+            proposed: list[Change] = []
+            for collection in filter(inventory.__contains__, COLLECTIONS):
+                listed = {fields["id"]: fields for fields in inventory[collection]}
+                for change in listed_changes(books, collection, listed, is_fresh=False):
+                    # The service reads a followed source itself, so a document's copy of its object is the older.
+                    proposed.append(change._replace(after=change.before) if self._is_followed(change) else change)
+                if collection in remove_from:
+                    proposed += unlisted_changes(books, collection, API_SOURCE, listed)
+            return self._take(books, proposed, paths, at_ms, allow_mass_removal=allow_mass_removal)
+
+        return self._writer.run(work)
+
+    def sync(
+        self, books: Books, source: str, listed: Mapping[Key, Fields], gone: Keys | None, judge: Judge | None = None
+    ) -> Synced:
         """Write a source's objects, and remove those of its own that are `gone`, or if None all that are not listed.
 
-        Returns those that could not go, in whole or in part, because they are in use.
+        `judge` says which losses to believe. Without one, the source has vouched for each, and for its freshness.
         """
-        proposed: list[Change] = []
-        for collection in COLLECTIONS:
-            stated = {id: {**fields, "source": source} for (name, id), fields in listed.items() if name == collection}
-            for change in self._puts(books, collection, stated):
-                if collection == "hosts" and change.before and change.before.overridden:
-                    change = change._replace(after=keeping_overrides(change.before, change.after))
-                proposed.append(_attached(change))
-            suspects = None if gone is None else [id for name, id in gone if name == collection]
-            unlisted = (each for each in _owned(books, collection, source, suspects) if each.id not in stated)
-            proposed += (Change(collection, each.id, each, None) for each in unlisted)
-        changes, lingering = with_used_kept(books, [change for change in proposed if change.before != change.after])
-        check_references(books, changes, {each[:2]: f"{noun_of(each.collection)} {each.id}: " for each in changes})
-        books.change(changes)
+        changes, synced = plan_sync(books, source, listed, gone, judge)
+        write_report(books, changes)
         self._completed.note_arrivals(books, changes)
-        return lingering
+        return synced
 
-    def put(self, collection: str, fields: Fields) -> None:
-        self._writer.run(partial(self._apply, {collection: [fields]}, (), {}))
-
-    def edit(self, collection: str, id: str, edited: Callable[[Any], Fields]) -> None:
-        """Replace an object by a function of itself, with no other write in between."""
-
+    def put(self, collection: str, fields: Fields, if_match: IfMatch = None) -> None:
         def work(books: Books) -> None:
-            before = _existing(books, collection, id)
-            if collection == "workloads":
-                # An edit is not a report, so a pending workload stays pending.
-                after = replace(before, workload=Workload(**edited(before.workload)))
-                if before.change and any(getattr(before.workload, f) != getattr(after.workload, f) for f in _CLAIMED):
-                    message = f"{id!r} is pending in {before.change.placement!r}; confirm or release that first"
-                    raise ConflictError("change_pending", message)
-            else:
-                after = COLLECTIONS[collection](**edited(_without_agent(before)))
-            _make(books, [_attached(Change(collection, id, before, after))], {})
+            check_precondition(books, collection, fields["id"], if_match)
+            [change] = listed_changes(books, collection, {fields["id"]: fields}, is_fresh=True)
+            self._check_owner(change)
+            self._take(books, [change], {}, None)
 
         self._writer.run(work)
 
-    def delete(self, collection: str, id: str, *, force: bool = False) -> None:
+    def edit(self, collection: str, id: str, edited: Callable[[Any], Fields], if_match: IfMatch = None) -> None:
+        """Replace an object by a function of itself, with no other write in between."""
+
+        def work(books: Books) -> None:
+            transaction, before = books.transaction, _existing(books, collection, id, if_match)
+            if collection == "workloads":
+                after: Any = _edited_booking(before, Workload(**edited(before.workload)))
+            else:
+                after = COLLECTIONS[collection](**edited(_without_agent(before)))
+            if isinstance(after, Host):
+                after = signing_cordon(before, keeping_attachment(before, after), transaction.actor, transaction.now_ms)
+            note_observed(books, _make(books, [Change(collection, id, before, after)]), transaction.now_ms)
+
+        self._writer.run(work)
+
+    def delete(self, collection: str, id: str, *, force: bool = False, if_match: IfMatch = None) -> None:
         """With `force`, the workloads, standbys and targets of moves on a host are released along with it."""
 
         def work(books: Books) -> None:
-            changes = [Change(collection, id, _existing(books, collection, id), None)]
+            changes = [Change(collection, id, _existing(books, collection, id, if_match), None)]
             if force:
                 changes += (_without_host(each, id) for each in bookings.on_hosts(books.transaction, [id]))
-            _make(books, changes, {})
+            _make(books, changes)
 
         self._writer.run(work)
 
@@ -112,7 +137,7 @@ class DataManager:
             return {
                 collection: sorted(confirmed, key=lambda workload: workload.id)
                 if collection == "workloads"
-                else list(map(_without_agent, fleet.tables[collection]))
+                else list(fleet.tables[collection])
                 for collection in COLLECTIONS
             }
 
@@ -127,33 +152,49 @@ class DataManager:
         with read(self._database) as transaction:
             return bookings.page(transaction, wanted, window)
 
-    def _apply(self, inventory: Inventory, remove_from: Collection[str], paths: Paths, books: Books) -> Tally:
-        proposed: list[Change] = []
-        for collection in COLLECTIONS:
-            listed = {fields["id"]: fields for fields in inventory.get(collection, ())}
-            for change in self._puts(books, collection, listed):
-                if collection == "hosts":
-                    change = change._replace(after=overriding_agent(change.before, change.after, listed[change.id]))
-                proposed.append(_attached(change))
-            if collection in remove_from:
-                unlisted = (each for each in _owned(books, collection, API_SOURCE) if each.id not in listed)
-                proposed += (Change(collection, each.id, each, None) for each in unlisted)
-        _make(books, proposed, paths)
-        self._completed.note_arrivals(books, proposed)
-        return _tally(proposed)
+    def _take(
+        self,
+        books: Books,
+        proposed: Sequence[Change],
+        paths: Paths,
+        observed_at_ms: int | None,
+        *,
+        allow_mass_removal: bool = False,
+    ) -> Tally:
+        proposed, outdated = preferring_newer(books, proposed, observed_at_ms)
+        changes = [change for change in proposed if change.before != change.after]
+        removed = [change[:2] for change in changes if not change.after]
+        if not allow_mass_removal and (mass := mass_removal(books, API_SOURCE, removed)):
+            advice = "if that is meant, repeat it with allow_mass_removal=true, or apply --allow-mass-removal"
+            raise ConflictError("mass_removal", f"this would remove {mass} by not listing them; {advice}")
+        check_changes(books, changes, paths)
+        write_report(books, changes)
+        self._completed.note_arrivals(books, changes)
+        # A document with a time also vouches for what it leaves unchanged.
+        followed = [each for each in (changes if observed_at_ms is None else proposed) if each[:2] not in outdated]
+        note_observed(books, followed, books.transaction.now_ms if observed_at_ms is None else observed_at_ms)
+        return _tally(proposed, outdated)
 
-    def _puts(self, books: Books, collection: str, listed: Mapping[str, Fields]) -> Iterator[Change]:
-        if collection == "workloads":
-            known = bookings.by_ids(books.transaction, list(listed))
-            for id, fields in listed.items():
-                yield Change(collection, id, known.get(id), self._completed.arrive(books.fleet, known.get(id), fields))
-        else:
-            for id, fields in listed.items():
-                yield Change(collection, id, books.fleet.get(collection, id), COLLECTIONS[collection](**fields))
+    def _is_followed(self, change: Change) -> bool:
+        self._check_owner(change)
+        return bool(change.before) and owner_of(change.before) in self._followed
+
+    def _check_owner(self, change: Change) -> None:
+        owner, claimant = change.before and owner_of(change.before), owner_of(change.after)
+        are_sources = not {owner, claimant} & {None, API_SOURCE, AGENT_SOURCE}
+        if claimant != owner and (are_sources or owner in self._followed):
+            message = f"{noun_of(change.collection)} {change.id!r} belongs to the source {owner}; use another id"
+            raise ConflictError("id_conflict", f"{message}, or PATCH it to change its fields")
 
 
-def _attached(change: Change) -> Change:
-    return change._replace(after=keeping_attachment(*change[2:])) if change.collection == "hosts" else change
+def _edited_booking(before: Booking, workload: Workload) -> Booking:
+    """An edit is not a report, so a pending workload stays pending."""
+    if not before.change or all(getattr(before.workload, field) == getattr(workload, field) for field in _CLAIMED):
+        return replace(before, workload=workload)
+    if before.change.is_dispute:
+        return replace(before, workload=workload, change=None)
+    message = f"{before.id!r} is pending in {before.change.placement!r}; confirm or release that first"
+    raise ConflictError("change_pending", message)
 
 
 def _without_agent(item: Any) -> Any:
@@ -161,10 +202,11 @@ def _without_agent(item: Any) -> Any:
     return replace(item, agent=None) if isinstance(item, Host) and item.agent else item
 
 
-def _make(books: Books, proposed: Sequence[Change], paths: Paths) -> None:
+def _make(books: Books, proposed: Sequence[Change]) -> list[Change]:
     changes = [change for change in proposed if change.before != change.after]
-    check_changes(books, changes, paths)
+    check_changes(books, changes, {})
     books.change(changes)
+    return changes
 
 
 def _without_host(booking: Booking, host: str) -> Change:
@@ -180,30 +222,19 @@ def _without_host(booking: Booking, host: str) -> Change:
     return Change("workloads", booking.id, booking, replace(booking, workload=workload, change=change))
 
 
-def _existing(books: Books, collection: str, id: str) -> Any:
-    if collection == "workloads":
-        found = bookings.by_ids(books.transaction, [id]).get(id)
-    else:
-        found = books.fleet.get(collection, id)
-    if not found:
+def _existing(books: Books, collection: str, id: str, if_match: IfMatch) -> Any:
+    if not (found := stored(books, collection, id)):
         raise NotFoundError(noun_of(collection), id)
+    check_precondition(books, collection, id, if_match)
     return found
 
 
-def _owned(books: Books, collection: str, source: str, among: Sequence[str] | None = None) -> Iterator[Any]:
-    if among is not None and collection == "workloads":
-        return (each for each in bookings.by_ids(books.transaction, among).values() if each.workload.source == source)
-    if among is not None:
-        return (each for id in among if (each := books.fleet.get(collection, id)) and each.source == source)
-    if collection == "workloads":
-        return bookings.of_source(books.transaction, source)
-    return (each for each in books.fleet.tables[collection] if each.source == source)
-
-
-def _tally(changes: Sequence[Change]) -> Tally:
+def _tally(changes: Sequence[Change], outdated: Keys) -> Tally:
     tally = {collection: Counter(created=0, updated=0, removed=0, unchanged=0) for collection in COLLECTIONS}
-    for collection, _, before, after in changes:
-        if before and after:
+    for collection, id, before, after in changes:
+        if (collection, id) in outdated:
+            tally[collection]["outdated"] += 1
+        elif before and after:
             tally[collection]["unchanged" if before == after else "updated"] += 1
         else:
             tally[collection]["created" if after else "removed"] += 1

@@ -3,10 +3,11 @@
 from functools import partial
 
 from scheduler.managers.books import Books, lapse_of, removal_of
+from scheduler.managers.preconditions import IfMatch, check_precondition
 from scheduler.managers.status import find_placement, held_by
 from scheduler.managers.writer import Writer
 from scheduler.model.errors import ConflictError
-from scheduler.store import bookings
+from scheduler.store import bookings, observations
 from scheduler.store.database import Database
 from scheduler.store.transaction import read
 
@@ -19,13 +20,16 @@ class ExpireManager:
     def release_placement(self, placement_id: str) -> None:
         self._writer.run(partial(_release_placement, placement_id))
 
-    def release_workload(self, workload_id: str) -> None:
-        self._writer.run(partial(_release_workload, workload_id))
+    def release_workload(self, workload_id: str, if_match: IfMatch = None) -> None:
+        self._writer.run(partial(_release_workload, workload_id, if_match))
 
     def sweep(self) -> None:
         """Room is free from the moment of expiry anyway. This spares readers the work of leaving it out."""
         with read(self._database) as transaction:
             any_overdue = bool(bookings.overdue(transaction, transaction.now_ms))
+            any_to_forget = observations.any_to_forget(transaction)
+        if any_to_forget:
+            self._writer.run(lambda books: observations.forget_removed(books.transaction))
         if any_overdue:
             self._writer.run(Books.expire_overdue)
 
@@ -39,5 +43,6 @@ def _release_placement(placement_id: str, books: Books) -> None:
     books.change([removal_of(each) if each.placement == placement_id else lapse_of(each) for each in held])
 
 
-def _release_workload(workload_id: str, books: Books) -> None:
+def _release_workload(workload_id: str, if_match: IfMatch, books: Books) -> None:
+    check_precondition(books, "workloads", workload_id, if_match)
     books.change([removal_of(booking) for booking in bookings.by_ids(books.transaction, [workload_id]).values()])

@@ -4,16 +4,17 @@ import logging
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from scheduler.managers.books import Books
+from scheduler.managers.removals import accept_held
 from scheduler.managers.writer import Writer
 from scheduler.model.errors import SchedulerError, UnavailableError
-from scheduler.model.source import SourceStatus
+from scheduler.model.source import SourceStatus, status_key
 from scheduler.store import facts, leases, stale
 from scheduler.store.database import Database
 from scheduler.store.transaction import Stamp, Transaction, read
@@ -41,7 +42,7 @@ class Follower(ABC):
         self.name = name
         self._database = database
         self._writer = writer
-        self._key = f"source:{name}"
+        self._key = status_key(name)
         self._holder = uuid.uuid4().hex
         self._lease: leases.Lease | None = None
         self._last_write: tuple[leases.Lease, Stamp] | None = None
@@ -62,6 +63,15 @@ class Follower(ABC):
     def resign(self) -> None:
         if lease := self._lease:
             self._writer.run(lambda books: leases.renew(books.transaction, lease, 0))
+
+    def accept(self) -> None:
+        """Lets the held removal through, and returns when the source's lease holder has made it."""
+
+        def work(books: Books) -> stale.Mark | None:
+            return stale.mark(books.transaction, self.name, None) if accept_held(books, self.name) else None
+
+        if mark := self._writer.run(work):
+            self.wait_for(mark)
 
     def wait_for(self, mark: stale.Mark) -> None:
         """Until a reading that began after the mark was set has been written, by any process."""
@@ -99,10 +109,17 @@ class Follower(ABC):
         self._last_write = lease, stamp
         return result
 
-    def _note_reading(self, books: Books, marks: Sequence[stale.Mark], problems: Sequence[str]) -> None:
-        """The books are as the source has them, by a reading that began after `marks` were set."""
+    def _note_reading(
+        self,
+        books: Books,
+        marks: Sequence[stale.Mark],
+        problems: Sequence[str],
+        *,
+        unfinished: Collection[stale.Mark] = (),
+    ) -> None:
+        """A reading that began after `marks` were set has been written. The `unfinished` of them stay set."""
         transaction = books.transaction
-        stale.clear(transaction, marks)
+        stale.clear(transaction, [mark for mark in marks if mark not in unfinished])
         before = self.status(transaction)
         status = SourceStatus(
             synced_at_ms=transaction.now_ms,
@@ -110,6 +127,7 @@ class Follower(ABC):
             failures=before.failures,
             problems=tuple(problems[:_PROBLEMS_KEPT]),
             problem_count=len(problems),
+            held=before.held,
         )
         facts.put(transaction, self._key, status)
 

@@ -1,14 +1,17 @@
 """Follows a source that has to be asked."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 from scheduler.managers.books import Books
-from scheduler.managers.data import DataManager, Keys
+from scheduler.managers.data import DataManager
 from scheduler.managers.follower import Follower
+from scheduler.managers.removals import Doubts
+from scheduler.managers.syncing import Synced
 from scheduler.managers.writer import Writer
 from scheduler.model.errors import SchedulerError
-from scheduler.model.source import Fields, Reading, Source, SourceError
+from scheduler.model.source import Fields, Keys, Reading, Source, SourceError
 from scheduler.store import leases, stale
 from scheduler.store.database import Database
 from scheduler.store.transaction import read
@@ -29,7 +32,11 @@ class Poller(Follower):
         self._after = after
         self._read_under: leases.Lease | None = None
         self._written: dict[tuple[str, str], Fields] = {}
-        self._lingering: Keys = set()
+        self._unsettled: Keys = set()
+        self._doubts = Doubts(source.name)
+        self._lease_of_doubts: leases.Lease | None = None
+        self._unfinished: set[stale.Mark] = set()
+        """Marks that wait for a doubt to end. They go with the next reading, and do not start one."""
         self._next_poll = self._next_full_read = self._not_before = 0.0
         self._gather_until: float | None = None
 
@@ -40,14 +47,18 @@ class Poller(Follower):
         with read(self._database) as transaction:
             marks, revision = stale.waiting(transaction, self.name), transaction.revision
         full = lease != self._read_under or now >= self._next_full_read or any(not mark.host for mark in marks)
-        if marks and self._gather_until is None:
+        new_marks = [mark for mark in marks if mark not in self._unfinished]
+        if new_marks and self._gather_until is None:
             self._gather_until = now + _GATHER_SECONDS
         placed_on = {mark.host for mark in marks if mark.host and mark.placement}
         has_gathered = self._gather_until is not None and now >= self._gather_until
-        if not (full or placed_on or has_gathered or now >= self._next_poll):
+        is_awaited = any(mark.host and mark.placement for mark in new_marks)
+        if not (full or is_awaited or has_gathered or now >= self._next_poll):
             return
         self._gather_until = None
         hosts = {mark.host for mark in marks if mark.host}
+        if lease != self._lease_of_doubts:
+            self._doubts, self._lease_of_doubts = Doubts(self.name), lease
         try:
             reading = self._source.read(full=full, hosts=hosts, placed_on=placed_on)
             self._write(lease, reading, marks, revision if full else None)
@@ -67,29 +78,48 @@ class Poller(Follower):
     def _write(
         self, lease: leases.Lease, reading: Reading, marks: Sequence[stale.Mark], full_from_revision: int | None
     ) -> None:
-        full = full_from_revision is not None
         listed = {(name, fields["id"]): fields for name, items in reading.inventory.items() for fields in items}
-        # Compared here, so that the ledger is held only for what changed.
-        changed = {
-            key: each
-            for key, each in listed.items()
-            if full or key in self._lingering or self._written.get(key) != each
-        }
-        gone = None if full else (self._written.keys() | self._lingering) - listed.keys()
 
-        def write(books: Books) -> Keys:
-            lingering = self._data.sync(books, self.name, changed, gone)
-            self._after(books, marks, full_from_revision)
-            self._note_reading(books, marks, reading.problems)
-            return lingering
+        def write(changed: Keys, gone: Keys | None, reread: Collection[str] | None, books: Books) -> Synced:
+            """`reread` is None until the source has been asked about what the reading lacks."""
+            judge = partial(self._doubts.believed, reread=reread or ())
+            synced = self._data.sync(books, self.name, {key: listed[key] for key in sorted(changed)}, gone, judge)
+            if reread is not None or not synced.doubted:
+                # A list that wrongly lacks a host's old workloads may lack its new one too.
+                unfinished = _waiting_on(marks, synced.doubted_hosts)
+                revision = None if synced.doubted_hosts else full_from_revision
+                self._after(books, [mark for mark in marks if mark not in unfinished], revision)
+                self._note_reading(books, marks, [*synced.foreign.values(), *reading.problems], unfinished=unfinished)
+            return synced
+
+        def run(changed: Keys, gone: Keys | None, reread: Collection[str] | None) -> Synced:
+            synced = self._run_under(lease, partial(write, changed, gone, reread))
+            self._doubts.note_believed(synced.missing - synced.doubted)
+            return synced
 
         try:
-            self._lingering, self._written = self._run_under(lease, write), listed
+            if full_from_revision is None:
+                # Compared here, so that the ledger is held only for what changed.
+                changed = {key for key, each in listed.items() if self._written.get(key) != each}
+                gone = (self._written.keys() | self._unsettled) - listed.keys()
+                synced = run(changed | (listed.keys() & self._unsettled), gone, None)
+            else:
+                synced = run(set(listed), None, None)
+            if synced.doubted:
+                self._doubts.question(synced.doubted, self._source.is_gone, again=bool(reading.complete))
+                synced = run(listed.keys() & synced.unsettled, synced.unsettled - listed.keys(), reading.complete)
         except BaseException:
             # The ledger may not be as we remember it, so the next reading is compared with it in full.
             self._read_under = None
             raise
+        self._doubts.end_reading(synced.missing)
+        self._written, self._unsettled = listed, synced.unsettled
+        self._unfinished = _waiting_on(marks, synced.doubted_hosts)
 
     def _fail(self, lease: leases.Lease, message: str) -> None:
         self._not_before = time.monotonic() + min(_RETRY_SECONDS, self._source.poll_seconds)
         super()._fail(lease, message)
+
+
+def _waiting_on(marks: Sequence[stale.Mark], hosts: Collection[str]) -> set[stale.Mark]:
+    return {mark for mark in marks if mark.placement and mark.host in hosts}

@@ -54,14 +54,14 @@ class SchedulerManager:
         self.loads = LoadManager(self.database, self.writer)
         self.completed = CompletedManager(self.writer)
         self.expire = ExpireManager(self.database, self.writer)
-        self.data = DataManager(self.database, self.candidates, self.completed, self.writer)
+        self.followers: dict[str, Follower] = {}
+        self.data = DataManager(self.database, self.candidates, self.completed, self.writer, self.followers)
         self.agents = AgentManager(self.database, self.writer, settings.agents.offline_after_seconds)
         self.history = HistoryManager(self.database, self.candidates, self.writer, self.policies, settings.history)
         self.usage = UsageManager(self.database, self.writer, settings.usage, settings.webhooks)
         self.sessions = SessionManager(self.database, self.writer)
         self.census = CensusTaker(self._read_sources, self.candidates.overview)
 
-        self.followers: dict[str, Follower] = {}
         self.failing_jobs: dict[str, str] = {}
         """The jobs whose last run failed, with the error."""
         self.stopping = threading.Event()

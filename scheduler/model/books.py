@@ -25,6 +25,11 @@ class Reservation(Record, frozen=True, kw_only=True):
     placement: str
     expires_at_ms: int
 
+    @property
+    def is_dispute(self) -> bool:
+        """No placement made it. A late report still shows the workload in this state, so the state counts too."""
+        return not self.placement
+
 
 class Move(Reservation, frozen=True, kw_only=True, tag="move"):
     host: str
@@ -90,7 +95,7 @@ class Booking(Record, frozen=True, kw_only=True):
     @property
     def pending_placement(self) -> str | None:
         if self.change:
-            return self.change.placement
+            return self.change.placement or None
         return None if self.expires_at_ms is None else self.placement
 
     @property
@@ -161,6 +166,10 @@ COLLECTIONS: dict[str, type[Record]] = {
 
 LOGGED: dict[str, type[Record]] = {**COLLECTIONS, "mixes": Mix}
 """Everything that the change log follows."""
+
+
+Key = tuple[str, str]
+"""An object's collection and id."""
 
 
 def noun_of(collection: str) -> str:

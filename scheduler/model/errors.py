@@ -31,6 +31,11 @@ class ConflictError(SchedulerError):
     """Sound input that the present state of the books rules out."""
 
 
+class PreconditionError(SchedulerError):
+    def __init__(self, message: str) -> None:
+        super().__init__("precondition_failed", message)
+
+
 class UnavailableError(SchedulerError):
     """The service cannot answer now. The same call may work later."""
 

@@ -113,6 +113,15 @@ class Attachment(Record, frozen=True, kw_only=True):
     """Each GPU's address and NUMA node, in the order of the bus."""
 
 
+class Cordon(Record, frozen=True, kw_only=True):
+    """An operator has closed the host. No report or document opens it again."""
+
+    reason: str | None = None
+    by: str | None = None
+    at: str | None = None
+    """ISO 8601."""
+
+
 class Host(Owned, frozen=True, kw_only=True):
     zone: str | None = None
     type: HostType = "hypervisor"
@@ -145,6 +154,8 @@ class Host(Owned, frozen=True, kw_only=True):
     taints: tuple[Taint, ...] = ()
     overridden: dict[str, Any] = msgspec.field(default_factory=dict)
     """On a source's host, the fields that an operator has set, each with what the source says."""
+    cordon: Cordon | None = None
+    """While it is set, `enabled` is false."""
     agent: Attachment | None = None
 
     @property

@@ -1,5 +1,6 @@
 """The base of every stored value."""
 
+import hashlib
 from collections.abc import Iterator
 from functools import cache
 from itertools import compress
@@ -39,6 +40,11 @@ def essentials(value: Any) -> Any:
     if isinstance(value, tuple):
         return [essentials(item) for item in value]
     return value
+
+
+def checksum(value: Any) -> str:
+    """The same for equal values, in every process."""
+    return hashlib.sha256(msgspec.json.encode(essentials(value), order="sorted")).hexdigest()[:16]
 
 
 def _fields_with_defaults(record: Record) -> Iterator[tuple[str, Any, Any]]:

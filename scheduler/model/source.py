@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from scheduler.model.books import COLLECTIONS, Key
 from scheduler.model.record import Record
 
 Fields = Mapping[str, Any]
@@ -11,6 +12,8 @@ Fields = Mapping[str, Any]
 Inventory = Mapping[str, Sequence[Fields]]
 """By collection."""
 
+Keys = set[Key]
+
 
 class SourceError(Exception):
     """A read failed or was cut short. The message is shown to operators, so it must hold no secret."""
@@ -18,9 +21,11 @@ class SourceError(Exception):
 
 class Reading(NamedTuple):
     inventory: Inventory
-    """All that the source has, with no reference to anything outside it. What is missing is removed."""
+    """All that the source has, with no reference to anything outside it. What is missing may be removed."""
     problems: Sequence[str]
     """What could not be read or mapped, in words."""
+    complete: Collection[str] = tuple(COLLECTIONS)
+    """The collections that this reading has checked in whole, as opposed to remembering them."""
 
 
 class Source(Protocol):
@@ -35,6 +40,26 @@ class Source(Protocol):
         in `placed_on` have a placement that ends with this reading, so their workloads must be fresh and whole.
         """
 
+    def is_gone(self, key: Key) -> bool | None:
+        """The source's own word on an object that the last reading lacks, or on the parts that a workload has lost.
+
+        It asks by id, and not for a list. None if the source cannot say.
+        """
+
+
+class HeldRemoval(Record, frozen=True, kw_only=True):
+    """What a source no longer lists, and what stays in the ledger all the same."""
+
+    since_ms: int
+    reason: str
+    counts: dict[str, int]
+    examples: dict[str, tuple[str, ...]]
+    """The first few ids, by collection."""
+
+
+def status_key(source: str) -> str:
+    return f"source:{source}"
+
 
 class SourceStatus(Record, frozen=True, kw_only=True):
     synced_at_ms: int | None = None
@@ -44,3 +69,8 @@ class SourceStatus(Record, frozen=True, kw_only=True):
     failures: int = 0
     problems: tuple[str, ...] = ()
     problem_count: int = 0
+    held: HeldRemoval | None = None
+
+    @property
+    def held_count(self) -> int:
+        return sum(self.held.counts.values()) if self.held else 0

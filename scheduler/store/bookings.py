@@ -70,6 +70,11 @@ def of_source(transaction: Transaction, source: str) -> Iterator[Booking]:
     return (_decode(body) for _, body in transaction.scan(workloads, _WITH_IDS.where(workloads.c.source == source)))
 
 
+def count_of_source(transaction: Transaction, source: str) -> int:
+    count: int = transaction.execute(sa.select(sa.func.count()).where(workloads.c.source == source)).scalar_one()
+    return count
+
+
 def places_of_source(transaction: Transaction, source: str) -> Iterator[tuple[str, str]]:
     """The id and the host of each of its workloads."""
     query = sa.select(workloads.c.id, workloads.c.host).where(workloads.c.source == source)

@@ -1,12 +1,13 @@
 """Small named values that every worker must agree on, and that no decision is replayed from."""
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 import msgspec
 import sqlalchemy as sa
 
 from scheduler.store.tables import facts
-from scheduler.store.transaction import Transaction, select_bodies
+from scheduler.store.transaction import Transaction, chunked, select_bodies
 
 T = TypeVar("T")
 
@@ -17,6 +18,16 @@ _DELETE = facts.delete().where(facts.c.id == sa.bindparam("name"))
 def get(transaction: Transaction, name: str, default: T) -> T:
     body = next(transaction.bodies(facts, _BY_IDS, [name]), None)
     return default if body is None else msgspec.json.decode(body, type=type(default))
+
+
+def each(transaction: Transaction, names: Sequence[str], kind: type[T]) -> list[T]:
+    """The values of those of the names that have one."""
+    return [msgspec.json.decode(body, type=kind) for body in transaction.bodies(facts, _BY_IDS, names)]
+
+
+def delete(transaction: Transaction, names: Sequence[str]) -> None:
+    for chunk in chunked(names):
+        transaction.execute(facts.delete().where(facts.c.id.in_(chunk)))
 
 
 def put(transaction: Transaction, name: str, value: object) -> None:

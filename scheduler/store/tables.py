@@ -147,6 +147,16 @@ heartbeats = sa.Table(
     sa.Column("boot_id", ID),
 )
 
+# `forget_at_ms` is set for an object that has been removed.
+observations = sa.Table(
+    "observations",
+    metadata,
+    sa.Column("collection", WORD, primary_key=True),
+    sa.Column("id", ID, primary_key=True),
+    sa.Column("forget_at_ms", NUMBER),
+    sa.Column("body", BODY, nullable=False),
+)
+
 facts = sa.Table(
     "facts",
     metadata,
@@ -191,5 +201,6 @@ for _column in (
     workloads.c.standby_host,
     workloads.c.pending_until_ms,
     placements.c.review_from_ms,
+    observations.c.forget_at_ms,
 ):
     sa.Index(None, _column, sqlite_where=_column.is_not(None), postgresql_where=_column.is_not(None))

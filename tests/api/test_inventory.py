@@ -21,7 +21,7 @@ def test_put_removes_only_the_callers_own(api):
     api.apply(host("h1"), host("theirs", source="cluster"), workloads=[vm(id="reported", host="h1")])
     api.place(vm(id="placed", hosts=["h1"]), confirm=True)
 
-    api.put("/v1/inventory", {"hosts": [host("h1")]})
+    api.put("/v1/inventory", {"hosts": [host("h1")], "workloads": []})
 
     assert (api.ids("/v1/hosts"), api.ids("/v1/workloads")) == (["h1", "theirs"], ["placed"])
 
@@ -90,7 +90,7 @@ def test_complete_read_that_omits_a_reported_workload_releases_it(api):
     api.place(vm(id="vm"), id="p")
     api.apply(workloads=[vm(id="vm", host="h1")])
 
-    api.put("/v1/inventory", {"hosts": [host("h1")]})
+    api.put("/v1/inventory", {"workloads": []})
 
     assert api.get("/v1/placements/p").json["state"] == "released"
 

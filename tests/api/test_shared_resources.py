@@ -40,7 +40,7 @@ def test_each_collection_shows_what_is_booked_on_it(region):
         ("DELETE", "/v1/groups/g", None, "group 'g'"),
         ("PATCH", "/v1/hosts/h1", {"storages": []}, "storage 's'"),
         ("PATCH", "/v1/hosts/h1", {"networks": None}, "network 'n'"),
-        ("PUT", "/v1/inventory", {"hosts": [host("h1"), host("new")]}, "group 'g'"),
+        ("PUT", "/v1/inventory", {"hosts": [host("h1"), host("new")], "groups": []}, "group 'g'"),
     ],
 )
 def test_what_a_workload_uses_cannot_be_taken_away(region, method, path, body, named):

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from scheduler.cli.main import main
+from scheduler.model.books import COLLECTIONS
 from tests.support.service import Service
 
 
@@ -34,7 +35,12 @@ def run(shared_service, capsys, monkeypatch, tmp_path):
     """Runs a command against an empty inventory. History is shared, so tests need ids of their own."""
     for workload in shared_service.call("GET", "/v1/workloads?limit=10000").json()["items"]:
         shared_service.call("DELETE", f"/v1/workloads/{workload['id']}")
-    assert shared_service.call("PUT", "/v1/inventory", {}).status == 200
+    # A cordon would outlast the host's removal by a document.
+    for host in shared_service.call("GET", "/v1/hosts?limit=10000").json()["items"]:
+        if host["cordon"]:
+            shared_service.call("DELETE", f"/v1/hosts/{host['id']}")
+    nothing = {collection: [] for collection in COLLECTIONS}
+    assert shared_service.call("PUT", "/v1/inventory?allow_mass_removal=true", nothing).status == 200
     monkeypatch.setenv("SCHEDULER_URL", shared_service.url)
     monkeypatch.delenv("SCHEDULER_TOKEN", raising=False)
     monkeypatch.chdir(tmp_path)

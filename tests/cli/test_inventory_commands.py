@@ -41,12 +41,12 @@ def test_tally_leaves_out_the_collections_that_the_file_did_not_touch(run):
     assert run("apply", "-", stdin="hosts: []") == (0, "", "The file lists nothing, and nothing changed.\n")
 
 
-def test_replace_with_a_document_removes_from_every_collection(run):
+def test_replace_with_a_document_removes_from_the_collections_that_it_has(run):
     run("apply", "-", stdin=CSV)
 
     run("apply", "-", "--replace", stdin="hosts: []")
 
-    assert not any(run("export").json.values())
+    assert [name for name, listed in run("export").json.items() if listed] == ["zones"]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from marshmallow import ValidationError, fields, validate
@@ -45,6 +46,17 @@ class Id(Name):
         # Text that is faulty in any other way gets its own words.
         super()._deserialize(value)
         raise ValidationError("must not contain '/', nor be '.' or '..'")
+
+
+class Moment(fields.String):
+    """ISO 8601, loaded as milliseconds since the epoch. Without an offset it is UTC."""
+
+    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
+        try:
+            moment = datetime.fromisoformat(value)
+            return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+        except (TypeError, ValueError, OverflowError):
+            raise ValidationError("must be a time such as 2026-01-05T10:30:00Z (in a URL, + is %2B)") from None
 
 
 class OneOf(fields.String):

@@ -12,6 +12,7 @@ from scheduler.api.schemas.fields import (
     Id,
     Labels,
     Many,
+    Moment,
     Name,
     OneOf,
     Text,
@@ -25,7 +26,17 @@ from scheduler.api.schemas.governance import GroupSchema, ItemSchema, QuotaSchem
 from scheduler.api.schemas.numa import CpuList, NumaNodeSchema, node_id, topology_problems
 from scheduler.api.schemas.workloads import WorkloadSchema
 from scheduler.model import limits
-from scheduler.model.inventory import BootMode, Device, HostType, Overcommit, PhysicalDisk, Port, Taint, TaintEffect
+from scheduler.model.inventory import (
+    BootMode,
+    Cordon,
+    Device,
+    HostType,
+    Overcommit,
+    PhysicalDisk,
+    Port,
+    Taint,
+    TaintEffect,
+)
 from scheduler.topology.hints import HIGHEST_NODE_ID
 
 _id_of = attrgetter("id")
@@ -122,6 +133,13 @@ class TaintSchema(Schema):
     effect = OneOf(get_args(TaintEffect), "Default `bar`. `avoid` only lowers the host's score.")
 
 
+class CordonSchema(Schema):
+    record = Cordon
+    reason = Text(longest=limits.TEXT_LENGTH, allow_none=True)
+    by = Text("Who set it. PATCH fills this in.", longest=limits.TEXT_LENGTH, allow_none=True)
+    at = Text("When it was set, in ISO 8601. PATCH fills this in.", longest=64, allow_none=True)
+
+
 class HostSchema(OwnedSchema):
     zone = Id(allow_none=True)
     type = OneOf(get_args(HostType), "Default `hypervisor`.")
@@ -149,6 +167,12 @@ class HostSchema(OwnedSchema):
     boot_mode = OneOf(get_args(BootMode), allow_none=True)
     physical_disks = Many(PhysicalDiskSchema, most=limits.PHYSICAL_DISKS_PER_HOST, unique_by=_id_of)
     overridden = fields.Dict(metadata={"description": "What the source says of the fields that PATCH has set."})
+    cordon = fields.Nested(
+        CordonSchema,
+        allow_none=True,
+        metadata={"description": "Set and lifted by PATCH. A document's counts only for a host that it creates."},
+    )
+    checksums = Labels("In an export of a host with an agent. They tell an edited field from an outdated one.")
     ports = Many(PortSchema, most=limits.PARTS_PER_WORKLOAD, unique_by=_id_of)
     taints = Many(TaintSchema, "It takes only workloads that tolerate each of these.")
 
@@ -156,6 +180,8 @@ class HostSchema(OwnedSchema):
         reported = stated.get("overridden", {})
         if not reported.keys() <= self.fields.keys() or not isinstance(reported.get("labels", {}), dict):
             return {"overridden": "must map fields of a host to their values"}
+        if not stated.get("checksums", {}).keys() <= self.fields.keys() - {"checksums"}:
+            return {"checksums": "must be as they were exported"}
         too_low = [field for field in ("cpu_ratio", "memory_ratio") if stated.get(field, 1) < 1]
         if too_low and stated.get("overcommit") == "measured":
             return dict.fromkeys(too_low, "must be at least 1 where overcommit is measured")
@@ -192,6 +218,7 @@ InventorySchema = Schema.from_dict(
     {
         collection: Many(schema, most=limits.OBJECTS_PER_COLLECTION, unique_by=itemgetter("id"))
         for collection, schema in SCHEMAS.items()
-    },
+    }
+    | {"observed_at": Moment(metadata={"format": "date-time", "description": "When it was read from the real world."})},
     name="InventorySchema",
 )

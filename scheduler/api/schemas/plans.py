@@ -24,7 +24,7 @@ _KINDS: dict[str, type[PlanRequest]] = {
 
 class PurchaseSchema(HostSchema):
     class Meta:
-        exclude = ("id", "source", "overridden")
+        exclude = ("id", "source", "overridden", "cordon", "checksums")
 
     cpus = cores()
     memory_mib = mebibytes()

@@ -1,13 +1,12 @@
 """Query strings."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Any, get_args
 
-from marshmallow import ValidationError, fields, validate
+from marshmallow import fields, validate
 
 from scheduler.api.schemas.base import Schema
-from scheduler.api.schemas.fields import Name, OneOf, described
+from scheduler.api.schemas.fields import Moment, Name, OneOf, described
 from scheduler.model import limits
 from scheduler.model.books import COLLECTIONS
 from scheduler.model.decision import Outcome
@@ -23,17 +22,6 @@ def whole_number(default: int | None, most: int) -> fields.Integer:
     wording = f"must be a whole number from 0 to {most:,}"
     bounds = validate.Range(0, most, error=wording)
     return fields.Integer(load_default=default, validate=bounds, error_messages={"invalid": wording})
-
-
-class Moment(fields.String):
-    """ISO 8601, loaded as milliseconds since the epoch. Without an offset it is UTC."""
-
-    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
-        try:
-            moment = datetime.fromisoformat(value)
-            return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
-        except (TypeError, ValueError, OverflowError):
-            raise ValidationError("must be a time such as 2026-01-05T10:30:00Z (in a URL, + is %2B)") from None
 
 
 class PageQuery(Schema):
@@ -88,8 +76,9 @@ class VerdictQuery(Schema):
 class ReplaceQuery(Schema):
     remove = fields.List(
         OneOf(list(COLLECTIONS)),
-        metadata={"description": "Remove from these collections only. Default: all."},
+        metadata={"description": "Remove from these collections only. Default: all that the document has."},
     )
+    allow_mass_removal = _switch("Remove even over half of the API's hosts or workloads, and 10 or more.")
 
 
 class DeleteHostQuery(Schema):

@@ -135,8 +135,8 @@ class QuotaReply(QuotaSchema):
 
 
 class PendingChange(Schema):
-    kind = OneOf(("move", "resize"))
-    placement = fields.String()
+    kind = OneOf(("move", "resize", "disputed"), "`disputed`: a late report still shows it so, and that counts too.")
+    placement = fields.String(allow_none=True)
     expires_at = fields.DateTime()
     host = fields.String()
     cpus = fields.Float()
@@ -155,6 +155,7 @@ class Tally(Schema):
     updated = fields.Integer()
     removed = fields.Integer()
     unchanged = fields.Integer()
+    outdated = field_of(fields.Integer, "Not followed, because the ledger has a newer fact. Absent if none.")
 
 
 ApplyReply: type[Schema] = type("ApplyReply", (Schema,), {name: fields.Nested(Tally) for name in COLLECTIONS})
@@ -319,9 +320,20 @@ class SourceHealth(Schema):
     age_seconds = field_of(fields.Float, "Since its last good reading; null before the first.", allow_none=True)
     failing = fields.Boolean()
     problem_count = field_of(fields.Integer, "What the last reading could not read or map.")
+    held_count = field_of(fields.Integer, "The objects whose removal is held.")
+
+
+class HeldRemoval(Schema):
+    since = fields.DateTime()
+    reason = fields.String()
+    counts = fields.Dict(fields.String, fields.Integer, metadata={"description": "By collection."})
+    examples = fields.Dict(
+        fields.String, list_of(fields.String), metadata={"description": "The first few ids of each."}
+    )
 
 
 class SourceReply(SourceHealth):
+    held = fields.Nested(HeldRemoval, allow_none=True)
     name = fields.String()
     error = fields.String(allow_none=True)
     problems = list_of(fields.String, "The first few.")

@@ -6,8 +6,8 @@ from typing import Any, get_args
 from marshmallow import fields
 
 from scheduler.api.schemas.base import Schema
-from scheduler.api.schemas.fields import Flag, Id, Many, Name, OneOf, Reading, Whole, cores
-from scheduler.api.schemas.queries import Moment, PageQuery
+from scheduler.api.schemas.fields import Flag, Id, Many, Moment, Name, OneOf, Reading, Whole, cores
+from scheduler.api.schemas.queries import PageQuery
 from scheduler.api.schemas.replies import field_of, list_of, page_of
 from scheduler.managers.usage import Order
 from scheduler.model import limits

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
@@ -110,6 +111,17 @@ class Lister:
         query = {"order_by": "updated_at", "order": "desc", "limit": 1, "details": "false", "field.0": "updated_at"}
         page, numbers = self._page(table, query)
         return numbers.total, str(page[0].get("updated_at", "")) if page else ""
+
+    def by_id(self, table: Table[Any], id: str) -> Raw | None:
+        """The row with its details, or None if the region says that there is none. A proxy's 404 is not its word."""
+        status, body = self._client.get(REGION, f"/{table.collection}/{quote(id, safe='')}", {"scope": "system"})
+        reply = body if isinstance(body, dict) else {}
+        if status == 404 and reply.get("class") == "ResourceNotFoundError":
+            return None
+        if status == 200 and isinstance(row := next(iter(reply.values()), None), dict):
+            # The region also finds a row by its name.
+            return row if row.get("id") == id else None
+        raise SourceError(f"{REGION} answered a call for one of its {table.collection} with status {status}")
 
     def quotas(self, collection: str, domain: str | None = None) -> list[Raw]:
         """The domains' own, or all within one domain. They come unpaged."""

@@ -74,6 +74,15 @@ class Refresher:
         if any(host.metadata for host in mirror.hosts) or any(project.metadata for project in mirror.projects):
             lister.read_all(mirror.projects)
 
+    def recheck_emptied(self) -> None:
+        """Lists a table again if it has lost all its rows. Some, such as tags' links, are no objects to be doubted."""
+        mirror = self._mirror
+        for table in mirror.tables:
+            if table.has_been_emptied and table is mirror.cpu_sets:
+                self.read_cpu_sets()
+            elif table.has_been_emptied and table is not mirror.quotas:
+                self._lister.read_all(table)
+
     def _read_changed(self, table: Table[Any]) -> None:
         mirror, lister = self._mirror, self._lister
         if table is mirror.hosts:

@@ -5,11 +5,13 @@ from collections.abc import Collection
 
 from scheduler.cloudpods import conventions
 from scheduler.cloudpods.keystone import Keystone
+from scheduler.cloudpods.region import deletions
 from scheduler.cloudpods.region.host_refresh import HostRefresher
 from scheduler.cloudpods.region.listing import Lister
 from scheduler.cloudpods.region.mapping import Mapper
 from scheduler.cloudpods.region.mirror import Mirror
 from scheduler.cloudpods.region.refresh import Refresher
+from scheduler.model.books import COLLECTIONS, Key
 from scheduler.model.errors import UnavailableError
 from scheduler.model.source import Reading, SourceError
 from scheduler.settings import CloudpodsSettings
@@ -23,7 +25,7 @@ class RegionSource:
         self.poll_seconds = settings.poll_seconds
         self.full_read_seconds = settings.full_read_seconds
         self._mirror = Mirror()
-        lister = Lister(keystone.admin)
+        self._lister = lister = Lister(keystone.admin)
         self._refresher = Refresher(self._mirror, lister, settings)
         self._host_refresher = HostRefresher(self._mirror, lister, self._refresher)
         self._mapper = Mapper(self._mirror, settings)
@@ -31,7 +33,7 @@ class RegionSource:
 
     def read(self, *, full: bool, hosts: Collection[str], placed_on: Collection[str] = ()) -> Reading:
         try:
-            self._refresh(full, hosts, placed_on)
+            complete = self._refresh(full, hosts, placed_on)
         except BaseException as error:
             # Half a read may have a guest without its disks, and the next read may be of other hosts.
             for table in self._mirror.tables:
@@ -42,19 +44,29 @@ class RegionSource:
         reading = self._mapper.reading()
         for table in self._mirror.tables:
             table.commit()
-        return reading
+        return reading._replace(complete=complete)
 
-    def _refresh(self, full: bool, hosts: Collection[str], placed_on: Collection[str]) -> None:
-        now = time.monotonic()
+    def is_gone(self, key: Key) -> bool | None:
+        try:
+            return deletions.is_gone(self._mirror, self._lister, key)
+        except (SourceError, UnavailableError):
+            return None
+
+    def _refresh(self, full: bool, hosts: Collection[str], placed_on: Collection[str]) -> Collection[str]:
+        """Gives the collections that it has checked in whole."""
+        now, complete = time.monotonic(), COLLECTIONS.keys() - {"quotas"}
         if full or self._polled_at is None:
             self._refresher.everything()
+            complete.add("quotas")
         elif not hosts:
             self._refresher.changes()
         else:
             self._host_refresher.read(hosts, placed_on)
             # Hosts are read at every placement, so the rest waits for its turn.
             if now - self._polled_at < self.poll_seconds:
-                return
+                return ()
             self._refresher.changes()
+        self._refresher.recheck_emptied()
         self._host_refresher.forget()
         self._polled_at = now
+        return complete

@@ -82,6 +82,10 @@ class Table(Generic[R]):
         """The rows of `changes`, old and new alike."""
         return (row for pair in self.changes() for row in pair if row)
 
+    @property
+    def has_been_emptied(self) -> bool:
+        return not self.rows and any(self._before.values())
+
     def added_or_removed(self) -> list[Any]:
         return [key for key, before in self._before.items() if (before is None) == (key in self.rows)]
 

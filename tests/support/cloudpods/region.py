@@ -69,6 +69,8 @@ class FakeRegion(Builders):
                 return self.listing(collection, request.query)
             case [collection, "distinct-fields"] if collection in _WITH_COLUMNS:
                 return self.columns(collection, request.query)
+            case [collection, id] if collection in _COLLECTIONS:
+                return self._by_id(collection, id)
             case ["quotas" | "region_quotas" as collection, "domains" | "projects" as owners]:
                 return Reply(200, {collection: self._quotas(collection, owners, request.query)})
         return error(404, "NotFoundError")
@@ -84,6 +86,18 @@ class FakeRegion(Builders):
         """A link is hidden along with its guest."""
         guest = self.row("servers", str(row.get("guest_id"))) or {}
         return super().is_hidden(collection, row, query) or super().is_hidden("servers", guest, query)
+
+    def _by_id(self, collection, id):
+        """Of a row, only what is read from this reply."""
+        if not self.row(collection, id):
+            return error(404, "ResourceNotFoundError")
+        shown = {"id": id}
+        if collection == "servers":
+            links = {"disks_info": "guestdisks", "nics": "guestnetworks", "isolated_devices": "guestisolateddevices"}
+            parts = {field: [{}] * len(self.rows(table, guest_id=id)) for field, table in links.items()}
+            shown |= {field: listed for field, listed in parts.items() if listed}
+            shown["disk_count"] = len(parts["disks_info"])
+        return Reply(200, {collection.removesuffix("s"): shown})
 
     def _quotas(self, collection, owners, query):
         """Not paged. The projects' are those of one domain, by default the caller's, and include its own."""

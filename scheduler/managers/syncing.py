@@ -1,0 +1,93 @@
+"""Writes a source's reading. A reading is never refused for one object: that object stays as it is, and is named."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from scheduler.managers.books import Books
+from scheduler.managers.lingering import with_used_kept
+from scheduler.managers.recency import preferring_newer
+from scheduler.managers.references import Reference, check_references
+from scheduler.managers.removals import with_parts_kept
+from scheduler.managers.reports import listed_changes, owner_of, unlisted_changes
+from scheduler.model.books import COLLECTIONS, Change, Key, noun_of
+from scheduler.model.inventory import AGENT_SOURCE
+from scheduler.model.source import Fields, Keys
+
+Judge = Callable[[Books, Keys], Keys]
+"""Given the objects that a reading lacks in whole or in part, gives those whose loss is believed."""
+
+
+class Synced(NamedTuple):
+    lingering: Keys
+    """Gone in whole or in part, but kept because they are in use."""
+    missing: Keys
+    doubted: Keys
+    """Those of `missing` whose loss was not believed."""
+    doubted_hosts: set[str]
+    """The hosts of the doubted workloads."""
+    disputed: Keys
+    """Workloads that the reading shows as they were before a move or a resize."""
+    foreign: Mapping[Key, str]
+    """Objects whose id another source owns, each with the problem in words."""
+
+    @property
+    def unsettled(self) -> Keys:
+        """The ledger differs from the reading in these, so the next write has to look at them again."""
+        return self.lingering.union(self.doubted, self.disputed, self.foreign)
+
+
+def plan_sync(
+    books: Books, source: str, listed: Mapping[Key, Fields], gone: Keys | None, judge: Judge | None
+) -> tuple[list[Change], Synced]:
+    proposed: list[Change] = []
+    for collection in COLLECTIONS:
+        stated = {id: {**fields, "source": source} for (name, id), fields in listed.items() if name == collection}
+        suspects = None if gone is None else [id for name, id in gone if name == collection]
+        proposed += listed_changes(books, collection, stated, is_fresh=True)
+        proposed += unlisted_changes(books, collection, source, stated, suspects)
+    foreign = {
+        (collection, id): f"{noun_of(collection)} {id} belongs to the source {owner}, and stays as it is"
+        for collection, id, before, _ in proposed
+        if before and (owner := owner_of(before)) not in (source, AGENT_SOURCE, None)
+    }
+    changes = [_within_host(books, each, foreign) for each in proposed if each[:2] not in foreign]
+    changes = [each for each in changes if each.before != each.after]
+    kept: dict[Key, Change] = {}
+    disputed, doubted = Keys(), Keys()
+    if judge:
+        changes, disputed = preferring_newer(books, changes, None)
+        kept = _without_losses(changes)
+        doubted = kept.keys() - judge(books, set(kept))
+        changes = [kept[each[:2]] if each[:2] in doubted else each for each in changes]
+    changes, lingering = with_used_kept(books, [each for each in changes if each.before != each.after])
+    check_references(books, changes, {each[:2]: f"{noun_of(each.collection)} {each.id}: " for each in changes})
+    hosts = {kept[key].before.workload.host for key in doubted if key[0] == "workloads"}
+    return changes, Synced(lingering, set(kept), doubted, hosts, disputed, foreign)
+
+
+def _without_losses(changes: Sequence[Change]) -> dict[Key, Change]:
+    """For each change that removes an object or some of a workload's parts, the change that does not."""
+    kept = {}
+    for change in changes:
+        collection, id, before, after = change
+        if not after:
+            kept[collection, id] = change._replace(after=before)
+        elif collection == "workloads" and before:
+            whole = with_parts_kept(before.workload, after.workload)
+            if whole is not after.workload:
+                kept[collection, id] = change._replace(after=replace(after, workload=whole))
+    return kept
+
+
+def _within_host(books: Books, change: Change, foreign: Mapping[Key, str]) -> Change:
+    """A workload still counts on a host that another source owns, but only with the devices that that one lists."""
+    if not (foreign and change.collection == "workloads" and change.after):
+        return change
+    workload = change.after.workload
+    for field, host in (("devices", workload.host), ("standby_devices", workload.standby_host)):
+        if ("hosts", host) in foreign:
+            uses = (Reference(field, "hosts", host or "", device=use) for use in getattr(workload, field))
+            workload = replace(workload, **{field: tuple(use.device for use in uses if use.resolves(books.fleet.get))})
+    return change._replace(after=replace(change.after, workload=workload))
