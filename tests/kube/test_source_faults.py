@@ -190,3 +190,30 @@ def test_only_the_holder_of_the_lease_watches_and_it_stops_when_it_loses_that_or
     second.manager.stop()
     api.manager.stop()
     becomes(lambda: watching_threads(["/"]), set(), seconds=10)
+
+
+def test_empty_lists_remove_nothing_that_the_cluster_still_has(cluster, proxy, api, start_replica):
+    position = log_position(api)
+    api.manager.stop()
+    nothing = {"items": [], "metadata": cluster.call("GET", PODS)["metadata"]}
+    proxy.fault = lambda path, query: nothing if path in (ALL_PODS, NODES) and "watch" not in query else None
+
+    api = follower_of(start_replica, proxy.kubeconfig)
+    becomes(lambda: (source(api)["held"] or {}).get("counts"), {"hosts": 1, "workloads": 3})
+    proxy.fault = in_turn()
+
+    becomes(lambda: source(api)["held"], None)
+    assert changes_since(api, position) == []
+
+
+def test_pod_that_cannot_be_asked_for_goes_with_the_second_list_that_lacks_it(cluster, proxy, api, start_replica):
+    position = log_position(api)
+    api.manager.stop()
+    swap_a_pod(cluster)
+    proxy.calls.clear()
+    proxy.fault = lambda path, query: 403 if path.endswith("/old") else None
+
+    api = follower_of(start_replica, proxy.kubeconfig)
+
+    assert_only_the_swap_is_written(api, position)
+    assert sum("continue" not in query for query in proxy.lists(ALL_PODS)) == 2

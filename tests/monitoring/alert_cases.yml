@@ -159,6 +159,19 @@ tests:
           - exp_labels: {severity: warning, source: kubernetes}
             exp_annotations: {summary: There is no recent reading of kubernetes.}
 
+  - name: a held removal alerts once, whichever replica is scraped
+    interval: 1m
+    input_series:
+      - {series: 'scheduler_source_held_removals{instance="a", source="cloudpods"}', values: 12x6}
+      - {series: 'scheduler_source_held_removals{instance="b", source="cloudpods"}', values: 12x6}
+      - {series: 'scheduler_source_held_removals{instance="a", source="kubernetes"}', values: 0x6}
+    alert_rule_test:
+      - alertname: SchedulerRemovalHeld
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, source: cloudpods}
+            exp_annotations: {summary: "cloudpods no longer lists 12 objects, and their removal is held."}
+
   - name: silent agents are not counted once for each replica, and a reboot has time
     interval: 1m
     input_series:

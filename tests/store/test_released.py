@@ -35,3 +35,12 @@ def test_first_release_s_backup_opens_whole(restored):
     assert restored.post("/v1/history/warehouse/replay").json["same"]
     retry = restored.place(vm(cpus=2, memory_mib=4 * GIB, nics=[{}]), id="retried")
     assert (retry.status_code, hosts_of(retry)) == (200, ["east-arm-1"])
+
+
+def test_host_that_the_first_release_had_disabled_stays_disabled(restored):
+    [host] = (each for each in restored.get("/v1/inventory").json["hosts"] if each["id"] == "east-general-8")
+    del host["enabled"], host["cordon"]
+
+    restored.apply(host)
+
+    assert restored.get("/v1/hosts/east-general-8").json["enabled"] is False
