@@ -106,7 +106,7 @@ class Poller(Follower):
             else:
                 synced = run(set(listed), None, None)
             if synced.doubted:
-                self._doubts.question(synced.doubted, self._source.is_gone, again=bool(reading.complete))
+                self._question(synced, again=bool(reading.complete))
                 synced = run(listed.keys() & synced.unsettled, synced.unsettled - listed.keys(), reading.complete)
         except BaseException:
             # The ledger may not be as we remember it, so the next reading is compared with it in full.
@@ -115,6 +115,10 @@ class Poller(Follower):
         self._doubts.end_reading(synced.missing)
         self._written, self._unsettled = listed, synced.unsettled
         self._unfinished = _waiting_on(marks, synced.doubted_hosts)
+
+    def _question(self, synced: Synced, *, again: bool) -> None:
+        parts = synced.lost_parts
+        self._doubts.question(synced.doubted, lambda key: self._source.is_gone(key, parts.get(key, ())), again=again)
 
     def _fail(self, lease: leases.Lease, message: str) -> None:
         self._not_before = time.monotonic() + min(_RETRY_SECONDS, self._source.poll_seconds)

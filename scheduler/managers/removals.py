@@ -51,17 +51,13 @@ def mass_removal(books: Books, source: str, missing: Collection[Key]) -> str | N
     return " and ".join(found) or None
 
 
-def with_parts_kept(before: Workload, after: Workload) -> Workload:
-    """`after`, with the parts that it lacks. An empty list of disks frees capacity as an empty list of guests does."""
+def lost_parts(before: Workload, after: Workload) -> dict[str, tuple[object, ...]]:
+    """By field, where there are fewer. An empty list of disks frees capacity as an empty list of guests does."""
     fields = ["disks", "nics", "groups"]
     fields += ["devices"] if after.host == before.host else []
     fields += ["standby_disks", "standby_devices"] if after.standby_host == before.standby_host else []
-    kept = {}
-    for field in fields:
-        old, new = getattr(before, field), getattr(after, field)
-        if len(new) < len(old):
-            kept[field] = (*new, *(Counter(old) - Counter(new)).elements())
-    return replace(after, **kept) if kept else after
+    pairs = ((field, getattr(before, field), getattr(after, field)) for field in fields)
+    return {field: tuple((Counter(old) - Counter(new)).elements()) for field, old, new in pairs if len(new) < len(old)}
 
 
 def accept_held(books: Books, source: str) -> bool:

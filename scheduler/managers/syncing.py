@@ -1,6 +1,6 @@
 """Writes a source's reading. A reading is never refused for one object: that object stays as it is, and is named."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from scheduler.managers.books import Books
 from scheduler.managers.lingering import with_used_kept
 from scheduler.managers.recency import preferring_newer
 from scheduler.managers.references import Reference, check_references
-from scheduler.managers.removals import with_parts_kept
+from scheduler.managers.removals import lost_parts
 from scheduler.managers.reports import listed_changes, owner_of, unlisted_changes
 from scheduler.model.books import COLLECTIONS, Change, Key, noun_of
 from scheduler.model.inventory import AGENT_SOURCE
@@ -25,6 +25,8 @@ class Synced(NamedTuple):
     missing: Keys
     doubted: Keys
     """Those of `missing` whose loss was not believed."""
+    lost_parts: Mapping[Key, Collection[str]]
+    """For a workload that is missing only in part, the fields that have fewer entries."""
     doubted_hosts: set[str]
     """The hosts of the doubted workloads."""
     disputed: Keys
@@ -55,30 +57,32 @@ def plan_sync(
     changes = [_within_host(books, each, foreign) for each in proposed if each[:2] not in foreign]
     changes = [each for each in changes if each.before != each.after]
     kept: dict[Key, Change] = {}
+    parts: dict[Key, Collection[str]] = {}
     disputed, doubted = Keys(), Keys()
     if judge:
         changes, disputed = preferring_newer(books, changes, None)
-        kept = _without_losses(changes)
+        kept, parts = _without_losses(changes)
         doubted = kept.keys() - judge(books, set(kept))
         changes = [kept[each[:2]] if each[:2] in doubted else each for each in changes]
     changes, lingering = with_used_kept(books, [each for each in changes if each.before != each.after])
     check_references(books, changes, {each[:2]: f"{noun_of(each.collection)} {each.id}: " for each in changes})
     hosts = {kept[key].before.workload.host for key in doubted if key[0] == "workloads"}
-    return changes, Synced(lingering, set(kept), doubted, hosts, disputed, foreign)
+    return changes, Synced(lingering, set(kept), doubted, parts, hosts, disputed, foreign)
 
 
-def _without_losses(changes: Sequence[Change]) -> dict[Key, Change]:
-    """For each change that removes an object or some of a workload's parts, the change that does not."""
-    kept = {}
+def _without_losses(changes: Sequence[Change]) -> tuple[dict[Key, Change], dict[Key, Collection[str]]]:
+    """For each change that removes an object or some of a workload's parts, the change that does not; and the parts."""
+    kept: dict[Key, Change] = {}
+    parts: dict[Key, Collection[str]] = {}
     for change in changes:
         collection, id, before, after = change
         if not after:
             kept[collection, id] = change._replace(after=before)
-        elif collection == "workloads" and before:
-            whole = with_parts_kept(before.workload, after.workload)
-            if whole is not after.workload:
-                kept[collection, id] = change._replace(after=replace(after, workload=whole))
-    return kept
+        elif collection == "workloads" and before and (lost := lost_parts(before.workload, after.workload)):
+            whole = replace(after.workload, **{field: getattr(after.workload, field) + lost[field] for field in lost})
+            kept[collection, id] = change._replace(after=replace(after, workload=whole))
+            parts[collection, id] = list(lost)
+    return kept, parts
 
 
 def _within_host(books: Books, change: Change, foreign: Mapping[Key, str]) -> Change:

@@ -40,8 +40,8 @@ class Source(Protocol):
         in `placed_on` have a placement that ends with this reading, so their workloads must be fresh and whole.
         """
 
-    def is_gone(self, key: Key) -> bool | None:
-        """The source's own word on an object that the last reading lacks, or on the parts that a workload has lost.
+    def is_gone(self, key: Key, parts: Collection[str]) -> bool | None:
+        """The source's own word on an object that the last reading lacks, or on the `parts` that a workload has lost.
 
         It asks by id, and not for a list. None if the source cannot say.
         """

@@ -139,7 +139,7 @@ def test_undated_dump_from_before_a_move_counts_on_both_hosts_until_a_report_agr
     place, change = shown(moved, "host", "change", path="/v1/workloads/vm")
     assert (free_cpus(moved), place, change["kind"], change["host"]) == ([0, 0], "h2", "disputed", "h1")
     assert moved.get("/v1/placements/move").json["state"] == "confirmed"
-    assert "disputed" in moved.get("/console/hosts/h1").text
+    assert "disputed" in moved.get("/console/candidates/h1").text
     assert audit(moved.manager.database).findings == ()
 
     moved.apply(workloads=[ON_H2])

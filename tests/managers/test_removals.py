@@ -16,7 +16,7 @@ on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
 PARTS = {
     "disks": (DiskUse(storage="s", size_mib=10),),
     "nics": (NicUse(network="n"),),
-    "devices": (DeviceUse(id="gpu"),),
+    "devices": (DeviceUse(id="gpu", share=1),),
     "groups": ("g",),
 }
 
@@ -43,7 +43,7 @@ class Source:
     def read(self, **_):
         return Reading(self.listed, [], self.complete)
 
-    def is_gone(self, key):
+    def is_gone(self, key, parts):
         return self.answer
 
     def lists(self, inventory, times=1):
@@ -82,7 +82,7 @@ def test_mass_removal_is_held_and_shown_through_a_restart_until_it_is_accepted(a
     assert held["counts"] == {"hosts": 12, "workloads": 12, "storages": 1, "networks": 1, "groups": 1}
     assert api.get("/healthz").json["status"] == "degraded"
     assert 'scheduler_source_held_removals{source="region"} 27.0' in api.get("/metrics").text
-    assert "scheduler sources accept region" in api.get("/console/").text
+    assert "scheduler sources accept region" in api.get("/").text
 
     assert accept(api, source).json["held"] is None
     assert not any(api.get("/v1/inventory").json.values())

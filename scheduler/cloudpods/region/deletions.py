@@ -1,5 +1,6 @@
 """The region's own word on whether something that its lists lack has been deleted."""
 
+from collections.abc import Collection
 from typing import Any
 
 from scheduler.cloudpods.half_made import BEING_ASSEMBLED
@@ -9,11 +10,11 @@ from scheduler.cloudpods.region.table import Raw, Table
 from scheduler.model.books import Key
 
 
-def is_gone(mirror: Mirror, lister: Lister, key: Key) -> bool | None:
+def is_gone(mirror: Mirror, lister: Lister, key: Key, parts: Collection[str]) -> bool | None:
     """None where the region has no way to say."""
     collection, id = key
     if collection == "workloads":
-        return _is_workload_gone(mirror, lister, id)
+        return _is_workload_gone(mirror, lister, id, parts)
     tables: dict[str, Table[Any]] = {
         "hosts": mirror.hosts,
         "storages": mirror.storages,
@@ -28,14 +29,16 @@ def is_gone(mirror: Mirror, lister: Lister, key: Key) -> bool | None:
     return id in table.rows or lister.by_id(table, id) is None
 
 
-def _is_workload_gone(mirror: Mirror, lister: Lister, id: str) -> bool | None:
+def _is_workload_gone(mirror: Mirror, lister: Lister, id: str, parts: Collection[str]) -> bool | None:
     if guest := mirror.guests.rows.get(id):
         if not guest.host_id or guest.status in BEING_ASSEMBLED:
             return True
         if guest.host_id not in mirror.hosts.rows:
-            return None
+            return lister.by_id(mirror.hosts, guest.host_id) is None
         details = lister.by_id(mirror.guests, id)
-        return _has_no_more_parts(mirror, id, details) if details else None
+        agrees = _has_no_more_parts(mirror, id, details) if details else None
+        # A guest's details do not show its groups.
+        return None if agrees and "groups" in parts else agrees
     if id in mirror.disks.rows:
         # A disk is a workload only while no guest has it.
         return bool(mirror.guest_disks.where("disk_id", id)) or None
@@ -43,7 +46,7 @@ def _is_workload_gone(mirror: Mirror, lister: Lister, id: str) -> bool | None:
 
 
 def _has_no_more_parts(mirror: Mirror, id: str, details: Raw) -> bool | None:
-    """A guest's details count its disks, NICs and devices. They do not show its groups."""
+    """A guest's details count its disks, NICs and devices."""
     disks = mirror.disks.where("id", *{link.disk_id for link in mirror.guest_disks.where("guest_id", id)})
     links = mirror.guest_devices.where("guest_id", id)
     known: dict[str, list[Any]] = {

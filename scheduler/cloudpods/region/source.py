@@ -46,9 +46,9 @@ class RegionSource:
             table.commit()
         return reading._replace(complete=complete)
 
-    def is_gone(self, key: Key) -> bool | None:
+    def is_gone(self, key: Key, parts: Collection[str]) -> bool | None:
         try:
-            return deletions.is_gone(self._mirror, self._lister, key)
+            return deletions.is_gone(self._mirror, self._lister, key, parts)
         except (SourceError, UnavailableError):
             return None
 

@@ -107,3 +107,14 @@ def test_404_that_is_not_the_regions_word_confirms_nothing(api, region, follow):
     assert api.ids("/v1/workloads") == ["vm"]
     follow()
     assert api.ids("/v1/workloads") == []
+
+
+def test_guests_details_do_not_confirm_that_it_has_left_a_group(api, region, follow):
+    region.group("db")
+    region.add("groupguests", guest_id="vm", group_id="db")
+    follow()
+    region.intercept = lambda request: empty("groupguests") if request.path == "/groupguests" else None
+
+    follow("h1")
+
+    assert api.get("/v1/workloads/vm").json["groups"] == ["db"]
