@@ -1,6 +1,7 @@
 """Declares a route once, for Flask, for validation and for the OpenAPI document."""
 
 import json
+import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from marshmallow import ValidationError, fields
 from scheduler.api.access import Need
 from scheduler.api.schemas.base import Schema, errors_by_path
 from scheduler.api.schemas.fields import Id
+from scheduler.files.long_lists import PARSED_WHOLE_BYTES, split_json
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model import limits
 from scheduler.model.errors import InvalidError
@@ -22,6 +24,7 @@ Handler = Callable[..., Any]
 _NO_FIELDS = Schema()
 _PATH_ID = Id()
 _TOO_DEEP = f"is nested too deeply: at most {limits.NESTING} levels"
+_ONE_LARGE_DOCUMENT = threading.Lock()
 
 
 class MalformedError(InvalidError):
@@ -57,9 +60,16 @@ class Route:
             arguments |= {"query": query} if self.query else {}
         if self.body:
             flask.request.max_content_length = self.max_body_bytes
-            arguments["body"] = _read_body() if self.raw_body else load(self.body, _read_body())
+            raw = body_bytes()
+            if self.max_body_bytes > limits.REQUEST_BYTES and len(raw) > PARSED_WHOLE_BYTES:
+                # Large documents take turns, so that a worker's peak memory is that of one.
+                with _ONE_LARGE_DOCUMENT:
+                    body = load(self.body, _split(raw, self.body))
+                    del raw
+                    return json_reply(self.handler(manager, body=body, **arguments))
+            arguments["body"] = _read_body(raw) if self.raw_body else load(self.body, _read_body(raw))
         elif self.method != "GET" and flask.request.content_length:
-            load(_NO_FIELDS, _read_body())
+            load(_NO_FIELDS, _read_body(body_bytes()))
         reply = self.handler(manager, **arguments)
         if isinstance(reply, flask.Response):
             return reply
@@ -123,14 +133,28 @@ def body_bytes() -> bytes:
     return raw
 
 
-def _read_body() -> dict[str, Any]:
-    raw = body_bytes()
+def _split(raw: bytes, schema: Schema) -> dict[str, Any]:
+    try:
+        return split_json(raw.removeprefix(b"\xef\xbb\xbf"), schema.load_fields, _parse)
+    except ValueError as error:
+        raise MalformedError(f"is not JSON: {error}") from None
+
+
+def _read_body(raw: bytes) -> dict[str, Any]:
     if not raw and flask.request.method != "POST":
         raise MalformedError("is empty")
     return read_json(raw or b"{}")
 
 
 def read_json(raw: bytes, *, may_repeat_keys: bool = False) -> dict[str, Any]:
+    if not isinstance(document := _parse(raw, may_repeat_keys=may_repeat_keys), dict):
+        raise InvalidError({"body": "must be an object"})
+    return document
+
+
+def _parse(raw: bytes, *, may_repeat_keys: bool = False) -> Any:
+    if (brackets := raw.count(b"[") + raw.count(b"{")) > limits.BRACKETS_PER_REQUEST:
+        raise InvalidError({"body": f"must have at most {limits.BRACKETS_PER_REQUEST:,} objects and lists"})
     # The standard parser, because it lets NaN through to the schema, which can name the field.
     try:
         document = json.loads(raw, object_pairs_hook=None if may_repeat_keys else _without_duplicates)
@@ -142,10 +166,8 @@ def read_json(raw: bytes, *, may_repeat_keys: bool = False) -> dict[str, Any]:
         raise MalformedError("has a number with too many digits") from None
     except RecursionError:
         raise MalformedError(_TOO_DEEP) from None
-    if raw.count(b"[") + raw.count(b"{") > limits.NESTING and _is_too_deep(document):
+    if brackets > limits.NESTING and _is_too_deep(document):
         raise MalformedError(_TOO_DEEP)
-    if not isinstance(document, dict):
-        raise InvalidError({"body": "must be an object"})
     return document
 
 

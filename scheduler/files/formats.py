@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 from scheduler.files.document import Document
 from scheduler.files.hosts_csv import HOST_COLUMNS
 from scheduler.files.json_document import parse_json
+from scheduler.files.long_lists import PARSED_WHOLE_BYTES, LongList, split_json
 from scheduler.files.table import find_header
 from scheduler.files.text import TextFile
 from scheduler.files.yaml_document import parse_yaml
+from scheduler.model import limits
+from scheduler.model.errors import InvalidError
 from scheduler.model.governance import Group, Quota, Tag
 from scheduler.model.inventory import Host, Network, Storage, Zone
 from scheduler.model.record import Record
@@ -31,13 +35,14 @@ class _Inventory(Record, frozen=True):
     quotas: tuple[Quota, ...]
     hosts: tuple[Host, ...]
     workloads: tuple[Workload, ...]
+    observed_at: str
 
 
 def is_csv(file: TextFile) -> bool:
     """By its name if that tells, and otherwise by its content."""
     if file.suffix in (".csv", ".tsv", ".json", *_YAML_SUFFIXES):
         return file.suffix in (".csv", ".tsv")
-    if file.text.lstrip().startswith("{") or _STARTS_AS_JSON.match(file.text):
+    if re.match(r"\s*\{", file.text) or _STARTS_AS_JSON.match(file.text):
         return False
     # A title such as "Export: January" is a key to YAML, and `tags: [a, zone, type, b]` a header to CSV.
     header = find_header(file, HOST_COLUMNS)
@@ -47,16 +52,40 @@ def is_csv(file: TextFile) -> bool:
 
 
 def parse_inventory(file: TextFile) -> Document:
-    return _parse(file, _Inventory, "hosts")
+    if not _is_json(file) or len(file.text) <= PARSED_WHOLE_BYTES:
+        return _parse(file, _Inventory, "hosts")
+    try:
+        keys = _Inventory.__struct_fields__
+        return Document(file, split_json(file.text.encode(), keys, lambda raw: _parse_item(file, raw)), {})
+    except InvalidError as error:
+        raise Document(file, {}, {}).located(error.errors) from None
+    except ValueError as error:
+        raise file.error(f"is not valid JSON: {error}") from None
 
 
 def parse_request(file: TextFile) -> Document:
-    return _parse(file, PlacementRequest, "workloads")
+    if len(file.text) > limits.REQUEST_BYTES:
+        raise file.error(f"is larger than a request may be, {limits.REQUEST_BYTES // 2**20} MiB")
+    document = _parse(file, PlacementRequest, "workloads")
+    if any(
+        isinstance(value, LongList) and value.size_bytes > limits.REQUEST_BYTES for value in document.content.values()
+    ):
+        raise file.error("aliases expand the file too far")
+    content = {key: list(value) if isinstance(value, LongList) else value for key, value in document.content.items()}
+    return document._replace(content=content)
+
+
+def _is_json(file: TextFile) -> bool:
+    return file.suffix == ".json" or (file.suffix not in _YAML_SUFFIXES and bool(_STARTS_AS_JSON.match(file.text)))
+
+
+def _parse_item(file: TextFile, raw: bytes) -> Any:
+    return parse_json(TextFile(f"{file.name}, within one object", raw.decode()))
 
 
 def _parse(file: TextFile, model: type, main_key: str) -> Document:
     lines: Mapping[str, int] = {}
-    if file.suffix == ".json" or (file.suffix not in _YAML_SUFFIXES and _STARTS_AS_JSON.match(file.text)):
+    if _is_json(file):
         content = parse_json(file)
     else:
         content, lines = parse_yaml(file, model)

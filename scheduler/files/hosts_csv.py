@@ -1,10 +1,12 @@
 """A CSV of hosts: with our field names as columns, or in the form of the openb trace."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, get_args
 
 from scheduler.files.document import Document
+from scheduler.files.long_lists import ListMaker, LongList
 from scheduler.files.row import Row
 from scheduler.files.table import LABEL_PREFIX, find_header, other_columns, read_rows, refuse_two_spellings
 from scheduler.files.text import TextFile
@@ -20,12 +22,17 @@ def _one_of(row: Row, column: str, choices: tuple[str, ...]) -> str:
     return choice
 
 
+def _on_one_line(text: str) -> str:
+    """A spreadsheet's cell may hold line breaks and tabs, and a name or a label may not."""
+    return re.sub(r" *[\n\t]\s*", " ", text)
+
+
 _cpus = partial(Row.amount, most=limits.CPUS)
 _ratio = partial(Row.amount, most=limits.RATIO)
 
 _FIELDS: dict[str, Callable[[Row, str], Any]] = {
     "id": Row.text,
-    "name": Row.text,
+    "name": lambda row, column: _on_one_line(row.text(column)),
     "zone": Row.text,
     "type": partial(_one_of, choices=get_args(HostType)),
     "enabled": Row.truth,
@@ -67,26 +74,33 @@ _SPELT_ONE_WAY = ("id", "sn", "zone", "tags", "gpu_model", "model", "allowed_dom
 
 
 def parse_hosts(file: TextFile) -> Document:
+    if len(file.text) > limits.CSV_OF_HOSTS_BYTES:
+        raise file.error(f"is larger than a CSV of hosts may be, {limits.CSV_OF_HOSTS_BYTES // 2**20} MiB")
     header = find_header(file, HOST_COLUMNS)
     if not header:
         raise file.error("has no header row that names columns such as id, cpus and memory_mib")
     is_trace = {"sn", "cpu_milli"} & set(header.columns) and not {"id", "cpus"} & set(header.columns)
     known = _TRACE_COLUMNS if is_trace else _OUR_COLUMNS
     required = ("sn", "cpu_milli", "memory_mib") if is_trace else ("id", "cpus", "memory_mib")
-    rows = read_rows(file, header, known=known, required=required)
+    rows = read_rows(file, header, known=known, required=required, most=limits.OBJECTS_BESIDES_WORKLOADS)
     label_columns = other_columns(header, known)
-    hosts = [_with_labels(_trace_host(row) if is_trace else _our_host(row), row, label_columns) for row in rows]
+    maker, hosts = ListMaker(), LongList([])
+    for row in rows:
+        try:
+            maker.append(hosts, _with_labels(_trace_host(row) if is_trace else _our_host(row), row, label_columns))
+        except ValueError as error:
+            raise file.error(str(error), row.line) from None
     for column in (each for each in _SPELT_ONE_WAY if each in known):
         refuse_two_spellings(rows, column, is_list=_FIELDS.get(column) is Row.names)
     if unasked := [column for column in label_columns if not column.startswith(LABEL_PREFIX)]:
         file.note(f"these columns became labels: {', '.join(map(repr, unasked))}")
-    return Document(file, {"hosts": hosts}, {f"hosts[{index}]": row.line for index, row in enumerate(rows)})
+    lines = {f"hosts[{index}]": row.line for index, row in enumerate(rows)}
+    return Document(file, {"hosts": maker.finished(hosts)}, lines)
 
 
 def _with_labels(host: dict[str, Any], row: Row, columns: Sequence[str]) -> dict[str, Any]:
     for column in (each for each in columns if each in row.cells):
-        # A remark may have several lines, and a label has one.
-        key, value = column.removeprefix(LABEL_PREFIX), " ".join(row.cells[column].split())
+        key, value = column.removeprefix(LABEL_PREFIX), _on_one_line(row.cells[column])
         if host.setdefault("labels", {}).setdefault(key, value) != value:
             raise row.error(column, f"the label {key!r} has another value in this row")
     return host

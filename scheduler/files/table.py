@@ -28,7 +28,7 @@ class Header(NamedTuple):
 
 def find_header(file: TextFile, known: Collection[str]) -> Header | None:
     """The row near the top that, split at the right delimiter, names the most columns."""
-    lines = islice(filter(lambda each: each[1].strip(), enumerate(io.StringIO(file.text), 1)), _ROWS_TO_SEARCH)
+    lines = islice(filter(lambda each: each[1].strip(), enumerate(io.StringIO(file.text[: 2**20]), 1)), _ROWS_TO_SEARCH)
     headers = [
         Header(number, delimiter, [_column_name(cell) for cell in line[:10_000].split(delimiter)])
         for number, line in lines
@@ -38,13 +38,17 @@ def find_header(file: TextFile, known: Collection[str]) -> Header | None:
     return best if len(set(best.columns) & set(known)) > 1 else None
 
 
-def read_rows(file: TextFile, header: Header, *, known: Collection[str], required: Sequence[str]) -> list[Row]:
+def read_rows(
+    file: TextFile, header: Header, *, known: Collection[str], required: Sequence[str], most: int | None = None
+) -> list[Row]:
     """The first required column names a row, and no two rows may have the same name. The others are its sizes.
 
     A column that is not known is kept, unless its name is close to a known one.
     """
     _check_columns(file, header, known, required)
-    records = list(_records_below(file, header, len(required)))
+    records = list(islice(below := _records_below(file, header, len(required)), most))
+    if extra := next(below, None):
+        raise file.error(f"may have at most {most:,} rows", extra[0])
     if not records:
         raise file.error("has no rows below its header")
     # A delimiter at the end of every row is a habit. In some rows only, it shows that cells have shifted.
@@ -78,8 +82,8 @@ def refuse_two_spellings(rows: Sequence[Row], column: str, *, is_list: bool = Fa
         for name in row.names(column) if is_list else [row.cells[column]]:
             spelling, line = first.setdefault(folded(name), (name, row.line))
             if spelling != name:
-                problem = f"{name!r} differs from {spelling!r} on line {line} only in letter case or spacing"
-                raise row.error(column, f"{problem}; spell them alike")
+                problem = f"{name!r} differs from {spelling!r} on line {line} only in letter case"
+                raise row.error(column, f"{problem}, spacing, a final dot or Unicode form; spell them alike")
 
 
 def _column_name(cell: str) -> str:

@@ -88,4 +88,8 @@ def _decode(file: TextFile, raw: bytes) -> str:
         raise file.error("does not look like Unicode or Windows-1252 text; save it as UTF-8")
     if reading.encoding == "cp1252":
         file.note("is not Unicode, and was read as Windows-1252 (cp1252); if that garbles a name, save it as UTF-8")
-    return str(reading)
+    # One character beyond U+FFFF makes Python keep every character of the text in four bytes.
+    if sys.getsizeof(text := str(reading)) > 2.01 * limits.INVENTORY_BYTES:
+        problem = f"holds emoji or the like, so it may have at most {limits.INVENTORY_BYTES // 2**21} Mi characters"
+        raise file.error(f"{problem}; write them as \\u escapes, or split the file")
+    return text

@@ -17,8 +17,8 @@ _GROUPED = re.compile(
 
 
 def folded(name: str) -> str:
-    """The same for names that differ only in letter case, in spacing or in how an accent is encoded."""
-    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """The same for names that differ only in letter case, spacing, a final dot or how an accent is encoded."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
 
 
 def parse_truth(text: str) -> bool:

@@ -7,24 +7,23 @@ which values are numbers or truths, and every other value stays the text that wa
 import math
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import yaml
 from msgspec import inspect
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from scheduler.files.long_lists import ListMaker, LongList
 from scheduler.files.text import TextFile
 from scheduler.files.values import parse_truth
+from scheduler.files.yaml_nodes import MERGE, NULL, Composer
 from scheduler.model import limits
 from scheduler.model.errors import InvalidError
 from scheduler.model.units import parse_mib
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_TAG = "tag:yaml.org,2002:"
-_PLAIN_TAGS = {_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq")}
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9_]{0,30})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _NO_BREAK_SPACE_AS_SYNTAX = re.compile(r"^[ \-]*(\w+:)?\u00a0", re.MULTILINE)
-_MAX_DEPTH = 32
 # Aliases may grow a document this many times over: room for a host of many devices on each short line.
 _MAX_GROWTH = 100
 _CHARACTERS_PER_NODE = 8
@@ -35,12 +34,12 @@ def parse_yaml(file: TextFile, model: type) -> tuple[Any, Mapping[str, int]]:
     if pasted := _NO_BREAK_SPACE_AS_SYNTAX.search(file.text):
         line_number = file.text.count("\n", 0, pasted.start()) + 1
         raise file.error("has a no-break space where YAML needs a plain one", line_number)
+    reader = _Reader(file, inspect.type_info(model))
     try:
-        _check_events(file)
-        roots = [root for root in yaml.compose_all(file.text, _LOADER) if root.tag != _TAG + "null"]
+        roots = list(islice(Composer(file, reader.take_item).roots(), 2))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        has_tab = line and re.match(r" *\t", [*file.text.split("\n"), ""][line - 1])
+        has_tab = line and re.match(rf"(?:.*+\n){{{line - 1}}}+ *\t", file.text)
         problem = "indent with spaces, not tabs" if has_tab else error.problem
         raise file.error(f"is not valid YAML: {problem}", line) from None
     except yaml.YAMLError as error:
@@ -49,27 +48,42 @@ def parse_yaml(file: TextFile, model: type) -> tuple[Any, Mapping[str, int]]:
         raise file.error("is empty")
     if len(roots) > 1:
         raise file.error("a second document starts here; a file holds one", roots[1].start_mark.line + 1)
-    reader = _Reader(file)
-    return reader.read(roots[0], inspect.type_info(model), 0), reader.lines_in(roots[0])
-
-
-def _check_events(file: TextFile) -> None:
-    """Comes before composing, which recurses in C and would crash on deep nesting."""
-    depth = 0
-    for event in yaml.parse(file.text, _LOADER):
-        line = event.start_mark.line + 1 if event.start_mark else None
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        if depth > _MAX_DEPTH:
-            raise file.error("is nested too deeply", line)
-        if (tag := getattr(event, "tag", None)) and tag not in _PLAIN_TAGS:
-            problem = f"the tag {tag.replace(_TAG, '!!')} is not supported"
-            raise file.error(f"{problem}; quote text that starts with '!'", line)
+    return reader.read_root(roots[0]), reader.lines
 
 
 class _Reader:
-    def __init__(self, file: TextFile) -> None:
+    def __init__(self, file: TextFile, model: inspect.Type) -> None:
         self._file = file
-        self._characters_left = min(2**20 + _MAX_GROWTH * len(file.text), limits.INVENTORY_BYTES)
+        self._model = model
+        self._characters_left = 2**20 + _MAX_GROWTH * len(file.text)
+        self._floor = 0
+        """How low `_characters_left` may go while the present object is read."""
+        self._maker = ListMaker()
+        self._lists: dict[str, LongList] = {}
+        self.lines: dict[str, int] = {}
+
+    def take_item(self, key: str, node: Node) -> None:
+        listed = self._lists.setdefault(key, LongList([]))
+        self.lines[f"{key[: limits.ID_LENGTH]}[{len(listed)}]"] = node.start_mark.line + 1
+        item = self._read_object(node, getattr(_type_of_field(self._model, key), "item_type", None), 2)
+        try:
+            self._maker.append(listed, item)
+        except ValueError as error:
+            raise self._error(node, str(error)) from None
+
+    def read_root(self, root: Node) -> Any:
+        content = self._read_object(root, self._model, 0)
+        if not isinstance(root, MappingNode):
+            return content
+        # A list that has an anchor, or that comes from one, was not handed over item by item.
+        for key, value in self._entries(root, 0).items():
+            if isinstance(value, SequenceNode):
+                self.lines |= {f"{key}[{at}]": item.start_mark.line + 1 for at, item in enumerate(value.value)}
+        return content | {key: self._maker.finished(listed) for key, listed in self._lists.items()}
+
+    def _read_object(self, node: Node, expected: inspect.Type | None, depth: int) -> Any:
+        self._floor = max(self._characters_left - limits.REQUEST_BYTES, 0)
+        return self.read(node, expected, depth)
 
     def read(self, node: Node, expected: inspect.Type | None, depth: int, field: str = "") -> Any:
         self._spend(node, depth)
@@ -80,7 +94,7 @@ class _Reader:
         if isinstance(node, SequenceNode):
             return [self.read(item, getattr(kinds[0], "item_type", None), depth + 1) for item in node.value]
         assert isinstance(node, ScalarNode)
-        if node.tag == _TAG + "null":
+        if node.tag == NULL:
             return None
         if node.style in ("|", ">"):
             # A long condition is written as a block, and no field holds a line break.
@@ -91,15 +105,6 @@ class _Reader:
         except ValueError as error:
             raise self._error(node, str(error)) from None
 
-    def lines_in(self, root: Node) -> dict[str, int]:
-        lists = self._entries(root, 0).items() if isinstance(root, MappingNode) else ()
-        return {
-            f"{key}[{index}]": item.start_mark.line + 1
-            for key, value in lists
-            if isinstance(value, SequenceNode)
-            for index, item in enumerate(value.value)
-        }
-
     def _entries(self, node: MappingNode, depth: int) -> dict[str, Node]:
         own: dict[str, Node] = {}
         merged: dict[str, Node] = {}
@@ -107,7 +112,7 @@ class _Reader:
             self._spend(key, depth)
             if not isinstance(key, ScalarNode):
                 raise self._error(key, "a key must be text")
-            if key.tag == _TAG + "merge":
+            if key.tag == MERGE:
                 for source in self._merge_sources(value):
                     self._spend(source, depth + 1)
                     merged = self._entries(source, depth + 1) | merged
@@ -125,7 +130,7 @@ class _Reader:
 
     def _spend(self, node: Node, depth: int) -> None:
         self._characters_left -= _CHARACTERS_PER_NODE + len(node.value)
-        if self._characters_left < 0 or depth > _MAX_DEPTH:
+        if self._characters_left < self._floor or depth > limits.NESTING:
             raise self._error(node, "aliases expand the file too far")
 
     def _error(self, node: Node, problem: str) -> InvalidError:

@@ -5,12 +5,14 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from scheduler.api.routing import MalformedError
+from scheduler.files.long_lists import count_values
 from scheduler.kube.connection import Document
 from scheduler.model import limits
 from scheduler.model.errors import InvalidError
 
 Name = Annotated[str, msgspec.Meta(max_length=253, pattern=r"^[A-Za-z0-9][^/\x00-\x1f\x7f]*\Z")]
 _Names = Annotated[list[Name], msgspec.Meta(max_length=limits.HOSTS_PER_LIST)]
+_Fields = Annotated[dict[str, msgspec.Raw], msgspec.Meta(max_length=limits.NAMES_PER_LIST)]
 
 
 class _NodeMetadata(msgspec.Struct):
@@ -22,7 +24,7 @@ class _Node(msgspec.Struct):
 
 
 class _NodeList(msgspec.Struct):
-    items: list[msgspec.Raw] = []
+    items: Annotated[list[msgspec.Raw], msgspec.Meta(max_length=limits.HOSTS_PER_LIST)] = []
 
 
 class _PodMetadata(msgspec.Struct):
@@ -96,13 +98,17 @@ def read_name(text: str, field: str) -> str:
 
 def _pod_in(fields: dict[str, msgspec.Raw]) -> Document:
     _field(fields, "Pod", _Pod)
+    if len(fields["pod"]) > limits.REQUEST_BYTES:
+        raise InvalidError({"Pod": f"must be at most {limits.REQUEST_BYTES // 2**20} MiB"})
     pod: Document = _field(fields, "Pod", Document)
     return pod
 
 
 def _fields_of(raw: bytes) -> dict[str, msgspec.Raw]:
     """In any letter case, as Go reads them."""
-    return {key.lower(): value for key, value in decode_json(raw, "body", dict[str, msgspec.Raw]).items()}
+    if len(raw) > limits.VALUES_PER_EXTENDER_CALL and count_values(raw) > limits.VALUES_PER_EXTENDER_CALL:
+        raise InvalidError({"body": f"must have at most {limits.VALUES_PER_EXTENDER_CALL:,} values"})
+    return {key.lower(): value for key, value in decode_json(raw, "body", _Fields).items()}
 
 
 def _field(fields: dict[str, msgspec.Raw], name: str, kind: Any) -> Any:

@@ -40,6 +40,15 @@ COPIES = 1_000_000
 PAGE_SIZE = 10_000
 INVENTORY_BYTES = 256 * 2**20
 REQUEST_BYTES = 16 * 2**20
+# Parsed, an empty list takes 30 times its two bytes, so a limit in bytes alone does not bound memory.
+BRACKETS_PER_REQUEST = 1_000_000
+# Workloads are written a few thousand at a time. The rest of an inventory is in memory all at once, and stays there.
+OBJECTS_BESIDES_WORKLOADS = 250_000
+VALUES_BESIDES_WORKLOADS = 5_000_000
+BYTES_BESIDES_WORKLOADS = 128 * 2**20
+VALUES_PER_EXTENDER_CALL = 8_000_000
+CSV_OF_HOSTS_BYTES = 32 * 2**20
+YAML_VALUES_AT_ONCE = 1_000_000
 NESTING = 32
 CLOCK_SKEW_SECONDS = 5
 HEADER_SECONDS = 10

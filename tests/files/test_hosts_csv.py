@@ -129,6 +129,8 @@ def test_trace_node_has_shared_gpus_and_the_default_type(read):
         (CLEAN + "Total,,11.5,263168", "line 4: looks like a row of totals"),
         (CLEAN.replace("Zürich", "可用区A").encode("gbk"), "does not look like Unicode or Windows-1252"),
         (CLEAN.replace("Zürich", "B"), "line 3: zone: 'b' differs from 'B' on line 2 only in letter case"),
+        (CLEAN.replace("Zürich", "b."), "line 3: zone: 'b' differs from 'b.'"),
+        (CLEAN.replace(",b,", ",Zu\u0308rich,"), "a final dot or Unicode form"),
         (CLEAN.replace("007", "H2"), "line 3: id: 'h2' differs from 'H2' on line 2"),
         ("id,cpus,memory_mib,tags\nh1,4,1024,ssd|a\nh2,4,1024,SSD", "line 3: tags: 'SSD' differs from 'ssd'"),
         (CLEAN.replace("007", "1.23457E+11"), "line 2: id: '1.23457E+11' is a long number that a spreadsheet"),
@@ -206,3 +208,7 @@ def test_windows_code_page_is_read_and_named(read, caplog, name):
 def test_utf_8_is_never_taken_for_something_else(read, caplog, name):
     assert read(CLEAN.replace("Zürich", name)).content["hosts"][0]["zone"] == name
     assert not caplog.messages
+
+
+def test_name_on_several_lines_becomes_one_line(read):
+    assert read('id,name,cpus,memory_mib\nh1,"old\nbox\t2",4,1024').content["hosts"][0]["name"] == "old box 2"

@@ -8,8 +8,10 @@ from typing import Any
 from marshmallow import ValidationError, fields, validate
 
 from scheduler.api.schemas.base import MAX_ERRORS, Schema, load_field
+from scheduler.files.long_lists import LongList
 from scheduler.model import limits
 from scheduler.model.ids import is_id
+from scheduler.model.packed import Packed
 from scheduler.model.units import Amount, from_milli, to_milli
 
 
@@ -123,7 +125,7 @@ class Reading(Decimal):
 
 
 class Many(fields.List[Any]):
-    """A list, loaded as a tuple. Its length is checked before its items are."""
+    """A list, loaded as a tuple, or as `Packed` if it is a `LongList`. Its length is checked before its items are."""
 
     def __init__(
         self,
@@ -140,22 +142,22 @@ class Many(fields.List[Any]):
         self._least, self._most, self._unique_by = least, most, unique_by
 
     def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
-        if not isinstance(value, list):
+        if not isinstance(value, (list, LongList)):
             raise ValidationError("must be a list")
         if len(value) < self._least:
             raise ValidationError("must not be empty")
         if len(value) > self._most:
             raise ValidationError(f"must have at most {self._most:,} items")
-        items = []
+        items: list[Any] | Packed = [] if isinstance(value, list) else Packed()
         errors: dict[int, Any] = {}
         first_index: dict[Hashable, int] = {}
         for index, raw in enumerate(value):
             try:
-                items.append(load_field(self.inner, raw))
+                items.append(item := load_field(self.inner, raw))
             except ValidationError as error:
                 errors[index] = error.messages
             else:
-                key = self._unique_by(items[-1]) if self._unique_by else None
+                key = self._unique_by(item) if self._unique_by else None
                 if key is not None and first_index.setdefault(key, index) != index:
                     duplicate = [f"duplicate: {key!r} is also item {first_index[key]}"]
                     errors[index] = {"id": duplicate} if isinstance(raw, dict) else duplicate
@@ -163,7 +165,7 @@ class Many(fields.List[Any]):
                 break
         if errors:
             raise ValidationError(errors)
-        return tuple(items)
+        return tuple(items) if isinstance(items, list) else items
 
 
 class Labels(fields.Dict):
