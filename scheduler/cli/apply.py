@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,8 +15,11 @@ from scheduler.model.errors import InvalidError
 
 if TYPE_CHECKING:
     from scheduler.client import Client
+    from scheduler.files.document import Document
 
 _COUNTS = ("CREATED", "UPDATED", "REMOVED", "UNCHANGED")
+# A million workloads take minutes.
+_TIMEOUT_SECONDS = 1800
 
 
 @click.command()
@@ -23,7 +27,7 @@ _COUNTS = ("CREATED", "UPDATED", "REMOVED", "UNCHANGED")
 @click.option("--replace", is_flag=True, help="Also remove what is unlisted in the collections that the file has.")
 @click.option("--allow-mass-removal", is_flag=True, help="Let --replace remove most of the hosts or workloads.")
 @click.option("--observed-at", type=parse_moment, metavar="TIME", help="When FILE was read from the real world.")
-@with_client
+@partial(with_client, timeout_seconds=_TIMEOUT_SECONDS)
 def apply(
     client: Client, path: str, replace: bool, allow_mass_removal: bool, observed_at: datetime | None, as_json: bool
 ) -> None:
@@ -33,22 +37,24 @@ def apply(
     """
     from scheduler.files.formats import is_csv, parse_inventory
     from scheduler.files.hosts_csv import parse_hosts
+    from scheduler.files.long_lists import for_sending
     from scheduler.files.text import read_text
 
     file = read_text(path)
     hosts_only = is_csv(file)
     with progress("Applying"):
         document = parse_hosts(file) if hosts_only else parse_inventory(file)
-        inventory = _with_missing_zones(client, document.content) if hosts_only else document.content
+        inventory = _with_missing_zones(client, document) if hosts_only else document.content
         if observed_at:
             inventory = {**inventory, "observed_at": observed_at.isoformat()}
+        body = for_sending(inventory)
         try:
             if replace:
                 tally = client.replace(
-                    inventory, only=["hosts"] if hosts_only else None, allow_mass_removal=allow_mass_removal
+                    body, only=["hosts"] if hosts_only else None, allow_mass_removal=allow_mass_removal
                 )
             else:
-                tally = client.apply(inventory)
+                tally = client.apply(body)
         except InvalidError as error:
             # A zone that we added stands on no line, and what is wrong with it is wrong with its hosts too.
             of_hosts = {path: problem for path, problem in error.errors.items() if path.startswith("hosts")}
@@ -69,8 +75,16 @@ def apply(
         print_note(f"The ledger has newer facts than the file about some objects, and keeps them: {outdated}.")
 
 
-def _with_missing_zones(client: Client, inventory: dict[str, Any]) -> dict[str, Any]:
+def _with_missing_zones(client: Client, document: Document) -> dict[str, Any]:
     """A CSV has no place to declare zones. Listing one that exists would reset its fields."""
+    from scheduler.files.values import folded
+
+    inventory = document.content
     named = {host["zone"] for host in inventory["hosts"] if "zone" in host}
     existing = {zone["id"] for zone in read_pages(client.zones)["items"]} if named else set()
+    by_spelling = {folded(id): id for id in existing}
+    for index, host in enumerate(inventory["hosts"]):
+        if (zone := host.get("zone")) and zone not in existing and (like := by_spelling.get(folded(zone))):
+            problem = f"{zone!r} would be a new zone beside {like!r}; spell them alike, or create it first"
+            raise document.located({f"hosts[{index}].zone": problem})
     return {**inventory, "zones": [{"id": id} for id in sorted(named - existing)]}

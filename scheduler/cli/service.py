@@ -18,7 +18,7 @@ _PAGE_SIZE = 10_000
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def with_client(command: Callable[..., None]) -> Callable[..., None]:
+def with_client(command: Callable[..., None], **client_options: Any) -> Callable[..., None]:
     """Adds --url, --token, --ca-file and --json. The command takes a client first, and `as_json` by keyword."""
 
     @click.option(
@@ -41,7 +41,7 @@ def with_client(command: Callable[..., None]) -> Callable[..., None]:
     def run(url: str | None, token: str | None, ca_file: str | None, **options: Any) -> None:
         from scheduler.client import DEFAULT_URL, Client, ServiceError
 
-        with Client(DEFAULT_URL if url is None else url, token, ca_file=ca_file) as client:
+        with Client(DEFAULT_URL if url is None else url, token, ca_file=ca_file, **client_options) as client:
             try:
                 command(client, **options)
             except ServiceError as error:

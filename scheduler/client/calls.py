@@ -81,12 +81,16 @@ class Client:
             raise InvalidError({"token": "must be ASCII, without spaces"})
         self._pool.headers = {**self._pool.headers, "Authorization": f"Bearer {token.strip()}"}
 
-    def apply(self, inventory: Mapping[str, Any]) -> dict[str, Tally]:
-        """Create or replace the objects listed, atomically."""
+    def apply(self, inventory: Mapping[str, Any] | bytes) -> dict[str, Tally]:
+        """Create or replace the objects listed, atomically. Bytes are sent as they are, and must be JSON."""
         return cast(dict[str, Tally], self._call("PATCH", "inventory", body=inventory))
 
     def replace(
-        self, inventory: Mapping[str, Any], *, only: Sequence[str] | None = None, allow_mass_removal: bool = False
+        self,
+        inventory: Mapping[str, Any] | bytes,
+        *,
+        only: Sequence[str] | None = None,
+        allow_mass_removal: bool = False,
     ) -> dict[str, Tally]:
         """As `apply`, and remove what is not listed: from the collections that it has, or from `only` these."""
         if only is not None and not only:
@@ -277,20 +281,20 @@ class Client:
     def histograms(self, namespace: str, workload: str, container: str) -> UsageHistograms:
         return cast(UsageHistograms, self._call("GET", "recommendations", namespace, workload, container))
 
-    def _call(self, method: str, *path: str, body: Mapping[str, Any] | None = None, **query: object) -> Any:
+    def _call(self, method: str, *path: str, body: Mapping[str, Any] | bytes | None = None, **query: object) -> Any:
         return self._document(self._request(method, path, body, query))
 
     def _request(
         self,
         method: str,
         path: tuple[str, ...],
-        body: Mapping[str, Any] | None,
+        body: Mapping[str, Any] | bytes | None,
         query: Mapping[str, object],
         if_match: str | None = None,
     ) -> urllib3.BaseHTTPResponse:
         target = "/".join([self._prefix, "v1", *map(_segment, path)]) + _query_string(query)
         headers = {**self._pool.headers, **({} if if_match is None else {"If-Match": if_match})}
-        encoded = None if body is None else json.dumps(body).encode()
+        encoded = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         return self._send(method, target, encoded, headers, path in _AT_MOST_ONCE)
 
     def _document(self, reply: urllib3.BaseHTTPResponse) -> Any:

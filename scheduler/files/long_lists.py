@@ -79,7 +79,7 @@ def count_values(raw: bytes) -> int:
 
 
 def _list_or_value(key: str, value: Raw, parse: Callable[[bytes], Any]) -> Any:
-    if memoryview(value)[:1] != b"[":
+    if memoryview(value)[0] != ord("["):
         return parse(_within_size(key, value))
     counter = count(1)
 

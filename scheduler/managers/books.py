@@ -1,7 +1,10 @@
 """The books, open for writing: one transaction, and the snapshot that moves with it."""
 
+import pickle
+import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Literal
 
 from msgspec.structs import replace
@@ -23,6 +26,7 @@ class Books:
         self.transaction = transaction
         self.fleet = fleet
         self.applied: list[Change] = []
+        self._packed: list[bytes] = []
         self.decisions: list[HistoryEntry] = []
         self.expired_count = 0
         self._former_reports: dict[str, MatchedReport] = {}
@@ -57,9 +61,15 @@ class Books:
         self.fleet.take_reports(reports)
         loads.append(self.transaction, reports)
 
+    def pack_applied(self) -> None:
+        """Compress the changes so far. They are kept only for `take_back`, and a million would fill the memory."""
+        self._packed.append(zlib.compress(pickle.dumps(self.applied), 1))
+        self.applied = []
+
     def take_back(self) -> None:
         """Off the snapshot, when the transaction has failed."""
-        self.fleet.apply(change.reversed() for change in net_effect(self.applied))
+        for applied in chain([self.applied], (pickle.loads(zlib.decompress(each)) for each in reversed(self._packed))):
+            self.fleet.apply(change.reversed() for change in net_effect(applied))
         self.fleet.take_reports(self._former_reports.values())
 
     def look_ahead(self, requests: Sequence[PlacementRequest]) -> None:

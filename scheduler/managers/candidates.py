@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from typing import NamedTuple
 
 from scheduler.engine.fleet import Fleet
@@ -24,6 +25,8 @@ from scheduler.store.database import Database
 from scheduler.store.transaction import Stamp, Transaction, write
 
 # A snapshot that is further behind reads only the last of each host.
+# More than this would take much memory, and a snapshot that is loaded anew takes little.
+_MOST_CHANGES_FOLLOWED = 100_000
 _MANY_REPORTS = 1000
 
 
@@ -150,7 +153,12 @@ class CandidateManager:
             fleet = _load(transaction, self.targets, self.rule_settings)
         elif revision > self._stamp.revision:
             # Read in full first, so that losing the database meanwhile does not cost the snapshot.
-            changes = net_effect(changelog.since(transaction, unseen))
+            changes = list(islice(changelog.since(transaction, unseen), _MOST_CHANGES_FOLLOWED + 1))
+            if len(changes) > _MOST_CHANGES_FOLLOWED:
+                self._fleet = None
+                del changes, fleet
+                return self._catch_up(transaction, revision)
+            changes = net_effect(changes)
             reports = self._unseen_reports(transaction, fleet, changes)
             # Set aside, so that a fault of ours leaves no half-updated snapshot behind.
             self._fleet = None

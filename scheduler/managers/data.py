@@ -1,7 +1,7 @@
 """Reads and writes inventory."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,10 +10,17 @@ from scheduler.managers.attachment import keeping_attachment
 from scheduler.managers.books import Books, removal_of
 from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.completed import CompletedManager
+from scheduler.managers.large_documents import (
+    needs_steps,
+    unlisted_ids,
+    what_remains,
+    with_nothing_taken_away,
+    workload_steps,
+)
 from scheduler.managers.overrides import signing_cordon
 from scheduler.managers.preconditions import IfMatch, check_precondition, stored
 from scheduler.managers.recency import checked_time, note_observed, preferring_newer
-from scheduler.managers.references import Paths, check_changes
+from scheduler.managers.references import Paths, check_changes, check_references
 from scheduler.managers.removals import mass_removal
 from scheduler.managers.reports import listed_changes, owner_of, unlisted_changes, write_report
 from scheduler.managers.syncing import Judge, Synced, plan_sync
@@ -22,6 +29,7 @@ from scheduler.model.books import COLLECTIONS, Booking, Change, Key, Move, Resiz
 from scheduler.model.decision import Assignment
 from scheduler.model.errors import ConflictError, NotFoundError
 from scheduler.model.inventory import AGENT_SOURCE, API_SOURCE, Host
+from scheduler.model.packed import Packed
 from scheduler.model.page import Page, Window
 from scheduler.model.source import Fields, Inventory, Keys
 from scheduler.model.workload import Workload
@@ -66,20 +74,29 @@ class DataManager:
         paths = {
             (collection, fields["id"]): f"{collection}[{index}]."
             for collection, listed in inventory.items()
+            if not (collection == "workloads" and isinstance(listed, Packed))
             for index, fields in enumerate(listed)
         }
 
         def work(books: Books) -> Tally:
             at_ms = None if observed_at_ms is None else checked_time(books, observed_at_ms)
             proposed: list[Change] = []
+            removes = "workloads" in inventory and "workloads" in remove_from
+            in_steps = needs_steps(books, inventory.get("workloads", ()), removes=removes)
             for collection in filter(inventory.__contains__, COLLECTIONS):
+                if in_steps and collection == "workloads":
+                    continue
                 listed = {fields["id"]: fields for fields in inventory[collection]}
-                for change in listed_changes(books, collection, listed, is_fresh=False):
-                    # The service reads a followed source itself, so a document's copy of its object is the older.
-                    proposed.append(change._replace(after=change.before) if self._is_followed(change) else change)
+                proposed += self._keeping_followed(listed_changes(books, collection, listed, is_fresh=False))
                 if collection in remove_from:
                     proposed += unlisted_changes(books, collection, API_SOURCE, listed)
-            return self._take(books, proposed, paths, at_ms, allow_mass_removal=allow_mass_removal)
+            if not in_steps:
+                return self._take(books, proposed, paths, at_ms, allow_mass_removal=allow_mass_removal)
+            unlisted = unlisted_ids(books, inventory["workloads"]) if removes else []
+            if not allow_mass_removal:
+                _refuse_mass_removal(books, [("workloads", id) for id in unlisted])
+            steps = workload_steps(books, inventory["workloads"], unlisted)
+            return self._take(books, proposed, paths, at_ms, allow_mass_removal=allow_mass_removal, steps=steps)
 
         return self._writer.run(work)
 
@@ -160,20 +177,38 @@ class DataManager:
         observed_at_ms: int | None,
         *,
         allow_mass_removal: bool = False,
+        steps: Iterable[tuple[list[Change], Paths]] | None = None,
     ) -> Tally:
+        """With `steps`, those hold the workloads, and `proposed` all else."""
         proposed, outdated = preferring_newer(books, proposed, observed_at_ms)
         changes = [change for change in proposed if change.before != change.after]
-        removed = [change[:2] for change in changes if not change.after]
-        if not allow_mass_removal and (mass := mass_removal(books, API_SOURCE, removed)):
-            advice = "if that is meant, repeat it with allow_mass_removal=true, or apply --allow-mass-removal"
-            raise ConflictError("mass_removal", f"this would remove {mass} by not listing them; {advice}")
-        check_changes(books, changes, paths)
-        write_report(books, changes)
-        self._completed.note_arrivals(books, changes)
+        if not allow_mass_removal:
+            _refuse_mass_removal(books, [change[:2] for change in changes if not change.after])
+        tally = _tally(proposed, outdated)
+        rest = changes
+        if steps is not None:
+            check_references(books, changes, paths)
+            write_report(books, with_nothing_taken_away(changes))
+            for step, step_paths in steps:
+                taken = self._take(
+                    books, self._keeping_followed(step), step_paths, observed_at_ms, allow_mass_removal=True
+                )
+                tally["workloads"].update(taken["workloads"])
+                books.pack_applied()
+            rest = what_remains(books, changes)
+        check_changes(books, rest, paths)
+        write_report(books, rest)
+        self._completed.note_arrivals(books, rest)
         # A document with a time also vouches for what it leaves unchanged.
         followed = [each for each in (changes if observed_at_ms is None else proposed) if each[:2] not in outdated]
         note_observed(books, followed, books.transaction.now_ms if observed_at_ms is None else observed_at_ms)
-        return _tally(proposed, outdated)
+        return tally
+
+    def _keeping_followed(self, changes: Iterable[Change]) -> list[Change]:
+        """The service reads a followed source itself, so a document's copy of its object is the older."""
+        return [
+            each._replace(after=each.before) if each.after and self._is_followed(each) else each for each in changes
+        ]
 
     def _is_followed(self, change: Change) -> bool:
         self._check_owner(change)
@@ -185,6 +220,12 @@ class DataManager:
         if claimant != owner and (are_sources or owner in self._followed):
             message = f"{noun_of(change.collection)} {change.id!r} belongs to the source {owner}; use another id"
             raise ConflictError("id_conflict", f"{message}, or PATCH it to change its fields")
+
+
+def _refuse_mass_removal(books: Books, removed: Collection[Key]) -> None:
+    if mass := mass_removal(books, API_SOURCE, removed):
+        advice = "if that is meant, repeat it with allow_mass_removal=true, or apply --allow-mass-removal"
+        raise ConflictError("mass_removal", f"this would remove {mass} by not listing them; {advice}")
 
 
 def _edited_booking(before: Booking, workload: Workload) -> Booking:

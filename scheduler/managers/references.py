@@ -18,11 +18,14 @@ from scheduler.model.plan import Capacity, Drain, Failover, PlanRequest, Preempt
 from scheduler.model.request import PlacementRequest
 from scheduler.model.workload import Wants
 from scheduler.store import bookings
+from scheduler.store.transaction import chunked
 
 Paths = Mapping[tuple[str, str], str]
 """Where in the caller's document each object stands, as the start of a field path."""
 
 Lookup = Callable[[str, str], Any]
+
+_MOST_ERRORS = 1000
 
 
 class Reference(NamedTuple):
@@ -184,13 +187,13 @@ def check_changes(books: Books, changes: Sequence[Change], paths: Paths) -> None
 
 def check_references(books: Books, changes: Sequence[Change], paths: Paths) -> None:
     afterwards = _afterwards(books, changes)
-    errors = {
-        paths.get(change[:2], "") + reference.field: f"there is no {reference}"
+    missing = (
+        (paths.get(change[:2], "") + reference.field, f"there is no {reference}")
         for change in changes
         for reference in references_of(change.after)
         if not reference.resolves(afterwards)
-    }
-    if errors:
+    )
+    if errors := dict(islice(missing, _MOST_ERRORS)):
         raise InvalidError(errors)
 
 
@@ -225,7 +228,8 @@ def _possible_users(books: Books, changes: Sequence[Change]) -> Iterator[tuple[s
         for collection, id, before, after in changes
         if collection == "hosts" and before and (not after or _offers(after) != _offers(before))
     ]
-    yield from (("workloads", booking) for booking in bookings.on_hosts(books.transaction, reduced_hosts))
+    for hosts in chunked(reduced_hosts):
+        yield from (("workloads", booking) for booking in bookings.on_hosts(books.transaction, hosts))
     if removed_from & {"zones", "storages", "networks"}:
         yield from ((name, item) for name in ("hosts", "quotas") for item in books.fleet.tables[name])
 

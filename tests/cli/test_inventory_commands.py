@@ -27,6 +27,15 @@ def test_csv_adds_missing_zones_and_leaves_existing_ones_alone(run):
     assert {zone["id"]: zone["enabled"] for zone in run("export").json["zones"]} == {"a": False, "b": True}
 
 
+def test_csv_creates_no_zone_that_differs_from_an_existing_one_only_in_case(run):
+    run("apply", "-", stdin="zones: [{id: west}]")
+
+    status, _, message = run("apply", "-", stdin="id,zone,cpus,memory_mib\nh1,West,8,1024")
+
+    assert status == 2
+    assert "line 2: zone: 'West' would be a new zone beside 'west'" in message
+
+
 def test_replace_with_a_csv_removes_unlisted_hosts_only(run):
     run("apply", "-", stdin=CSV)
     run("apply", "-", stdin="workloads: [{id: vm, host: h1}]")
