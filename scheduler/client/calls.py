@@ -33,6 +33,7 @@ DEFAULT_URL = "http://127.0.0.1:8897"
 _PAUSES_SECONDS = (0.0, 0.1, 0.4, 0.8)
 _LONGEST_RETRY_AFTER_SECONDS = 10
 _CONNECT_SECONDS = 2
+_LARGE_BODY_BYTES = 2**20
 _IDLE_CONNECTIONS = 64
 _REQUEST_ID = "X-Request-Id"
 # Every other call is safe to repeat.
@@ -318,11 +319,15 @@ class Client:
         self, method: str, target: str, body: bytes | None, headers: Mapping[str, str], at_most_once: bool
     ) -> urllib3.BaseHTTPResponse:
         pauses, maybe_received = iter(_PAUSES_SECONDS), False
+        # urllib3 sends the body within the time-out for connecting, which is too short for a large one.
+        timeout = self._pool.timeout.read_timeout if len(body or b"") > _LARGE_BODY_BYTES else self._pool.timeout
         while True:
             pause = next(pauses, None)
             headers = {**self._pool.headers, **self._deadlines.header()}
             try:
-                reply = self._pool.urlopen(method, target, body, headers, retries=False, redirect=False)
+                reply = self._pool.urlopen(
+                    method, target, body, headers, retries=False, redirect=False, timeout=timeout
+                )
             except HTTPError as error:
                 maybe_received |= isinstance(error, ProtocolError | urllib3.exceptions.ReadTimeoutError)
                 pause = None if at_most_once and maybe_received else pause
