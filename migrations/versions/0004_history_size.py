@@ -16,8 +16,7 @@ BODY = sa.LargeBinary().with_variant(mysql.LONGBLOB(), "mariadb")
 def upgrade() -> None:
     # MariaDB commits each step, so an upgrade that was cut short must be able to run again.
     connection = op.get_bind()
-    if "size_bytes" not in {column["name"] for column in sa.inspect(connection).get_columns("decisions")}:
-        op.add_column("decisions", sa.Column("size_bytes", NUMBER))
+    op.add_column("decisions", sa.Column("size_bytes", NUMBER), if_not_exists=connection.dialect.name == "mariadb")
     op.create_table(
         "load_sums",
         sa.Column("sequence", NUMBER, primary_key=True, autoincrement=False),

@@ -1,27 +1,73 @@
-"""What each release stored. The files are backups of its demo, and are never made again."""
+"""What each release stored. The files are backups that it wrote of its demo, and are never made again."""
 
+import threading
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 
+from scheduler.store import tables
+from scheduler.store.backup import _load
 from scheduler.store.backup_format import BackupReader
+from scheduler.store.database import Database
+from scheduler.store.schema import create_old_schema, prepare_schema
 from tests.support.api import Api, Clock, hosts_of
 from tests.support.builders import GIB, vm
+from tests.support.loads import report
 
 BACKUP = Path(__file__).parent / "released" / "0001.backup"
+# After more work: a pending move and resize on measured hosts, overrides, an agent, a sign-in, and some pruning.
+IN_USE = BACKUP.with_name("0001-in-use.backup")
 
 
 @pytest.fixture
-def restored(database_server, command):
-    """The service at the moment of the backup, when its reservations had not yet expired."""
-    url, clock = database_server.create(), Clock()
-    assert command("db", "restore", str(BACKUP), "--database", url)[0] == 0
-    assert command("check", "--database", url)[0] == 0
-    with BACKUP.open("rb") as file:
-        clock.now_seconds = BackupReader(file, BACKUP.name).header().at_ms / 1000
-    api = Api(url, clock)
-    yield api
-    api.manager.stop()
+def serve(command):
+    """Starts the service at the moment of the backup, when its reservations had not yet expired."""
+    started = []
+
+    def serve(url, backup, **settings):
+        assert command("check", "--database", url)[0] == 0
+        with backup.open("rb") as file:
+            (clock := Clock()).now_seconds = BackupReader(file, backup.name).header().at_ms / 1000
+        started.append(Api(url, clock, **settings))
+        started[-1].manager._jobs.pause()
+        return started[-1]
+
+    yield serve
+    for api in started:
+        api.manager.stop()
+
+
+@pytest.fixture
+def restored(database_server, command, serve):
+    url = database_server.create()
+    assert command("db", "restore", BACKUP, "--database", url)[0] == 0
+    return serve(url, BACKUP)
+
+
+def write_as_released(url):
+    """Gives the database the first release's schema and rows. Returns that schema."""
+    # The types are SQLite's, since MariaDB describes a boolean as a number.
+    with closing(Database("scratch.db")) as scratch:
+        schema = create_old_schema(scratch, "0001")
+    with closing(Database(url)) as database, IN_USE.open("rb") as file:
+        create_old_schema(database, "0001")
+        with database.writing() as session:
+            _load(session.execute, BackupReader(file, IN_USE.name).rows(schema))
+    return schema
+
+
+def row_counts(url, schema):
+    with closing(Database(url)) as database, database.reading() as session:
+        count = sa.select(sa.func.count())
+        return {name: session.execute(count.select_from(table)).scalar() for name, table in schema.tables.items()}
+
+
+def prune(api):
+    api.clock.advance(10)
+    for job in (api.manager.history.prune, api.manager.loads.prune):
+        job(threading.Event())
 
 
 def test_first_release_s_backup_opens_whole(restored):
@@ -44,3 +90,79 @@ def test_host_that_the_first_release_had_disabled_stays_disabled(restored):
     restored.apply(host)
 
     assert restored.get("/v1/hosts/east-general-8").json["enabled"] is False
+
+
+def test_first_release_s_ledger_is_upgraded_in_place_and_opens_whole(database_server, command, serve):
+    schema = write_as_released(url := database_server.create())
+    before = row_counts(url, schema)
+    assert "scheduler db upgrade" in command("check", "--database", url)[1]
+
+    assert "upgraded from schema 0001" in command("db", "upgrade", "--database", url)[1]
+
+    assert row_counts(url, schema) | {"facts": 3} == before
+    api = serve(url, IN_USE)
+    totals = [api.get(f"/v1/{name}").json["total"] for name in ("hosts", "workloads", "recommendations", "history")]
+    assert totals == [64, 474, 5, 40]
+    sourced, with_agent = (api.get(f"/v1/hosts/{id}").json for id in ("sourced", "with-agent"))
+    assert (sourced["enabled"], sourced["labels"]) == (False, {"rack": "r1", "owner": "ops"})
+    assert (with_agent["enabled"], with_agent["held_cpus"], with_agent["agent"]["silent"]) == (False, 2, False)
+    assert api.get("/v1/hosts/m1").json["load"]["cpus"]["used"] == 12
+
+    api.put("/v1/hosts/with-agent/agent", {"cpus": 24, "memory_mib": 64 * GIB})
+    report(api, "m1", {"t0": 8})
+    prune(api)
+    with_agent = api.get("/v1/hosts/with-agent").json
+    assert (with_agent["cpus"], with_agent["enabled"], with_agent["held_cpus"]) == (24, False, 2)
+    replays = {id: api.post(f"/v1/history/{id}/replay").json for id in api.ids("/v1/history")}
+    assert [id for id, each in replays.items() if each["approximate"] or not each["same"]] == []
+    assert [id for id in ("grow", "leave", "stretch") if replays[id]["result"] != replays[id]["original"]] == []
+    for id in ("grow", "leave", "stretch"):
+        assert api.post(f"/v1/placements/{id}/confirm").json["state"] == "confirmed"
+    assert (api.get("/v1/workloads/t0").json["cpus"], api.get("/v1/workloads/t1").json["host"]) == (10, "m2")
+    assert command("check", "--database", url)[0] == 0
+
+
+@pytest.mark.parametrize("database_kind", ["mariadb"])
+def test_first_release_s_decisions_count_towards_the_bound_in_bytes(database_server, command, serve):
+    write_as_released(url := database_server.create())
+    command("db", "upgrade", "--database", url)
+    api = serve(url, IN_USE, history={"max_mib": 0.1})
+
+    prune(api)
+
+    page = api.get("/v1/history").json
+    assert 5 < page["total"] == len(page["items"]) < 40
+    assert api.rows_in(tables.decisions) == page["total"]
+
+
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+def test_key_that_signed_the_first_release_s_cookies_is_not_restored(database_server, command):
+    url = database_server.create()
+
+    command("db", "restore", IN_USE, "--database", url)
+
+    with closing(Database(url)) as database, database.reading() as session:
+        kept = session.execute(sa.select(tables.facts.c.id)).scalars().all()
+    assert ("recent-demand" in kept, "console-key" in kept) == (True, False)
+
+
+@pytest.mark.parametrize("database_kind", ["mariadb"])
+def test_upgrade_that_is_cut_short_at_any_step_can_be_run_again(database_server, command):
+    """MariaDB commits each change of schema by itself. Here every one is followed by a crash."""
+    write_as_released(url := database_server.create())
+    done = set()
+
+    def die_once(connection, cursor, statement, *_):
+        if statement.split()[0] in ("CREATE", "ALTER", "DROP") and statement not in done:
+            done.add(statement)
+            raise InterruptedError
+
+    with closing(Database(url)) as database:
+        sa.event.listen(database.engine, "after_cursor_execute", die_once)
+        while True:
+            with suppress(InterruptedError):
+                prepare_schema(database, upgrade=True)
+                break
+
+    assert len(done) > 3
+    assert command("check", "--database", url)[0] == 0
