@@ -26,10 +26,16 @@ def upgrade() -> None:
         sa.Column("id", _exact_text(255), primary_key=True),
         sa.Column("forget_at_ms", sa.BigInteger().with_variant(sa.Integer(), "sqlite")),
         sa.Column("body", sa.LargeBinary().with_variant(mysql.LONGBLOB(), "mariadb"), nullable=False),
+        if_not_exists=True,
     )
     is_set = sa.text("forget_at_ms IS NOT NULL")
     op.create_index(
-        "ix_observations_forget_at_ms", "observations", ["forget_at_ms"], sqlite_where=is_set, postgresql_where=is_set
+        "ix_observations_forget_at_ms",
+        "observations",
+        ["forget_at_ms"],
+        sqlite_where=is_set,
+        postgresql_where=is_set,
+        if_not_exists=True,
     )
     _cordon_disabled_hosts()
 
