@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from scheduler.engine.checks import Picked
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.shape import Shape
-from scheduler.engine.shaping import new_size, shape_of_growth, shape_of_move, shape_of_new
-from scheduler.engine.tagging import reads_names
+from scheduler.engine.shaping import keeps_names, new_size, shape_of_growth, shape_of_move, shape_of_new
 from scheduler.model.books import Booking, Change, Move, Resize
 from scheduler.model.decision import Assignment
 from scheduler.model.request import PlacementRequest, WorkloadRequest
@@ -36,7 +35,7 @@ def entries_of(
     terms = {"placement": request.id, "expires_at_ms": now_ms + to_milli(request.ttl_seconds)}
     entries, fellows = [], _moving_together(fleet, request, subjects)
     known: dict[bytes, tuple[Shape, Workload]] = {}
-    by_name = fleet.derived(reads_names)
+    by_name = keeps_names(fleet)
     for wanted, all_ids in request.entries():
         if not (ids := all_ids if among is None else [id for id in all_ids if id in among]):
             continue

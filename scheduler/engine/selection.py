@@ -77,7 +77,7 @@ def _standby(primary: Ranking, row: int, picked: Picked, hopeless: dict[object, 
     fleet = primary.fleet
     shape = shape_of_standby(fleet, primary.shape, fleet.hosts[row], picked.get("disks", ()), picked.get("nics", ()))
     domain = fleet.derived(domains, shape.standby_domain).of_host(row)
-    key = domain, msgspec.json.encode((shape.disks, shape.nics))
+    key = domain, msgspec.json.encode((shape.origin_kind, shape.disks, shape.nics))
     if key in hopeless:
         return hopeless[key]
     # Not cached: each primary host makes another shape, and they would push out those that come again.

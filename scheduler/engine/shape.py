@@ -1,10 +1,11 @@
 """What the engine looks for a host for."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from scheduler.engine.claims import Charge
+from scheduler.model.inventory import HostType
 from scheduler.model.numa import Pin
 from scheduler.model.record import Record
 from scheduler.model.units import Amount
@@ -22,6 +23,13 @@ class Repin(Record, frozen=True, kw_only=True):
     standby_devices: tuple[str, ...] = ()
 
 
+class HostKind(NamedTuple):
+    """What a workload was built for, and so cannot change by moving. `arch` is None if the host does not say."""
+
+    type: HostType
+    arch: str | None
+
+
 class Shape(Wants, frozen=True, kw_only=True):
     """Everything that decides where a workload may go. Equal shapes share the engine's work."""
 
@@ -30,8 +38,12 @@ class Shape(Wants, frozen=True, kw_only=True):
     """The host that a move leaves, or that a standby stands by for."""
     apart_from: str | None = None
     """A host outside whose `standby_domain` it must be."""
+    origin_kind: HostKind | None = None
+    """The kind of `origin`. It is a field of its own because plans drop `origin`, so that shapes share rankings."""
+    obstacle: str | None = None
+    """Why the workload cannot leave `origin` for any host."""
+    live: bool = False
     same_labels: tuple[str, ...] = ()
-    same_arch: bool = False
     present_cpus: Amount = 0
     """What a workload that grows has already."""
     repin: Repin | None = None

@@ -8,7 +8,10 @@ from msgspec.structs import replace
 from scheduler.engine.claims import Charge, charge_for, charge_of, has_devices
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.pools import STORAGES
+from scheduler.engine.rules import has_added_rules
 from scheduler.engine.rules.quota import quotas_counting
+from scheduler.engine.rules.relocation import kind_of
+from scheduler.engine.scores import has_added_scores
 from scheduler.engine.shape import Repin, Shape
 from scheduler.engine.tagging import reads_names
 from scheduler.model.inventory import Device, Host
@@ -22,9 +25,18 @@ LIVE_LABELS = ("cpu_model", "cpu_microcode", "kernel", "page_size_kib")
 _NARROWING_LISTS = ("exclude_hosts", "require_tags", "exclude_tags", "prefer_tags", "avoid_tags", "allow_tags")
 
 
+def has_plugins() -> bool:
+    """A plugin may read any field of a shape, so none may be left out to let more workloads share a ranking."""
+    return has_added_rules() or has_added_scores()
+
+
+def keeps_names(fleet: Fleet) -> bool:
+    return has_plugins() or fleet.derived(reads_names)
+
+
 def shape_of_new(fleet: Fleet, wants: Wants) -> Shape:
     fields = fields_of(wants, Wants)
-    if wants.name and not fleet.derived(reads_names):
+    if wants.name and not keeps_names(fleet):
         fields["name"] = None
     fields["with_devices"] = wants.with_devices or bool(wants.devices)
     return Shape(**fields, charge=None if wants.placeholder == "target" else charge_for(wants))
@@ -43,8 +55,8 @@ def shape_of_move(fleet: Fleet, workload: Workload, request: WorkloadRequest) ->
     if request.live and workload.numa_split and workload.numa:
         # A running guest cannot change its topology.
         fields["numa_split"] = replace(workload.numa_split, nodes=len(workload.numa))
-    if source.type == "baremetal" or request.live:
-        fields["host_type"] = source.type
+    fields["host_type"] = source.type
+    default_labels = LIVE_LABELS if request.live else ()
     parts: dict[str, Any] = {
         "devices": _devices_again(source, workload, asked.devices),
         "disks": _disks_again(fleet, workload.disks, asked.disks),
@@ -58,12 +70,29 @@ def shape_of_move(fleet: Fleet, workload: Workload, request: WorkloadRequest) ->
         role="move",
         origin=workload.host,
         apart_from=workload.standby_host,
-        same_labels=request.same_labels or (LIVE_LABELS if request.live else ()),
-        same_arch=request.live,
+        origin_kind=kind_of(source),
+        obstacle=_obstacle(fleet, workload, source, live=request.live),
+        live=request.live,
+        same_labels=default_labels if request.same_labels is None else request.same_labels,
         with_devices=has_devices(workload),
         charge=charge_of(workload),
         counted_quotas=quotas_counting(fleet, workload),
     )
+
+
+def _obstacle(fleet: Fleet, workload: Workload, source: Host, *, live: bool) -> str | None:
+    """A move copies the local disks, and a live move the memory too. Whatever holds them must be online."""
+    if live and not source.is_up:
+        return f"{source.id} is offline, and nothing moves live from an offline host"
+    storages = fleet.pools[STORAGES].table
+    for disk in workload.disks:
+        if disk.storage and fleet.links(STORAGES).is_shared[storages.row_of[disk.storage]]:
+            continue
+        if not source.is_up:
+            return f"{source.id} is offline, and its local disk cannot be copied from there"
+        if disk.storage and not storages.need(disk.storage).online:
+            return f"storage {disk.storage} is offline, and its disk cannot be copied from there"
+    return None
 
 
 def new_size(workload: Workload, request: WorkloadRequest) -> dict[str, Any]:
@@ -114,10 +143,12 @@ def shape_of_standby(
         numa_policy=None if repin and not repin.pins else primary.numa_policy,
         role="growth" if primary.role == "growth" else "standby",
         as_asked=Wants(**fields_of(primary, Wants)),
+        host_type=host.type,
         origin=host.id,
+        origin_kind=kind_of(host),
         apart_from=host.id,
         standby=False,
-        hosts=primary.standby_hosts or primary.hosts,
+        hosts=primary.hosts if primary.standby_hosts is None else primary.standby_hosts,
         disks=_disks_again(fleet, disks, primary.disks),
         nics=_nics_again(host, nics, primary.nics),
         groups=(),

@@ -14,8 +14,8 @@ class WorkloadRequest(Wants, frozen=True, kw_only=True):
     count: int = 1
     move: str | None = None
     live: bool = False
-    same_labels: tuple[str, ...] = ()
-    """Labels in which a move's target must equal its source."""
+    same_labels: tuple[str, ...] | None = None
+    """Labels in which a move's target must equal its source. None stands for the default list of a live move."""
     resize: str | None = None
     keeps: tuple[str, ...] = ()
     """The sizes that a resize does not state, since a stated 0 looks the same."""

@@ -23,6 +23,7 @@ RULE_NAMES = (
     "any_of",
     "taints",
     "unmodelled",
+    "source",
     "live_migration",
     "standby",
     "boot_mode",

@@ -11,9 +11,8 @@ from scheduler.engine.checks import Picked
 from scheduler.engine.entries import Entry, book_move
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.ranking import Ranking, ranking_of
-from scheduler.engine.rules import has_added_rules
 from scheduler.engine.shape import Shape
-from scheduler.engine.shaping import shape_of_move
+from scheduler.engine.shaping import has_plugins, shape_of_move
 from scheduler.engine.tagging import conditions_of
 from scheduler.model.books import Booking, Change, Move
 from scheduler.model.decision import Weights
@@ -90,7 +89,7 @@ class Sandbox:
         It may not say where the workload is. `move` keeps it off that host.
         """
         shape = shape_of_move(self.fleet, workload, self.move_request)
-        if has_added_rules():
+        if has_plugins():
             return shape
         unread: dict[str, Any] = (
             {} if self._has_conditions else {"name": None, "as_asked": None, "labels": {}, "priority": 0}
@@ -98,7 +97,7 @@ class Sandbox:
         is_scored = weights and weights.get("project_spread")
         if not (self._has_conditions or is_scored or shape.project in self.fleet.derived(_projects_named)):
             unread["project"] = None
-        return replace(shape, origin=shape.origin if shape.groups or shape.same_arch else None, **unread)
+        return replace(shape, origin=shape.origin if shape.groups or shape.live else None, **unread)
 
     def ranking(self, booking: Booking, weights: Weights) -> Ranking:
         self.check_time()

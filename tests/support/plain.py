@@ -119,6 +119,8 @@ class PlainRegion:
             "zone": shape.get("zone", host.get("zone")) == host.get("zone"),
             "hosts": host["id"] in shape.get("hosts", [host["id"]]) and host is not origin,
             "arch": shape.get("arch", host.get("arch")) == host.get("arch"),
+            "kind": not origin or all(host.get(field) == origin.get(field) for field in ("type", "arch")),
+            "source": shape.get("can_leave", True),
             "marks": self.is_marked_for("host", host, shape, shape),
             "occupied": len(self.guests(host)) < limit or not (is_guest(shape) or type == "baremetal"),
             "room": self.has_room(host, shape),
@@ -238,6 +240,10 @@ class PlainRegion:
 
         return shape | {
             "origin": host["id"],
+            "can_leave": all(
+                self.is_shared(id) or (host.get("online", True) and self.storages[id].get("online", True))
+                for id in storages
+            ),
             "standby": False,
             "disks": list(itertools.starmap(again, zip(shape.get("disks", ()), storages, strict=True))),
             "nics": [{"network": id, "existing": True} for id in networks],

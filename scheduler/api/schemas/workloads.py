@@ -88,7 +88,11 @@ class WorkloadRequestSchema(ConstraintsSchema, RequestedSchema):
     placeholder = OneOf(get_args(Placeholder), f"In history only. {_PLACEHOLDER}", allow_none=True, dump_only=True)
     move = Id("Reserve a target for this workload, under its own constraints.")
     live = Flag("The target of a move must be compatible for live migration.")
-    same_labels = Many(Name(), "The labels in which the target of a move must equal its source.")
+    same_labels = Many(
+        Name(),
+        "The labels in which a move's target must equal its source. `[]` is none, even if live.",
+        allow_none=True,
+    )
     resize = Id("Reserve this workload's growth to `cpus` and `memory_mib`.")
 
     def check(self, stated: dict[str, Any]) -> Mapping[str, str]:

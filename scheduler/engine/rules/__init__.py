@@ -34,6 +34,8 @@ RULES: list[Rule] = [
     alternatives.any_of,
     taints.taints,
     relocation.unmodelled,
+    relocation.source,
+    relocation.same_arch,
     relocation.live_migration,
     relocation.standby_distance,
     baremetal.machine,
@@ -53,7 +55,6 @@ _OWN_RULES = len(RULES)
 
 
 def has_added_rules() -> bool:
-    """Nobody can say which fields of a shape those read."""
     return len(RULES) > _OWN_RULES
 
 

@@ -103,17 +103,17 @@ def arch(fleet: Fleet, shape: Shape) -> Iterator[Check]:
         return f"is {actual}, not {shape.arch}" if actual else f"does not say that it is {shape.arch}"
 
     if shape.arch:
-        wanted = _canonical(shape.arch)
+        wanted = canonical_arch(shape.arch)
         yield Match(
             "arch",
-            fleet.hosts.facet(arch_of).where(lambda arch: (arch or _canonical(shape.assume_arch or "")) == wanted),
+            fleet.hosts.facet(arch_of).where(lambda arch: (arch or canonical_arch(shape.assume_arch or "")) == wanted),
             describe,
         )
 
 
 def arch_of(host: Host) -> str | None:
-    return host.arch and _canonical(host.arch)
+    return host.arch and canonical_arch(host.arch)
 
 
-def _canonical(arch: str) -> str:
+def canonical_arch(arch: str) -> str:
     return _ARCH_SPELLINGS.get(arch.lower(), arch.lower())

@@ -7,9 +7,11 @@ import numpy as np
 from scheduler.engine.checks import Check, Match
 from scheduler.engine.domains import domains, label_values
 from scheduler.engine.fleet import Fleet
-from scheduler.engine.rules.identity import arch_of
-from scheduler.engine.shape import Shape
+from scheduler.engine.rules.identity import arch_of, canonical_arch
+from scheduler.engine.shape import HostKind, Shape
 from scheduler.engine.table import Facet
+from scheduler.model.inventory import Host
+from scheduler.model.workload import Constraints
 
 
 def unmodelled(fleet: Fleet, shape: Shape) -> Iterator[Check]:
@@ -18,10 +20,39 @@ def unmodelled(fleet: Fleet, shape: Shape) -> Iterator[Check]:
         yield Match("unmodelled", np.zeros(len(fleet.hosts), np.bool_), lambda row: wording)
 
 
+def source(fleet: Fleet, shape: Shape) -> Iterator[Check]:
+    if shape.obstacle:
+        wording = f"cannot receive it, because {shape.obstacle}"
+        yield Match("source", np.zeros(len(fleet.hosts), np.bool_), lambda row: wording)
+
+
+def same_arch(fleet: Fleet, shape: Shape) -> Iterator[Check]:
+    """A live move has a check of its own for this, and `host_type` holds the shape to its origin's type."""
+    if not (kind := shape.origin_kind) or shape.live:
+        return
+    archs = fleet.hosts.facet(arch_of)
+
+    def describe(row: int) -> str:
+        return f"has arch {archs.of(row) or 'none'}, and the workload's host {kind.arch or 'none'}"
+
+    if len(archs.values) > 1:
+        yield Match("arch", archs.where(lambda arch: keeps_arch(shape, kind.arch, arch)), describe)
+
+
+def keeps_arch(workload: Constraints, present: str | None, other: str | None) -> bool:
+    """A host that does not say its architecture is like only the others that do not, unless the workload says more."""
+    assumed = canonical_arch(workload.assume_arch or "")
+    return (other or assumed) == (present or canonical_arch(workload.arch or "") or assumed)
+
+
+def kind_of(host: Host) -> HostKind:
+    return HostKind(host.type, arch_of(host))
+
+
 def live_migration(fleet: Fleet, shape: Shape) -> Iterator[Check]:
     if shape.origin:
         origin = fleet.hosts.row_of[shape.origin]
-        if shape.same_arch:
+        if shape.live:
             yield _same_as(origin, "arch", fleet.hosts.facet(arch_of))
         for key in shape.same_labels:
             yield _same_as(origin, key, fleet.derived(label_values, "hosts", key))

@@ -32,3 +32,9 @@ SCORES: dict[str, Score] = {
     "smallest_device": devices.smallest_device,
     "devices_usable": room.devices_usable,
 }
+
+_OWN_SCORES = len(SCORES)
+
+
+def has_added_scores() -> bool:
+    return len(SCORES) > _OWN_SCORES

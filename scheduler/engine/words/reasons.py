@@ -20,6 +20,7 @@ _MISMATCHES = {
     "any_of": "meeting none of the alternatives",
     "taints": "with a taint that is not tolerated",
     "unmodelled": "not known to meet a constraint that is not modelled",
+    "source": "unable to copy it from a source that is offline",
     "live_migration": "unlike the source, for a live move",
     "standby": "too near, for a standby",
     "boot_mode": "with another boot mode",
