@@ -65,7 +65,7 @@ def drain(client: Client, **flags: Any) -> None:
 @_with_moves
 @with_client
 def rebalance(client: Client, **flags: Any) -> None:
-    """Mend broken groups and overfilled hosts, and even out load."""
+    """Fix misplaced workloads, broken groups and overfilled hosts, and even out load."""
     _run(client, "rebalance", **flags)
 
 

@@ -37,8 +37,10 @@ def _sections(plan: Plan, held: Mapping[int, str | None]) -> Iterator[Callable[[
     ]
     yield from (partial(print_records, records, right=_FIGURES) for records in tables if records)
     lists = {
-        "Leaving already": plan.get("leaving", ()),
+        "Yet to leave": plan.get("leaving", ()),
         "Freed hosts": plan.get("freed_hosts", ()),
+        "Free once they have left": plan.get("emptying_hosts", ()),
+        "Undecided": plan.get("undecided", ()),
         "Freed devices": [f"{each['id']} of {each['host']}" for each in plan.get("freed_devices", ())],
     }
     yield from (partial(print_lines, f"{title}: {', '.join(names)}") for title, names in lists.items() if names)

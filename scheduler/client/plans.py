@@ -69,9 +69,11 @@ class _OfSomeKinds(TypedDict, total=False):
     leaving: list[str]
     unresolved: list[Unresolved]
     freed_hosts: list[str]
+    emptying_hosts: list[str]
     freed_devices: list[FreedDevice]
     safe: bool | None
     unsafe: list[UnsafeDomain]
+    undecided: list[str]
     domains: int
     checked: int
     hosts_outside: int

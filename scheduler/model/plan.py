@@ -135,6 +135,9 @@ class RebalancePlan(MovePlan, frozen=True, kw_only=True, tag_field="kind", tag="
 class ConsolidatePlan(MovePlan, frozen=True, kw_only=True, tag_field="kind", tag="consolidate"):
     freed_hosts: tuple[str, ...]
     freed_devices: tuple[FreedDevice, ...]
+    emptying_hosts: tuple[str, ...]
+    """Hosts that are free only once the workloads in `leaving`, whose moves are reserved already, have gone."""
+    leaving: tuple[str, ...]
 
 
 class UnsafeDomain(Struct, frozen=True, kw_only=True):
@@ -144,8 +147,10 @@ class UnsafeDomain(Struct, frozen=True, kw_only=True):
 
 class FailoverPlan(Plan, frozen=True, kw_only=True, tag_field="kind", tag="failover"):
     safe: bool | None
-    """None if the time ran out before anything unsafe was found."""
+    """None if no domain is proved unsafe, and some are undecided or were not reached in time."""
     unsafe: tuple[UnsafeDomain, ...]
+    undecided: tuple[str, ...]
+    """Domains for which the search found no way to restart everything, though one may exist."""
     domains: int
     checked: int
     hosts_outside: int

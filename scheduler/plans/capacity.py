@@ -24,7 +24,7 @@ from scheduler.model.request import PlacementRequest
 from scheduler.model.shortfall import Reason
 from scheduler.model.units import plural
 from scheduler.plans.drain import Drained, count_homeless, drain
-from scheduler.plans.report import with_lateness
+from scheduler.plans.report import gave_up, with_lateness
 from scheduler.plans.sandbox import Sandbox
 
 
@@ -42,20 +42,23 @@ def plan_capacity(box: Sandbox, request: Capacity, weights: Weights) -> Capacity
     [entry] = entries_of(fleet, PlacementRequest(id="plan", workloads=(request.workload,)), {}, 0)
     ranking = ranking_of(fleet, entry.shape, weights)
     _check_bounded(ranking)
-    copies, reasons = _by_arithmetic(ranking) or _by_placing(box, ranking, entry)
+    # What the drain had no time for may need all the room that is left, so no count above 0 would be a lower bound.
+    nothing = _Count(np.zeros(len(fleet.hosts)), None)
+    copies, reasons = nothing if drained.stopped_early else _by_arithmetic(ranking) or _by_placing(box, ranking, entry)
 
     zones, by_zone = fleet.hosts.facet(zone_of), Counter(dict.fromkeys(fleet.zones.ids, 0))
     for zone, count in zip(zones.values, np.bincount(zones.codes, copies, len(zones.values)).tolist(), strict=True):
         by_zone.update({zone or "": int(count)} if count else {})
     # The rule that stops most of the hosts that are of the right kind.
     ordered = sorted(reasons or (), key=lambda reason: -reason.short)
-    message = f"There is room for {'at least ' * (reasons is None)}{by_zone.total():,} more"
+    is_lower_bound = reasons is None or gave_up(reasons)
+    message = f"There is room for {'at least ' * is_lower_bound}{by_zone.total():,} more"
     message += f"; then there are {tell_reasons(ordered)}." if ordered else "."
     message = " ".join([message, *default_type_notes(fleet, entry.shape)])
     if left := count_homeless(drained.stranded):
-        message += f" That leaves out {plural(left, 'workload')} of the removed hosts, with nowhere to go."
+        message += f" That leaves out {plural(left, 'workload')} of the removed hosts, for which no place was found."
     return CapacityPlan(
-        **with_lateness(message, reasons is None or drained.stopped_early),
+        **with_lateness(message, reasons is None),
         fits=by_zone.total(),
         by_zone=dict(sorted(by_zone.items())),
         limited_by=ordered[0].rule if ordered else None,

@@ -14,7 +14,7 @@ from scheduler.model.decision import Weights
 from scheduler.model.plan import Consolidate, ConsolidatePlan, FreedDevice
 from scheduler.model.units import plural
 from scheduler.plans.costs import Gauge, largest_first
-from scheduler.plans.report import move_fields, with_lateness, with_unmodelled
+from scheduler.plans.report import move_fields, with_lateness, with_leaving, with_unmodelled
 from scheduler.plans.sandbox import OutOfTimeError, Sandbox, Step, can_move, target_of
 
 _Spot = tuple[str, str]
@@ -37,16 +37,27 @@ def plan_consolidate(box: Sandbox, request: Consolidate, weights: Weights) -> Co
     if _worth(best) >= _worth(box.steps):
         box.back_to(0)
         box.take(best)
-    hosts = tuple(host for host in _sources(box.steps) if not _staying(box, host))
+    moving = (each for each in box.bookings.values() if target_of(each))
+    leaving = [each for each in moving if not _staying(box, each.workload.host)]
+    emptying = {each.workload.host for each in leaving}
+    hosts = tuple(host for host in _sources(box.steps) if host not in emptying and not _staying(box, host))
     spots = sorted({(step.before.workload.host, use.id) for step in box.steps for use in step.before.workload.devices})
     devices = tuple(FreedDevice(host=host, id=id) for host, id in spots if freeing.is_idle((host, id)))
     noun, count = ("host", len(hosts)) if request.free == "hosts" else ("device", len(devices))
     message = f"It takes {plural(len(box.steps), 'move')} to free {plural(count, noun)}."
-    if not count:
-        message = f"No {noun} can be freed" + ("." if request.max_moves is None else " in so few moves.")
-    message = with_unmodelled(message, box)
+    if emptying and request.free == "hosts":
+        message = f"After {plural(len(box.steps), 'move')}, {plural(count, noun)} would be free."
+        message += f" Still occupied, and free once reserved moves end: {plural(len(emptying), noun)}."
+    elif not count:
+        message = f"No way to free a {noun} was found" + ("." if request.max_moves is None else " in so few moves.")
+    ids = tuple(sorted(each.id for each in leaving))
     return ConsolidatePlan(
-        **with_lateness(message, stopped_early), **move_fields(box), freed_hosts=hosts, freed_devices=devices
+        **with_lateness(with_unmodelled(with_leaving(message, ids), box), stopped_early),
+        **move_fields(box),
+        freed_hosts=hosts,
+        freed_devices=devices,
+        emptying_hosts=tuple(sorted(emptying)),
+        leaving=ids,
     )
 
 

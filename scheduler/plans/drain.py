@@ -1,9 +1,11 @@
 """Empties hosts."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from scheduler.engine.arrays import EVERY_HOST, only
 from scheduler.engine.placement import ease_of
@@ -14,9 +16,9 @@ from scheduler.model.books import Booking
 from scheduler.model.decision import Weights
 from scheduler.model.plan import DrainPlan, Stranded
 from scheduler.model.units import plural
-from scheduler.plans.costs import trouble_of
-from scheduler.plans.report import held_back, move_fields, unmovable, with_lateness, without_room
-from scheduler.plans.sandbox import OutOfTimeError, Sandbox, Step, can_move, target_of
+from scheduler.plans.costs import highest_priority_first, trouble_of
+from scheduler.plans.report import held_back, move_fields, why_unmovable, with_lateness, with_leaving, without_room
+from scheduler.plans.sandbox import OutOfTimeError, Sandbox, Step, target_of
 
 _MAX_HOSTS_TO_MAKE_ROOM_ON = 16
 _MAX_TIGHT_PASSES = 3
@@ -34,6 +36,10 @@ def plan_drain(box: Sandbox, hosts: Sequence[str], weights: Weights) -> DrainPla
     message = f"It takes {moves} to empty {drained}."
     if left := count_homeless(stranded):
         message = f"After {moves}, {plural(left, 'workload')} would be left on {drained}."
+    elif leaving:
+        message = f"It takes {plural(len(box.steps), 'more move')} to empty {drained}."
+        message = message if box.steps else f"Not empty yet, and no more moves are needed for {drained}."
+    message = with_leaving(message, leaving)
     return DrainPlan(**with_lateness(message, stopped_early), **move_fields(box), stranded=stranded, leaving=leaving)
 
 
@@ -46,7 +52,8 @@ def drain(box: Sandbox, hosts: Sequence[str], weights: Weights) -> Drained:
     drained = set(hosts)
     box.read(hosts)
     box.fleet.close([box.fleet.hosts.row_of[host] for host in hosts])
-    stopped_early = _move_most(box, [each for host in hosts for each in box.movers_on(host)], weights)
+    movers = [each for host in hosts for each in box.movers_on(host) if not why_unmovable(box, each)]
+    stopped_early = _move_most(box, movers, weights)
     stranded, leaving = {}, set()
     for host in hosts:
         for booking in box.tenants_of(host):
@@ -60,35 +67,44 @@ def drain(box: Sandbox, hosts: Sequence[str], weights: Weights) -> Drained:
 
 
 def _move_most(box: Sandbox, movers: list[Booking], weights: Weights) -> bool:
-    """Spreads them. If some are left, packs instead, with those first, and keeps the best. True if time ran out."""
+    """Keeps the pass that moves most of the highest priority, then of the next, and so on. True if time ran out."""
     best: list[Step] = []
     stopped_early = False
+    priorities = sorted({booking.workload.priority for booking in movers}, reverse=True)
 
-    def keep_if_best() -> None:
-        nonlocal best
-        best = max(best, list(box.steps), key=lambda steps: (_drained_by(steps), -len(steps)))
+    def worth(steps: Sequence[Step]) -> tuple[list[int], int]:
+        drained = Counter(step.before.workload.priority for step in steps if step.purpose == "drain")
+        return [drained[priority] for priority in priorities], -len(steps)
 
     try:
-        order = sorted(movers, key=lambda booking: _ease(box, booking))
-        for policy in (weights, *[packing(weights)] * _MAX_TIGHT_PASSES):
-            box.back_to(0)
-            left = _pass(box, order, policy)
-            keep_if_best()
-            if not any(_could_ever_fit(box.ranking(booking, {})) for booking in left):
-                break
-            if policy is not weights:
-                order = list({booking.id: booking for booking in (*left, *order)}.values())
+        for _ in _passes(box, movers, weights):
+            best = max(best, list(box.steps), key=worth)
     except OutOfTimeError:
         stopped_early = True
-        keep_if_best()
+        best = max(best, list(box.steps), key=worth)
     if box.steps != best:
         box.back_to(0)
         box.take(best)
     return stopped_early
 
 
-def _drained_by(steps: Sequence[Step]) -> int:
-    return sum(step.purpose == "drain" for step in steps)
+def _passes(box: Sandbox, movers: list[Booking], weights: Weights) -> Iterator[None]:
+    """Spreads them. If some are left, packs instead, with those first. Yields with each pass's steps in the sandbox.
+
+    The passes go by priority. They are then repeated without regard to it, since that order may leave nobody behind.
+    """
+    hardest_first = sorted(movers, key=lambda booking: _ease(box, booking))
+    has_priorities = len({booking.workload.priority for booking in movers}) > 1
+    for by_priority in (True, False) if has_priorities else (False,):
+        order = hardest_first
+        for policy in (weights, *[packing(weights)] * _MAX_TIGHT_PASSES):
+            box.back_to(0)
+            left = _pass(box, sorted(order, key=highest_priority_first) if by_priority else order, policy)
+            yield
+            if not any(_could_ever_fit(box.ranking(booking, {})) for booking in left):
+                return
+            if policy is not weights:
+                order = list({booking.id: booking for booking in (*left, *order)}.values())
 
 
 def _ease(box: Sandbox, booking: Booking) -> tuple[int, float, float]:
@@ -151,13 +167,8 @@ def _fits_without(ranking: Ranking, row: int, other: Booking) -> bool:
 def _why_left(box: Sandbox, booking: Booking, host: str, stopped_early: bool) -> Stranded:
     if booking.workload.standby_host == host:
         return held_back(booking, "standby", f"Its standby is on {host}, and a standby cannot be moved.", host)
-    if booking.pending_placement:
-        message = f"It is pending in placement {booking.pending_placement}; confirm or release that first."
-        return held_back(booking, "pending", message, host)
-    if booking.workload.serves_host:
-        return held_back(booking, "serves_host", "It serves the host, and stays with it.")
-    if not can_move(booking):
-        return unmovable(booking)
+    if stuck := why_unmovable(box, booking):
+        return replace(stuck, host=host)
     if stopped_early or box.is_late():
         return held_back(booking, "time", "The time ran out before a host was found for it.")
-    return without_room(booking, Ranking(box.fleet, box.shape_of(booking.workload), {}))
+    return without_room(booking, Ranking(box.fleet, box.shape_of(booking.workload), {}), has_rivals=bool(box.steps))

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import starmap
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,23 +12,29 @@ from scheduler.engine.arrays import Bools
 from scheduler.engine.checks import Picked
 from scheduler.engine.claims import is_guest
 from scheduler.engine.domains import domains
-from scheduler.engine.entries import Book, Booked
+from scheduler.engine.entries import Book, Booked, Entry
 from scheduler.engine.placement import best_attempt
 from scheduler.engine.pools import STORAGES
 from scheduler.engine.ranking import Ranking, ranking_of
+from scheduler.engine.rules.identity import arch_of
+from scheduler.engine.rules.relocation import keeps_arch
 from scheduler.engine.selection import select
 from scheduler.engine.shape import Shape
 from scheduler.engine.shaping import failed_over
+from scheduler.engine.usage import overcommitted_hosts
 from scheduler.model.books import Booking, Change
 from scheduler.model.plan import FailoverPlan, Stranded, UnsafeDomain
 from scheduler.model.units import plural
-from scheduler.plans.costs import largest_first
+from scheduler.plans.bounds import cannot_all_fit
+from scheduler.plans.costs import excess_of, highest_priority_first, largest_first
 from scheduler.plans.report import held_back, unmovable, with_lateness, without_room
 from scheduler.plans.sandbox import OutOfTimeError, Sandbox, entry_of, target_of
 
 # The question is whether there is a way, and not which is best.
 _TIGHT = {"tight_fit": 1.0}
 _MAX_RETRIES = 2
+
+_Restart = tuple[Booking, Shape]
 
 
 def plan_failover(box: Sandbox, key: str) -> FailoverPlan:
@@ -35,22 +43,30 @@ def plan_failover(box: Sandbox, key: str) -> FailoverPlan:
     for row in range(len(box.fleet.hosts)):
         rows_of[by.of_host(row)].append(row)
     outside = len(rows_of.pop(None, ()))
-    unsafe, checked = [], 0
-    try:
+    overfilled = overcommitted_hosts(box.fleet)
+    unsafe, undecided, checked = [], [], 0
+    with suppress(OutOfTimeError):
         for name in sorted(filter(None, rows_of)):
-            if stranded := _Loss(box, rows_of[name]).stranded():
+            stranded = _Loss(box, rows_of[name], overfilled).stranded()
+            if stranded is None:
+                undecided.append(name)
+            elif stranded:
                 unsafe.append(UnsafeDomain(domain=name, stranded=stranded))
             checked += 1
-    except OutOfTimeError:
-        pass
     stopped_early = checked < len(rows_of)
+    safe = False if unsafe else None if stopped_early or undecided else True
     message = f"Of {plural(checked, key)} checked, {len(unsafe) or 'none'} would leave workloads stranded."
+    if safe is None:
+        message = f"It is not known whether every loss is survived: {checked:,} of {plural(len(rows_of), key)} checked."
+    if undecided:
+        message += f" For {plural(len(undecided), key)} the search found no way to restart all, though one may exist."
     if outside:
         message += f" Not checked: {plural(outside, 'host')} without a {key}."
     return FailoverPlan(
         **with_lateness(message, stopped_early),
-        safe=False if unsafe else None if stopped_early else True,
+        safe=safe,
         unsafe=tuple(unsafe),
+        undecided=tuple(undecided),
         domains=len(rows_of),
         checked=checked,
         hosts_outside=outside,
@@ -60,7 +76,7 @@ def plan_failover(box: Sandbox, key: str) -> FailoverPlan:
 class _Loss:
     """Takes a domain's workloads off the fleet, starts them elsewhere, and puts everything back."""
 
-    def __init__(self, box: Sandbox, rows: list[int]) -> None:
+    def __init__(self, box: Sandbox, rows: list[int], overfilled: Bools) -> None:
         self._box = box
         self._fleet = fleet = box.fleet
         self._rows = rows
@@ -70,12 +86,17 @@ class _Loss:
         self._alive = alive
         self._is_reachable: Bools | None = None
         self._restarted: list[Booking] = []
+        self._overfilled = overfilled
+        self._unbacked: set[str] = set()
+        """The workloads whose standby, or whose move's target, is on a host that has no capacity to run them."""
 
-    def stranded(self) -> tuple[Stranded, ...]:
+    def stranded(self) -> tuple[Stranded, ...] | None:
+        """None if no way to restart them all was found, and it is not proved that there is none."""
         box, fleet = self._box, self._fleet
         box.check_time()
         running = [each for host in self._dead for each in box.tenants_of(host) if each.workload.host == host]
-        needed = (each for each in running if not each.workload.serves_host)
+        needed = [each for each in running if not each.workload.serves_host]
+        self._unbacked = self._without_backing(needed)
         down = sorted((each for each in needed if not self._has_standby(each)), key=largest_first)
         causes = {booking.id: self._cause(booking) for booking in down}
         # A disk alone has nothing to restart, and a workload that is moving away has its room.
@@ -89,20 +110,51 @@ class _Loss:
         changes += (Change("workloads", each.id, each, after) for each in survivors if (after := self._living_on(each)))
         fleet.close(self._rows)
         fleet.apply(changes)
-        stranded = [*filter(None, causes.values()), *self._restart([replace(each, change=None) for each in to_start])]
+        stranded = list(filter(None, causes.values()))
+        restarts = [self._as_new(each) for each in to_start]
+        left = self._restart(restarts)
+        has_rivals = bool(self._restarted)
+        stranded += (without_room(each, self._ranking(shape), has_rivals=has_rivals) for each, shape in left)
         self._stop_restarted()
+        is_known = not left or len(stranded) > len(left)
+        is_known = is_known or cannot_all_fit(box, _entries(restarts), {each.id for each, _ in left}, _TIGHT)
         fleet.apply(change.reversed() for change in changes)
         fleet.close(self._rows, is_closed=False)
-        return tuple(sorted(stranded, key=lambda each: each.workload))
+        return tuple(sorted(stranded, key=lambda each: each.workload)) if is_known else None
 
-    def _is_up(self, host: str | None) -> bool:
-        return bool(host and host not in self._dead and self._fleet.hosts.need(host).is_up)
+    def _without_backing(self, bookings: Sequence[Booking]) -> set[str]:
+        """What is reserved on an overfilled host may not be there. Higher priorities get what is."""
+        fleet, unbacked = self._fleet, set()
+        heirs = ((each, self._living_on(each)) for each in bookings) if self._overfilled.any() else ()
+        doubtful = [(each, heir) for each, heir in heirs if heir and self._overfilled[self._row_of(heir)]]
+        doubtful.sort(key=lambda pair: (highest_priority_first(pair[0]), largest_first(pair[0])))
+        changes = [Change("workloads", each.id, each, None) for each, _ in doubtful]
+        fleet.apply(changes)
+        for booking, heir in doubtful:
+            excess = excess_of(fleet, self._row_of(heir))
+            self._add(heir)
+            if excess_of(fleet, self._row_of(heir)) > excess:
+                self._stop_restarted(keep=len(self._restarted) - 1)
+                unbacked.add(booking.id)
+        self._stop_restarted()
+        fleet.apply(change.reversed() for change in changes)
+        return unbacked
+
+    def _row_of(self, booking: Booking) -> int:
+        return self._fleet.hosts.row_of[booking.workload.host]
+
+    def _can_take_over(self, booking: Booking, host: str | None) -> bool:
+        if not host or host in self._dead or booking.id in self._unbacked:
+            return False
+        present, other = (self._fleet.hosts.need(id) for id in (booking.workload.host, host))
+        is_alike = present.type == other.type and keeps_arch(booking.workload, arch_of(present), arch_of(other))
+        return other.is_up and is_alike
 
     def _has_standby(self, booking: Booking) -> bool:
-        return self._is_up(booking.workload.standby_host)
+        return self._can_take_over(booking, booking.workload.standby_host)
 
     def _has_target(self, booking: Booking) -> bool:
-        return self._is_up(target_of(booking))
+        return self._can_take_over(booking, target_of(booking))
 
     def _living_on(self, booking: Booking) -> Booking | None:
         if self._has_standby(booking):
@@ -123,34 +175,45 @@ class _Loss:
             self._is_reachable = self._fleet.links(STORAGES).per_target(self._alive.astype(np.float64)) > 0
         return bool(self._is_reachable[self._fleet.pools[STORAGES].table.row_of[storage]])
 
-    def _restart(self, bookings: Sequence[Booking]) -> list[Stranded]:
-        shapes = [self._shape_of(booking) for booking in bookings]
-        if all(map(self._start, bookings, shapes)):
+    def _restart(self, restarts: list[_Restart]) -> list[_Restart]:
+        """Returns those that are left. If not all fit, each priority is restarted before the next lower one."""
+        left = self._fit(restarts)
+        if left and len(priorities := {each.workload.priority for each, _ in restarts}) > 1:
+            self._stop_restarted()
+            levels = ([pair for pair in restarts if pair[0].workload.priority == at] for at in sorted(priorities)[::-1])
+            left = [pair for level in levels for pair in self._fit(level)]
+        return left
+
+    def _fit(self, restarts: list[_Restart]) -> list[_Restart]:
+        """Restarts as many as it can, beside those that are restarted already. Returns the others."""
+        mark = len(self._restarted)
+        if all(starmap(self._start, restarts)):
             return []
         # Largest first has failed, so it is worth the engine's whole effort: hardest first, groups gathered, repacked.
-        self._stop_restarted()
+        self._stop_restarted(keep=mark)
         self._box.check_time()
-        entries = [entry_of(booking, shape) for booking, shape in zip(bookings, shapes, strict=True)]
-        attempt = best_attempt(self._fleet, [each._replace(book=_as_restart(each.book)) for each in entries], _TIGHT)
-        self._restarted = [change.after for _, change in attempt.placed.values()]
-        pairs = list(zip(bookings, shapes, strict=True))
-        left = [pair for pair in pairs if pair[0].id not in attempt.placed and not self._start(*pair)]
-        stranded = [without_room(booking, self._ranking(shape)) for booking, shape in left]
+        attempt = best_attempt(self._fleet, _entries(restarts), _TIGHT)
+        self._restarted += [change.after for _, change in attempt.placed.values()]
+        fewest = left = [pair for pair in restarts if pair[0].id not in attempt.placed and not self._start(*pair)]
+        if not 0 < len(left) <= _MAX_RETRIES:
+            return left
         # Where little is missing, it may be only a matter of who chooses first.
-        for _ in range(_MAX_RETRIES if len(left) <= _MAX_RETRIES else 0):
-            if left:
-                self._stop_restarted()
-                pairs = list({pair[0].id: pair for pair in (*left, *pairs)}.values())
-                left = [pair for pair in pairs if not self._start(*pair)]
-        return stranded if left else []
+        best = self._restarted[mark:]
+        for _ in range(_MAX_RETRIES):
+            self._stop_restarted(keep=mark)
+            restarts = list({pair[0].id: pair for pair in (*left, *restarts)}.values())
+            if not (left := [pair for pair in restarts if not self._start(*pair)]):
+                return []
+        self._stop_restarted(keep=mark)
+        for booking in best:
+            self._add(booking)
+        return fewest
 
-    def _shape_of(self, booking: Booking) -> Shape:
-        """It has left its host and its groups already, and a standby that died with it binds it to nothing."""
+    def _as_new(self, booking: Booking) -> _Restart:
+        """It has left its host and its groups already, and a standby that cannot take over binds it to nothing."""
         self._box.check_time()
-        workload = booking.workload
-        return replace(
-            self._box.shape_of(workload.without_standby() if workload.standby_host else workload), origin=None
-        )
+        workload = booking.workload.without_standby() if booking.workload.standby_host else booking.workload
+        return replace(booking, workload=workload, change=None), replace(self._box.shape_of(workload), origin=None)
 
     def _ranking(self, shape: Shape) -> Ranking:
         self._box.check_time()
@@ -160,13 +223,20 @@ class _Loss:
         row, picked, _ = select(self._ranking(shape))
         if row is not None:
             _, change = _as_restart(entry_of(booking, shape).book)(booking.id, self._fleet.hosts.ids[row], picked)
-            self._fleet.add(change.after)
-            self._restarted.append(change.after)
+            self._add(change.after)
         return row is not None
 
-    def _stop_restarted(self) -> None:
-        while self._restarted:
+    def _add(self, booking: Booking) -> None:
+        self._fleet.add(booking)
+        self._restarted.append(booking)
+
+    def _stop_restarted(self, keep: int = 0) -> None:
+        while len(self._restarted) > keep:
             self._fleet.add(self._restarted.pop(), sign=-1)
+
+
+def _entries(restarts: Sequence[_Restart]) -> list[Entry]:
+    return [entry._replace(book=_as_restart(entry.book)) for entry in starmap(entry_of, restarts)]
 
 
 def _as_restart(book_move: Book) -> Book:

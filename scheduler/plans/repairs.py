@@ -1,23 +1,21 @@
-"""Finds broken groups and overfilled hosts, and the moves that mend them."""
+"""Finds misplaced workloads, broken groups and overfilled hosts, and the moves that fix them."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from scheduler.engine.arrays import EVERY_HOST, Bools, only
+from scheduler.engine.arrays import EVERY_HOST, Bools
 from scheduler.engine.domains import domains
-from scheduler.engine.fleet import Fleet
-from scheduler.engine.pools import STORAGES
-from scheduler.engine.resources import RESOURCES
-from scheduler.engine.rules.capacity import workload_limit
 from scheduler.engine.rules.groups import Membership
 from scheduler.engine.usage import overcommitted_hosts
 from scheduler.model.books import Booking
 from scheduler.model.decision import Weights
 from scheduler.model.governance import Group
 from scheduler.model.plan import Unresolved
-from scheduler.plans.costs import trouble_of
+from scheduler.plans.costs import excess_of, highest_priority_first, largest_first, trouble_of
+from scheduler.plans.misplacement import Misplaced, misplaced
+from scheduler.plans.report import why_unmovable
 from scheduler.plans.sandbox import Sandbox, can_move, target_of
 
 
@@ -31,18 +29,36 @@ class Repairs:
         for id in sorted(box.bookings):
             for group in box.bookings[id].workload.groups:
                 self._members[group].append(id)
-        self._groups = sorted(map(box.fleet.groups.need, self._members), key=lambda each: (not each.strict, each.id))
+        self._groups = sorted(map(box.fleet.groups.need, self._members), key=self._urgency)
+        self._misplaced = sorted(
+            misplaced(box.fleet, box.bookings.values()),
+            key=lambda each: (highest_priority_first(each.booking), largest_first(each.booking)),
+        )
 
     def moves(self) -> Iterator[None]:
         """Goes once through all that is broken, and yields after each move."""
+        box = self._box
+        for booking, _, can_be_fixed in self._still_misplaced():
+            if (
+                can_be_fixed
+                and can_move(booking)
+                and box.move(booking, box.ranking(booking, self._weights), "misplaced")
+            ):
+                yield
         for group in self._groups:
             while self._mend(group):
                 yield
-        for row in np.flatnonzero(overcommitted_hosts(self._box.fleet)).tolist():
+        overfilled = np.flatnonzero(overcommitted_hosts(box.fleet)).tolist()
+        for row in sorted(overfilled, key=lambda row: _top_priority(box.tenants_of(box.fleet.hosts.ids[row]))):
             while self._relieve(row):
                 yield
 
     def unresolved(self) -> Iterator[Unresolved]:
+        for booking, fault, _ in self._still_misplaced():
+            message = f"{booking.id} is on {booking.workload.host}, which {fault}."
+            if stuck := why_unmovable(self._box, booking):
+                message += f" {stuck.message}"
+            yield Unresolved(problem="misplaced", subject=booking.id, message=message)
         for group in self._groups:
             if self._strays(group)[0]:
                 verb = "has too many members in one" if group.policy == "apart" else "is not all in one"
@@ -54,6 +70,18 @@ class Repairs:
             if self._excess(row):
                 host = self._box.fleet.hosts.ids[row]
                 yield Unresolved(problem="overfilled", subject=host, message=f"{host} holds more than it offers.")
+
+    def _urgency(self, group: Group) -> tuple[bool, int, str]:
+        return not group.strict, _top_priority(self._box.bookings[id] for id in self._members[group.id]), group.id
+
+    def _still_misplaced(self) -> list[Misplaced]:
+        """Every move obeys the workload's constraints, so one that can be fixed is fixed once it has moved."""
+        now = self._box.bookings
+        return [
+            each._replace(booking=now[each.booking.id])
+            for each in self._misplaced
+            if not each.can_be_fixed or now[each.booking.id].workload.host == each.booking.workload.host
+        ]
 
     def _strays(self, group: Group) -> tuple[list[Booking], str | None]:
         """The members of which some should move, and for a group that keeps together, where to."""
@@ -101,22 +129,12 @@ class Repairs:
         leaving = [each for each in self._box.tenants_of(host) if each.workload.host == host and target_of(each)]
         for booking in (*leaving, *without):
             fleet.add(booking, sign=-1)
-        excess = _excess_of(fleet, row)
+        excess = excess_of(fleet, row)
         for booking in (*leaving, *without):
             fleet.add(booking)
         return excess
 
 
-def _excess_of(fleet: Fleet, row: int) -> float:
-    """The sum, over all that the host offers, of the fraction by which it is overbooked."""
-    host, devices, links = fleet.hosts[row], fleet.devices, fleet.links(STORAGES)
-    books: list[tuple[float, float]] = [
-        (fleet.booked(each, only(row)).item(), fleet.loads.offered.item(each.index, row)) for each in RESOURCES
-    ]
-    books.append((fleet.workload_count(only(row)).item(), workload_limit(host)))
-    own = devices.members.of_owner(row)
-    books += zip((devices.capacity[own] - devices.free[own]).tolist(), devices.capacity[own].tolist(), strict=True)
-    local = (fleet.pools[STORAGES].usage(at) for at in links.of_host(row).tolist() if not links.is_shared[at])
-    books += ((each.used + each.pending, each.total - each.held) for each in local)
-    pins = fleet.pins.held(row).excess(fleet.pins.layouts.of(row))
-    return round(pins + sum(max(booked - max(offered, 0), 0) / max(offered, 1) for booked, offered in books), 12)
+def _top_priority(bookings: Iterable[Booking]) -> int:
+    """As a sort key, which puts the highest first."""
+    return min(map(highest_priority_first, bookings), default=0)

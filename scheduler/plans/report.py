@@ -1,7 +1,7 @@
 """A sandbox's steps as the answer shows them, and why a workload is left behind."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from scheduler.model.request import PlacementRequest
 from scheduler.model.shortfall import Reason
 from scheduler.model.units import plural
 from scheduler.plans.costs import Gauge, local_disk_mib, shared_hosts
-from scheduler.plans.sandbox import Sandbox, Step
+from scheduler.plans.sandbox import Sandbox, Step, can_move
 
 OUT_OF_TIME = "The time ran out, so this is not the whole answer."
 _MOST_CONSTRAINTS_TOLD = 5
@@ -93,19 +93,26 @@ def _reserve(box: Sandbox, fleet: Fleet, step: Step) -> bool:
     return not place(fleet, request, {}, subjects={step.before.id: step.before}).decision.refusal
 
 
-def without_room(booking: Booking, ranking: Ranking) -> Stranded:
+def without_room(booking: Booking, ranking: Ranking, *, has_rivals: bool) -> Stranded:
+    """With `has_rivals`, the plan's other steps may have taken room that another order would have left it."""
     refusal = explain_refusal(ranking, booking.id, select(ranking).turned_down)
     if ranking.shape.origin and ranking.shape.hosts is None and not ranking.shape.exclude_hosts:
         # That it cannot move to where it is goes without saying.
         refusal = replace(refusal, reasons=tuple(each for each in refusal.reasons if each.rule != "hosts"))
+    opening = "No host was found for it" if has_rivals or gave_up(refusal.reasons) else "No host can take it"
     return Stranded(
         workload=booking.id,
         name=booking.workload.name,
         host=booking.workload.host,
         reasons=refusal.reasons,
         near_misses=refusal.near_misses,
-        message=f"No host can take it: {why_refused(refusal)}.",
+        message=f"{opening}: {why_refused(refusal)}.",
     )
+
+
+def gave_up(reasons: Sequence[Reason]) -> bool:
+    """Whether the engine left some hosts unsearched, so that a fit may exist."""
+    return any(reason.rule == "search" for reason in reasons)
 
 
 def held_back(booking: Booking, rule: str, message: str, host: str | None = None) -> Stranded:
@@ -125,6 +132,26 @@ def unmovable(booking: Booking) -> Stranded:
         return held_back(booking, "movable", "It is not movable.")
     constraints = ", ".join(booking.workload.unmodelled)
     return held_back(booking, "unmodelled", f"It has constraints that are not modelled: {constraints}.")
+
+
+def why_unmovable(box: Sandbox, booking: Booking) -> Stranded | None:
+    """What keeps it where it is, however much room there is elsewhere."""
+    if booking.pending_placement:
+        message = f"It is pending in placement {booking.pending_placement}; confirm or release that first."
+        return held_back(booking, "pending", message)
+    if booking.workload.serves_host:
+        return held_back(booking, "serves_host", "It serves the host, and stays with it.")
+    if not can_move(booking):
+        return unmovable(booking)
+    if obstacle := box.shape_of(booking.workload).obstacle:
+        return held_back(booking, "source", f"It cannot be moved: {obstacle}.")
+    return None
+
+
+def with_leaving(message: str, leaving: Sequence[str]) -> str:
+    if not leaving:
+        return message
+    return f"{message} Yet to leave, by moves that are reserved already: {plural(len(leaving), 'workload')}."
 
 
 def with_unmodelled(message: str, box: Sandbox) -> str:

@@ -82,3 +82,11 @@ def test_preemption_says_how_to_take_the_victims_room(run, tight):
 
     assert (refused.status, "--release h2-0" in refused.out) == (1, True)
     assert run(*asked, "--release", "h2-0").status == 0
+
+
+def test_drain_whose_moves_are_reserved_shows_what_has_yet_to_leave(run, tight):
+    run("plan", "drain", "h2", "--reserve")
+
+    done = run("plan", "drain", "h2")
+
+    assert ("Yet to leave: h2-0" in done.out, "Not empty yet" in done.out) == (True, True)

@@ -143,3 +143,13 @@ def test_any_decision_can_be_edited_as_a_dry_run_though_its_ids_are_taken(region
     assert json.loads(form.text("json")) == {"workloads": [{"cpus": 3}]}
     assert form.root.find(".//*[@role='alert']") is None
     assert "would go to b" in visitor.submit("/console/what-if", json=form.text("json")).text("answer")
+
+
+@pytest.mark.parametrize("question", ["drain?hosts=a", "consolidate?free=hosts"])
+def test_plan_shows_what_has_yet_to_leave(region, visitor, question):
+    region.place(*({"move": f"w{number}"} for number in range(4)))
+
+    page = visitor.open(f"/console/what-if/{question}&wait=1")
+
+    assert "w0, w1, w2, w3" in page.text("leaving")
+    assert "warn" in page.root.find(".//*[@id='answer']").get("class")

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.builders import gpus, host
 from tests.support.plans import carry_out, hosts_of_gib, ids_on, moves_of, plan, reserve, running
 
@@ -62,3 +64,14 @@ def test_workload_that_serves_its_host_keeps_it_neither_in_use_nor_unsafe(api):
 
     assert (moves_of(made), made["freed_hosts"], plan(api, "failover")["safe"]) == ([("a-0", "b")], ["a"], True)
     assert plan(api, "drain", hosts=["a"])["message"] == "It takes 1 move to empty 1 host."
+
+
+@pytest.mark.parametrize("reserved", [["a-0"], ["a-0", "a-1"]])
+def test_host_is_not_freed_while_a_reserved_move_has_yet_to_leave_it(api, reserved):
+    api.apply(*hosts_of_gib(a=10, b=100), workloads=running("a", 1, 1) + running("b", 60))
+    api.place(*({"move": id} for id in reserved))
+
+    made = plan(api, "consolidate")
+
+    assert (made["freed_hosts"], made["emptying_hosts"], made["leaving"]) == ([], ["a"], reserved)
+    assert len(made["moves"]) == 2 - len(reserved)

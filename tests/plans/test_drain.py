@@ -117,3 +117,40 @@ def test_reasons_do_not_blame_the_workload_for_the_host_that_is_drained(api):
     [stranded] = plan(api, "drain", hosts=["h1"])["stranded"]
 
     assert [reason["rule"] for reason in stranded["reasons"]] == ["memory", "emptied"]
+
+
+@pytest.mark.parametrize("sizes_gib", [(16, 32), (32, 16)])
+def test_higher_priority_gets_the_only_room(api, sizes_gib):
+    database, scratch = running("h1", *sizes_gib)
+    api.apply(*hosts_of_gib(h1=64, h2=32), workloads=[database | {"priority": 1000}, scratch])
+
+    made = plan(api, "drain", hosts=["h1"])
+
+    assert (moves_of(made), stranded_in(made)) == ([("h1-0", "h2")], {"h1-1": "memory"})
+
+
+def test_one_of_higher_priority_outweighs_many_of_lower(api):
+    api.apply(
+        *hosts_of_gib(h1=64, h2=32),
+        workloads=[*running("h1", 8, 8, 8), vm(id="db", host="h1", memory_mib=32 * GIB, priority=1)],
+    )
+
+    assert moves_of(plan(api, "drain", hosts=["h1"])) == [("db", "h2")]
+
+
+def test_priority_strands_nobody_where_all_fit(api):
+    small, large = running("h1", 8, 16)
+    hosts = host("h1"), host("h2", memory_mib=16 * GIB, tags=["fast"]), host("h3", memory_mib=8 * GIB)
+    api.apply(*hosts, workloads=[small | {"priority": 9, "prefer_tags": ["fast"]}, large])
+
+    assert sorted(moves_of(plan(api, "drain", hosts=["h1"]))) == [("h1-0", "h3"), ("h1-1", "h2")]
+
+
+def test_host_whose_moves_are_reserved_is_not_called_empty(api):
+    api.apply(host("h1"), host("h2"), workloads=running("h1", 1, 1))
+    api.place({"move": "h1-0"}, {"move": "h1-1"})
+
+    message = plan(api, "drain", hosts=["h1"])["message"]
+
+    assert message.startswith("Not empty yet")
+    assert message.endswith("reserved already: 2 workloads.")

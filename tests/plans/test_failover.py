@@ -74,3 +74,50 @@ def test_fit_that_largest_first_misses_is_found(api):
     api.apply(*hosts_of_gib(a=20, b=10, c=10), workloads=running("a", 5, 4, 3, 3, 3, 2))
 
     assert plan(api, "failover")["safe"]
+
+
+@pytest.mark.parametrize(("gib", "unsafe"), [(32, {"h1": {"h1-0": "memory"}, "h2": {"h2-0": "memory"}}), (48, {})])
+def test_standby_counts_only_if_its_host_can_run_it(api, gib, unsafe):
+    workloads = running("h1", 24, standby_host="h2") + running("h2", 24, standby_host="h1")
+    api.apply(*hosts_of_gib(h1=gib, h2=gib), workloads=workloads)
+
+    made = plan(api, "failover")
+
+    assert (made["safe"], unsafe_in(made)) == (not unsafe, unsafe)
+
+
+def test_workload_whose_standby_has_no_capacity_may_restart_elsewhere(api):
+    workloads = running("h1", 24, standby_host="h2") + running("h2", 24)
+    api.apply(*hosts_of_gib(h1=32, h2=32, h3=32), workloads=workloads)
+
+    assert plan(api, "failover")["safe"]
+
+
+def test_reserved_move_counts_only_if_its_target_can_still_run_it(api):
+    api.apply(*hosts_of_gib(h1=32, h2=32), workloads=running("h1", 24))
+    api.place({"move": "h1-0"})
+    api.patch("/v1/hosts/h2", {"memory_mib": 16 * GIB})
+
+    assert unsafe_in(plan(api, "failover")) == {"h1": {"h1-0": "memory"}}
+
+
+def test_lower_priority_is_the_one_that_is_stranded(api):
+    database, scratch = running("h1", 16, 32)
+    api.apply(*hosts_of_gib(h1=64, h2=32), workloads=[database | {"priority": 1000}, scratch])
+
+    assert unsafe_in(plan(api, "failover")) == {"h1": {"h1-1": "memory"}}
+
+
+def test_search_that_misses_a_fit_does_not_say_unsafe(api):
+    # 10 + 3 + 3, 7 + 6 + 3 and 7 + 5 + 4 would fit.
+    api.apply(*hosts_of_gib(a=48, b=16, c=16, d=16), workloads=running("a", 7, 6, 3, 7, 4, 5, 3, 3, 10))
+
+    made = plan(api, "failover")
+
+    assert (made["safe"], made["unsafe"], made["undecided"]) == (None, [], ["a"])
+
+
+def test_too_few_gaps_that_are_large_enough_prove_a_loss_unsafe(api):
+    api.apply(*hosts_of_gib(a=48, b=20, c=20), workloads=running("a", 13, 12, 11))
+
+    assert list(unsafe_in(plan(api, "failover"))) == ["a"]

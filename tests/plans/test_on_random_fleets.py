@@ -63,11 +63,9 @@ def test_rebalancing_by_measured_load_is_accepted_step_by_step(api, chance):
 def test_consolidation_frees_whatever_it_moves_from(api, chance):
     made = plan(api, "consolidate")
     carry_out(api, made)
-    assert sorted({move["from"] for move in made["moves"]}) == made["freed_hosts"]
-    for host in made["freed_hosts"]:
-        listed = api.get(f"/v1/workloads?host={host}").json["items"]
-        leaving = [each for each in listed if each["host"] == host and each["change"]]
-        assert api.get(f"/v1/hosts/{host}").json["usage"]["workloads"] == len(leaving)
+    assert sorted({move["from"] for move in made["moves"]} - {*made["emptying_hosts"]}) == made["freed_hosts"]
+    assert not any(api.get(f"/v1/hosts/{host}").json["usage"]["workloads"] for host in made["freed_hosts"])
+    assert sorted(id for host in made["emptying_hosts"] for id in ids_on(api, host)) == made["leaving"]
 
     made = plan(api, "consolidate", free="devices")
     carry_out(api, made)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import msgspec
 
 from scheduler.engine.policies import POLICIES
-from scheduler.model.books import Booking
 from scheduler.model.plan import Drain, Preemption
 from scheduler.plans.planning import make_plan
 from tests.support.cluster import Cluster
+from tests.support.plans import Listed
 
 SIZES = ((1, 2), (1, 6), (2, 4), (3, 3), (4, 8), (5, 4), (2, 10))
 
@@ -36,13 +36,7 @@ class SmallFleet:
     def plan(self, kind, **fields):
         hosts = [{"id": id, "cpus": cpus, "memory_mib": memory} for id, (cpus, memory) in self.room.items()]
         fleet = Cluster(*hosts, workloads=self.workloads).fleet
-        return make_plan(fleet, self, msgspec.convert(fields, kind), POLICIES, lambda: False)
-
-    def every(self):
-        return [msgspec.convert({"workload": each}, Booking) for each in self.workloads]
-
-    def on_hosts(self, hosts):
-        return self.every()
+        return make_plan(fleet, Listed(self.workloads), msgspec.convert(fields, kind), POLICIES, lambda: False)
 
 
 def _size(workload):

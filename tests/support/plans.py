@@ -1,8 +1,24 @@
 """Asks for plans, and acts on them as an operator would."""
 
+import msgspec
+
+from scheduler.model.books import Booking
 from tests.support.builders import GIB
 
 ZONES = [{"id": "a"}, {"id": "b"}]
+
+
+class Listed:
+    """Stands in for the ledger, for a plan that is made without the service."""
+
+    def __init__(self, workloads):
+        self._workloads = workloads
+
+    def every(self):
+        return [msgspec.convert({"workload": each}, Booking) for each in self._workloads]
+
+    def on_hosts(self, hosts):
+        return self.every()
 
 
 def running(host, *sizes_gib, **fields):

@@ -86,7 +86,7 @@ class PlannedMove(Schema):
     cpus = fields.Float()
     memory_mib = fields.Integer()
     local_disk_mib = field_of(fields.Integer, "What it has to copy besides memory.")
-    purpose = OneOf(("drain", "make_room", "broken_group", "overfilled", "load", "consolidate"))
+    purpose = OneOf(("drain", "make_room", "misplaced", "broken_group", "overfilled", "load", "consolidate"))
     ready = field_of(fields.Boolean, "It can be reserved now, together with every other that is ready.")
 
 
@@ -115,8 +115,8 @@ class HostLoad(Schema):
 
 
 class Unresolved(Schema):
-    problem = OneOf(("broken_group", "overfilled", "hot_spot"))
-    subject = field_of(fields.String, "The group or the host.")
+    problem = OneOf(("misplaced", "broken_group", "overfilled", "hot_spot"))
+    subject = field_of(fields.String, "The workload, the group or the host.")
     message = fields.String()
 
 
@@ -137,12 +137,14 @@ class PlanReply(Thought):
     after = fields.Nested(Load)
     host_loads = list_of(HostLoad, "Of the hosts that the moves touch.")
     stranded = list_of(Stranded, "drain; and capacity, for the hosts that it removes.")
-    leaving = list_of(fields.String, "drain: workloads whose move is reserved already.")
+    leaving = list_of(fields.String, "drain, consolidate: workloads that have yet to leave, by a reserved move.")
     unresolved = list_of(Unresolved, "rebalance: what the moves leave as it is.")
     freed_hosts = list_of(fields.String, "consolidate.")
+    emptying_hosts = list_of(fields.String, "consolidate: hosts that are free only once those in `leaving` have gone.")
     freed_devices = list_of(FreedDevice, "consolidate.")
-    safe = field_of(fields.Boolean, "failover. Null if time ran out before anything unsafe was found.", allow_none=True)
+    safe = field_of(fields.Boolean, "failover. Null if neither answer is proved.", allow_none=True)
     unsafe = list_of(UnsafeDomain, "failover.")
+    undecided = list_of(fields.String, "failover: domains for which no way was found, though one may exist.")
     domains = field_of(fields.Integer, "failover: how many there are.")
     checked = field_of(fields.Integer, "failover: how many were tried.")
     hosts_outside = field_of(fields.Integer, "failover: the hosts that are in no such domain.")
