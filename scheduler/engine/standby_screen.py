@@ -22,8 +22,9 @@ def without_partner(primary: Ranking) -> Bools:
     # An added rule may turn a workload away for having no disks or NICs.
     if shape.role == "growth" or has_added_rules():
         return np.zeros(len(fleet.hosts), np.bool_)
+    # The first host only stands in for any primary, so everything that the shape takes from it is dropped.
     bare = replace(shape_of_standby(fleet, shape, fleet.hosts[0], (), ()), origin=None, apart_from=None)
-    bare = replace(bare, disks=(), nics=(), raid=())
+    bare = replace(bare, origin_kind=None, host_type=shape.host_type, disks=(), nics=(), raid=())
     by = fleet.derived(domains, shape.standby_domain)
     has_room = Ranking(fleet, bare, {}).passes(EVERY_HOST) & (by.codes != by.code_of.get(None, -1))
     # Another domain is one with a higher number, counting either up or down.

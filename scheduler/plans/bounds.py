@@ -12,7 +12,6 @@ from scheduler.engine.placement import best_attempt
 from scheduler.engine.ranking import ranking_of
 from scheduler.engine.resources import RESOURCES
 from scheduler.model.decision import Weights
-from scheduler.plans.report import gave_up
 from scheduler.plans.sandbox import Sandbox
 
 
@@ -31,7 +30,7 @@ def _fail_alone(box: Sandbox, alike: list[Entry], weights: Weights) -> bool:
     box.check_time()
     attempt = best_attempt(box.fleet, alike, weights)
     attempt.lift()
-    return bool(attempt.refusal and not gave_up(attempt.refusal.reasons))
+    return bool(attempt.refusal and not attempt.refusal.search_exhausted)
 
 
 def _exceed_sums(box: Sandbox, kinds: list[list[Entry]], suspects: list[int], weights: Weights) -> bool:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from scheduler.engine.arrays import EVERY_HOST, UNLIMITED, Bools, Floats
 from scheduler.engine.checks import Match
+from scheduler.engine.effort import UNSEARCHED
 from scheduler.engine.entries import Entry, entries_of
 from scheduler.engine.ranking import Ranking, ranking_of
 from scheduler.engine.reasons import reasons_of
@@ -24,7 +25,7 @@ from scheduler.model.request import PlacementRequest
 from scheduler.model.shortfall import Reason
 from scheduler.model.units import plural
 from scheduler.plans.drain import Drained, count_homeless, drain
-from scheduler.plans.report import gave_up, with_lateness
+from scheduler.plans.report import with_lateness
 from scheduler.plans.sandbox import Sandbox
 
 
@@ -51,7 +52,7 @@ def plan_capacity(box: Sandbox, request: Capacity, weights: Weights) -> Capacity
         by_zone.update({zone or "": int(count)} if count else {})
     # The rule that stops most of the hosts that are of the right kind.
     ordered = sorted(reasons or (), key=lambda reason: -reason.short)
-    is_lower_bound = reasons is None or gave_up(reasons)
+    is_lower_bound = reasons is None or any(reason.rule == UNSEARCHED.rule for reason in reasons)
     message = f"There is room for {'at least ' * is_lower_bound}{by_zone.total():,} more"
     message += f"; then there are {tell_reasons(ordered)}." if ordered else "."
     message = " ".join([message, *default_type_notes(fleet, entry.shape)])

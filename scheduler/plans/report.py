@@ -99,7 +99,7 @@ def without_room(booking: Booking, ranking: Ranking, *, has_rivals: bool) -> Str
     if ranking.shape.origin and ranking.shape.hosts is None and not ranking.shape.exclude_hosts:
         # That it cannot move to where it is goes without saying.
         refusal = replace(refusal, reasons=tuple(each for each in refusal.reasons if each.rule != "hosts"))
-    opening = "No host was found for it" if has_rivals or gave_up(refusal.reasons) else "No host can take it"
+    opening = "No host was found for it" if has_rivals or refusal.search_exhausted else "No host can take it"
     return Stranded(
         workload=booking.id,
         name=booking.workload.name,
@@ -108,11 +108,6 @@ def without_room(booking: Booking, ranking: Ranking, *, has_rivals: bool) -> Str
         near_misses=refusal.near_misses,
         message=f"{opening}: {why_refused(refusal)}.",
     )
-
-
-def gave_up(reasons: Sequence[Reason]) -> bool:
-    """Whether the engine left some hosts unsearched, so that a fit may exist."""
-    return any(reason.rule == "search" for reason in reasons)
 
 
 def held_back(booking: Booking, rule: str, message: str, host: str | None = None) -> Stranded:

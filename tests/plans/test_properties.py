@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+from scheduler.engine.effort import UNSEARCHED
 from scheduler.engine.policies import POLICIES
 from scheduler.model.plan import Capacity, Consolidate, Drain, Failover, Rebalance
 from scheduler.model.request import WorkloadRequest
@@ -104,3 +105,15 @@ def test_plan_that_has_no_time_claims_nothing():
     assert (failover.safe, failover.unsafe, failover.message.startswith("It is not known")) == (None, (), True)
     assert consolidation.message.startswith("No way to free a host was found.")
     assert (capacity.fits, capacity.stopped_early, "at least 0" in capacity.message) == (0, True, True)
+
+
+def test_search_that_reaches_its_bound_proves_nothing(monkeypatch):
+    monkeypatch.setattr("scheduler.engine.ranking.Ranking.options", lambda ranking, row: UNSEARCHED)
+    fleet = MixedFleet(0)
+    fleet.hosts = {id: {"id": id, "cpus": 8, "memory_mib": 8} for id in ("h0", "h1")}
+    fleet.workloads = [{"id": "w", "host": "h0", "cpus": 1}]
+
+    failover, [stranded] = fleet.plan(Failover()), fleet.plan(Drain(hosts=("h0",))).stranded
+
+    assert (failover.safe, failover.undecided) == (None, ("h0",))
+    assert stranded.message.startswith("No host was found for it")
