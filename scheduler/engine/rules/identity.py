@@ -22,12 +22,7 @@ _ARCH_SPELLINGS = {"amd64": "x86_64", "x64": "x86_64", "x86-64": "x86_64", "arm6
 
 
 def host_type(fleet: Fleet, shape: Shape) -> Iterator[Check]:
-    allowed = fleet.rule_settings.default_host_types
-    if shape.host_type:
-        allowed = (shape.host_type,)
-    elif shape.role == "move":
-        # The setting is for new workloads. It must not strand one that already runs on a host of another type.
-        allowed = ("hypervisor", "container")
+    allowed = (shape.host_type,) if shape.host_type else fleet.rule_settings.default_host_types
     unless = f"not {shape.host_type}" if shape.host_type else "which is used only on request"
     yield Match(
         "host_type", fleet.derived(of_types, allowed), lambda row: f"is of type {fleet.hosts[row].type}, {unless}"
