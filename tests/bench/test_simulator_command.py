@@ -51,9 +51,10 @@ def test_json_of_several_policies_lists_what_each_gives_alone(simulate):
 
 
 def test_seeds_give_the_mean_and_range_of_the_single_runs(simulate):
-    singles = [simulate(SHARES, f"--demand 1.3 --seed {seed} --json")["gpu_allocation_percent"] for seed in (3, 4, 5)]
+    flags = "--policy spread --demand 1.3 --json"
+    singles = [simulate(SHARES, f"{flags} --seed {seed}")["gpu_allocation_percent"] for seed in (3, 4, 5)]
 
-    summary = simulate(SHARES, "--demand 1.3 --seed 3 --seeds 3 --json")
+    summary = simulate(SHARES, f"{flags} --seed 3 --seeds 3")
 
     assert len(set(singles)) > 1
     assert summary["seeds"] == [3, 4, 5]

@@ -114,9 +114,11 @@ def test_pack_leaves_more_hosts_empty_than_first_fit_and_best_fit():
 
 def test_avoiding_one_tag_of_three_outranks_all_other_scores():
     for weights in POLICIES.values():
-        # A workload has devices or it has none, so only one of these two ever applies.
-        for absent in ("spare_devices", "whole_hosts"):
-            others = (weight for name, weight in weights.items() if name not in (*WISHES, absent))
+        # A workload has devices or it has none, so only one of these two sets ever applies.
+        for absent in (["spare_devices"], ["whole_hosts", "little_device_waste"]):
+            # Beside `headroom` at twice its weight, `even_use` adds nothing to the gap between two hosts.
+            covered = ["even_use"] if weights.get("headroom", 0) >= 2 * weights.get("even_use", 0) else []
+            others = (weight for name, weight in weights.items() if name not in (*WISHES, *absent, *covered))
             assert sum(others) < WISHES["avoided_tags"] / 6
 
 

@@ -31,6 +31,7 @@ SCORES: dict[str, Score] = {
     "device_fit": devices.device_fit,
     "smallest_device": devices.smallest_device,
     "devices_usable": room.devices_usable,
+    "little_device_waste": room.little_device_waste,
 }
 
 _OWN_SCORES = len(SCORES)

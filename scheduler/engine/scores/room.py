@@ -59,6 +59,11 @@ def devices_usable(fleet: Fleet, shape: Shape) -> Rating | None:
     return rate
 
 
+def little_device_waste(fleet: Fleet, shape: Shape) -> Rating | None:
+    """`devices_usable` for workloads with devices alone, so that a policy can go on spreading the others."""
+    return devices_usable(fleet, shape) if shape.devices else None
+
+
 class Taking:
     """One request for devices, as if all its units went to the fullest device that fits, and of those the smallest."""
 
