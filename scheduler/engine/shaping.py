@@ -55,7 +55,9 @@ def shape_of_move(fleet: Fleet, workload: Workload, request: WorkloadRequest) ->
     if request.live and workload.numa_split and workload.numa:
         # A running guest cannot change its topology.
         fields["numa_split"] = replace(workload.numa_split, nodes=len(workload.numa))
-    fields["host_type"] = source.type
+    keeps_kind = fleet.rule_settings.version >= 1
+    if keeps_kind or request.live or source.type == "baremetal":
+        fields["host_type"] = source.type
     default_labels = LIVE_LABELS if request.live else ()
     parts: dict[str, Any] = {
         "devices": _devices_again(source, workload, asked.devices),
@@ -70,8 +72,8 @@ def shape_of_move(fleet: Fleet, workload: Workload, request: WorkloadRequest) ->
         role="move",
         origin=workload.host,
         apart_from=workload.standby_host,
-        origin_kind=kind_of(source),
-        obstacle=_obstacle(fleet, workload, source, live=request.live),
+        origin_kind=kind_of(source) if keeps_kind else None,
+        obstacle=_obstacle(fleet, workload, source, live=request.live) if keeps_kind else None,
         live=request.live,
         same_labels=default_labels if request.same_labels is None else request.same_labels,
         with_devices=has_devices(workload),
@@ -134,6 +136,7 @@ def shape_of_standby(
     fleet: Fleet, primary: Shape, host: Host, disks: Sequence[DiskUse], nics: Sequence[NicUse]
 ) -> Shape:
     """As if the workload moved there from `host`, but outside its groups and quotas: only one of the two runs."""
+    keeps_kind = fleet.rule_settings.version >= 1
     repin = primary.repin and replace(
         primary.repin, pins=primary.repin.standby_pins, devices=primary.repin.standby_devices
     )
@@ -143,9 +146,9 @@ def shape_of_standby(
         numa_policy=None if repin and not repin.pins else primary.numa_policy,
         role="growth" if primary.role == "growth" else "standby",
         as_asked=Wants(**fields_of(primary, Wants)),
-        host_type=host.type,
+        host_type=host.type if keeps_kind else primary.host_type,
         origin=host.id,
-        origin_kind=kind_of(host),
+        origin_kind=kind_of(host) if keeps_kind else None,
         apart_from=host.id,
         standby=False,
         hosts=primary.hosts if primary.standby_hosts is None else primary.standby_hosts,

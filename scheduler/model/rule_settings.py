@@ -14,6 +14,7 @@ class RuleSettings(Record, frozen=True, kw_only=True):
 
     Version 1 refuses a device of unknown memory for `min_memory_mib`, takes the smallest device before the fullest,
     rates a host by the first scarce device that is asked for, and fails safe on a condition that cannot be evaluated.
+    It also keeps moves and standbys to their host's type and architecture, and copies nothing from an offline host.
     """
 
 

@@ -1,5 +1,10 @@
+import msgspec
 import pytest
 
+from scheduler.engine.placement import place
+from scheduler.model.books import Booking
+from scheduler.model.request import PlacementRequest, WorkloadRequest
+from scheduler.model.rule_settings import RuleSettings
 from scheduler.model.shortfall import Shortfall
 from tests.support.builders import GIB, host, vm
 from tests.support.cluster import Cluster, nearest_shortfall, rules_of
@@ -102,3 +107,16 @@ def test_smallest_machine_that_fits_wins_under_every_policy(policy):
     chosen = cluster.hosts_for(vm(cpus=16, host_type="baremetal", count=3), policy=policy)
 
     assert chosen == ["c-snug", "b-roomy", "a-large"]
+
+
+def test_move_and_standby_under_the_first_rules_replay_onto_another_kind_of_host():
+    running = vm(id="vm", host="kvm", cpus=1)
+    cluster = Cluster(host("kvm", arch="x86_64"), host("kube", type="container", arch="aarch64"))
+    cluster.put(workloads=[running])
+    cluster.fleet.rule_settings = RuleSettings()
+    request = PlacementRequest(id="move", workloads=(WorkloadRequest(move="vm"),))
+
+    moved = place(cluster.fleet, request, {}, subjects={"vm": msgspec.convert({"workload": running}, Booking)})
+
+    assert moved.decision.workloads[0].host == "kube"
+    assert cluster.place(vm(cpus=1, hosts=["kvm"], standby=True, standby_hosts=["kube"])).workloads
