@@ -1,8 +1,7 @@
 """Books a decision that was made on an earlier fleet. Only the workloads that later changes can affect are checked."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -27,14 +26,35 @@ from scheduler.model.units import to_milli
 _STEPS_PER_CHECK = 12
 
 
-class Proposal(NamedTuple):
-    request: PlacementRequest
-    weights: Weights
-    decision: Decision
-    pending: Sequence[Change]
-    """The booking of each of the decision's workloads, in their order."""
-    basis: Fleet
-    """The fleet on which they were found to fit: without them, and without what the request releases."""
+class Proposal:
+    """A decision that is not booked yet. It lists its workloads by what they use, so that a recheck reads few."""
+
+    def __init__(
+        self, request: PlacementRequest, weights: Weights, decision: Decision, pending: Sequence[Change], basis: Fleet
+    ) -> None:
+        self.request, self.weights, self.decision = request, weights, decision
+        self.pending = pending
+        """The booking of each of the decision's workloads, in their order."""
+        self.basis = basis
+        """The fleet on which they were found to fit: without them, and without what the request releases."""
+        self.by_host: defaultdict[str, set[str]] = defaultdict(set)
+        self.by_group: defaultdict[str, set[str]] = defaultdict(set)
+        self.by_owner: defaultdict[tuple[str | None, str | None], set[str]] = defaultdict(set)
+        self.by_target: defaultdict[tuple[PoolKind, str, bool], set[str]] = defaultdict(set)
+        """By storage or network, and whether the workload may take what is held for those with devices."""
+        for change in pending:
+            for claim in claims_of(change.after):
+                self._list(change.id, claim)
+
+    def _list(self, id: str, claim: Claim) -> None:
+        self.by_host[claim.host].add(id)
+        self.by_owner[claim.workload.project, claim.workload.domain].add(id)
+        for group in claim.workload.groups:
+            self.by_group[group].add(id)
+        for storage in filter(None, (disk.storage for disk in claim.disks)):
+            self.by_target[STORAGES, storage, claim.with_devices].add(id)
+        for nic in claim.nics:
+            self.by_target[NETWORKS, nic.network, claim.with_devices].add(id)
 
 
 def rebook(
@@ -74,19 +94,21 @@ class _Rebooking:
 
     def book_all(self) -> bool:
         proposal, fleet = self._proposal, self._fleet
-        drift, expires_at_ms = _Drift(proposal.basis, fleet), self._now_ms + to_milli(proposal.request.ttl_seconds)
-        claims = {change.id: list(claims_of(change.after)) for change in proposal.pending}
-        unaffected = {
-            change.id: (assignment, change._replace(after=_expiring(change.after, expires_at_ms)))
-            for assignment, change in zip(proposal.decision.workloads, proposal.pending, strict=True)
-            if change.before in (None, self._subjects.get(change.id)) and not any(map(drift.affects, claims[change.id]))
-        }
-        if not current().spend(_STEPS_PER_CHECK * (len(claims) - len(unaffected))):
+        affected = _affected_since(proposal, fleet)
+        affected |= {each.id for each in proposal.pending if each.before not in (None, self._subjects.get(each.id))}
+        if not current().spend(_STEPS_PER_CHECK * len(affected)):
             return False
-        fleet.apply(change for _, change in unaffected.values())
-        self.placed |= unaffected
-        overdrawn = _drawing_on_overdrawn(fleet, {id: claims[id] for id in unaffected})
-        self.lift(overdrawn)
+        expires_at_ms = self._now_ms + to_milli(proposal.request.ttl_seconds)
+        self.placed = {
+            id: (assignment, Change(collection, id, before, _expiring(after, expires_at_ms)))
+            for assignment, (collection, id, before, after) in zip(
+                proposal.decision.workloads, proposal.pending, strict=True
+            )
+            if id not in affected
+        }
+        fleet.apply(change for _, change in self.placed.values())
+        overdrawn = _drawing_on_overdrawn(proposal, fleet) - affected
+        self.lift(sorted(overdrawn))
         if not current().spend(_STEPS_PER_CHECK * len(overdrawn)):
             return False
         hosts = {each.id: each.host for each in proposal.decision.workloads if each.id not in self.placed}
@@ -95,10 +117,13 @@ class _Rebooking:
         ]
         if not displaced or self._place_anew(displaced):
             return True
+        homeless = set(displaced)
         # A group that must stay together may have to go elsewhere as a whole.
-        groups = {group for id in displaced for group in claims[id][0].workload.groups}
-        together = {group.id for group in map(fleet.groups.get, groups) if group and group.policy == "together"}
-        fellows = [id for id in self.placed if not together.isdisjoint(claims[id][0].workload.groups)]
+        together = (
+            group.id for group in map(fleet.groups.get, proposal.by_group) if group and group.policy == "together"
+        )
+        broken = (proposal.by_group[id] for id in together if not proposal.by_group[id].isdisjoint(homeless))
+        fellows = sorted(set[str]().union(*broken) - homeless)
         self.lift(fellows)
         return bool(fellows) and self._place_anew([*displaced, *fellows])
 
@@ -131,85 +156,64 @@ class _Rebooking:
         return not attempt.refusal
 
 
-class _Drift:
-    """What differs between two fleets. It says only which claims to check, and never whether one fits."""
+def _affected_since(proposal: Proposal, now: Fleet) -> set[str]:
+    """The workloads that use something in which the two fleets differ. Whether they still fit, the checks say."""
+    then = proposal.basis
+    for name in ("zones", "tags"):
+        if then.tables[name] is not now.tables[name] and list(then.tables[name]) != list(now.tables[name]):
+            return {change.id for change in proposal.pending}
+    rows_then = np.array([then.hosts.row_of.get(id, -1) for id in now.hosts.ids], np.int64)
+    sums_differ = (now.state_of_hosts() != then.state_of_hosts()[:, rows_then]).any(axis=0).tolist()
 
-    def __init__(self, then: Fleet, now: Fleet) -> None:
-        self._then, self._now = then, now
-        self._is_total = any(
-            then.tables[name] is not now.tables[name] and list(then.tables[name]) != list(now.tables[name])
-            for name in ("zones", "tags")
-        )
-        self._rows_then = np.array([then.hosts.row_of.get(id, -1) for id in now.hosts.ids], np.int64)
-        self._is_unlike = (now.state_of_hosts() != then.state_of_hosts()[:, self._rows_then]).any(axis=0).tolist()
-        self._host = cache(self._host_differs)
-        self._group = cache(self._group_differs)
-        self._target = cache(self._target_differs)
+    def host_differs(id: str) -> bool:
+        row = now.hosts.row_of.get(id)
+        return row is None or sums_differ[row] or _host_in(then, id) != _host_in(now, id)
 
-    def affects(self, claim: Claim) -> bool:
-        return (
-            self._is_total
-            or self._host(claim.host)
-            or any(map(self._group, claim.workload.groups))
-            or any(self._target(kind, id) for kind, id in _targets_of(claim))
-        )
-
-    def _host_differs(self, id: str) -> bool:
-        then, now = self._then, self._now
-        if (row := now.hosts.row_of.get(id)) is None or self._is_unlike[row]:
-            return True
-        old_row, host = then.hosts.row_of[id], now.hosts[row]
-        if (host is not then.hosts[old_row] and host != then.hosts[old_row]) or now.pins.held(row) != then.pins.held(
-            old_row
-        ):
-            return True
-        return bool(host.devices) and not np.array_equal(
-            now.devices.free[now.devices.members.of_owner(row)],
-            then.devices.free[then.devices.members.of_owner(old_row)],
-        )
-
-    def _group_differs(self, id: str) -> bool:
-        def seats(fleet: Fleet) -> object:
-            by, row_of = fleet.derived(domains, group.domain), fleet.hosts.row_of
-            members = fleet.group_members.by_host(id)
-            return members, [by.of_host(row_of[host]) for host in sorted(members)], fleet.group_moves.of(id)
-
-        group = self._now.groups.need(id)
-        return group != self._then.groups.get(id) or (group.strict and seats(self._then) != seats(self._now))
-
-    def _target_differs(self, kind: PoolKind, id: str) -> bool:
-        """In itself, or in whether hosts share it. How much of it is left is seen once all are booked."""
-
-        def nature(fleet: Fleet) -> object:
-            table = fleet.pools[kind].table
-            return (row := table.row_of.get(id)) is not None and (table[row], fleet.links(kind).is_shared[row])
-
-        return nature(self._then) != nature(self._now)
+    return set[str]().union(
+        *(ids for host, ids in proposal.by_host.items() if host_differs(host)),
+        *(ids for group, ids in proposal.by_group.items() if _group_in(then, group) != _group_in(now, group)),
+        *(ids for (kind, id, _), ids in proposal.by_target.items() if _target_differs(then, now, kind, id)),
+    )
 
 
-def _drawing_on_overdrawn(fleet: Fleet, claims: Mapping[str, Sequence[Claim]]) -> list[str]:
-    """Those of the booked workloads that use a storage, a network or a quota of which too much is now taken."""
-
-    @cache
-    def is_overdrawn(kind: PoolKind, id: str, with_devices: bool) -> bool:
-        pool = fleet.pools[kind]
-        return bool(pool.free(with_devices=with_devices)[pool.table.row_of[id]] < 0)
-
-    @cache
-    def is_over_quota(project: str | None, domain: str | None) -> bool:
-        return exceeds_a_quota(fleet, project, domain)
-
-    def draws(claim: Claim) -> bool:
-        return is_over_quota(claim.workload.project, claim.workload.domain) or any(
-            is_overdrawn(kind, id, claim.with_devices) for kind, id in _targets_of(claim)
-        )
-
-    return [id for id, its_claims in claims.items() if any(map(draws, its_claims))]
+def _host_in(fleet: Fleet, id: str) -> object:
+    row, devices = fleet.hosts.row_of[id], fleet.devices
+    host = fleet.hosts[row]
+    return host, fleet.pins.held(row), host.devices and devices.free[devices.members.of_owner(row)].tobytes()
 
 
-def _targets_of(claim: Claim) -> list[tuple[PoolKind, str]]:
-    storages = [(STORAGES, disk.storage) for disk in claim.disks if disk.storage]
-    return storages + [(NETWORKS, nic.network) for nic in claim.nics]
+def _group_in(fleet: Fleet, id: str) -> object:
+    """Only a strict group's members can keep a workload off a host."""
+    if not (group := fleet.groups.get(id)) or not group.strict:
+        return group
+    by, members = fleet.derived(domains, group.domain), fleet.group_members.by_host(id)
+    seats = {host: (count, by.of_host(fleet.hosts.row_of[host])) for host, count in members.items()}
+    return group, seats, fleet.group_moves.of(id)
+
+
+def _target_differs(then: Fleet, now: Fleet, kind: PoolKind, id: str) -> bool:
+    """In itself, or in whether hosts share it. How much of it is left is seen once all are booked."""
+    before, after = then.pools[kind].table, now.pools[kind].table
+    if before is after and then.hosts is now.hosts:
+        return False
+    row_then, row = before.row_of[id], after.row_of.get(id)
+    if row is None or before[row_then] != after[row]:
+        return True
+    return bool(then.links(kind).is_shared[row_then] != now.links(kind).is_shared[row])
+
+
+def _drawing_on_overdrawn(proposal: Proposal, fleet: Fleet) -> set[str]:
+    """The workloads that use a storage, a network or a quota of which too much is now taken."""
+    overdrawn = {
+        (kind, pool.table.ids[row], with_devices)
+        for kind, pool in fleet.pools.items()
+        for with_devices in (False, True)
+        for row in np.flatnonzero(pool.free(with_devices=with_devices) < 0).tolist()
+    }
+    return set[str]().union(
+        *(proposal.by_target.get(target, ()) for target in overdrawn),
+        *(ids for owner, ids in proposal.by_owner.items() if exceeds_a_quota(fleet, *owner)),
+    )
 
 
 def _expiring(booking: Booking, expires_at_ms: int) -> Booking:
