@@ -65,7 +65,7 @@ def note_changes(transaction: Transaction, changes: Sequence[Change], *, is_repo
 
 
 def any_to_forget(transaction: Transaction) -> bool:
-    due = sa.select(observations.c.id).where(observations.c.forget_at_ms <= transaction.now_ms).limit(1)
+    due = sa.select(observations.c.id).where(observations.c.forget_at_ms <= _due_ms(transaction)).limit(1)
     return transaction.execute(due).first() is not None
 
 
@@ -73,8 +73,13 @@ def forget_removed(transaction: Transaction) -> None:
     """The oldest minute of them, so that one call stays short."""
     oldest = sa.select(sa.func.min(observations.c.forget_at_ms)).where(observations.c.forget_at_ms.is_not(None))
     if (oldest_ms := transaction.execute(oldest).scalar()) is not None:
-        until_ms = min(oldest_ms + 60_000, transaction.now_ms)
+        until_ms = min(oldest_ms + 60_000, _due_ms(transaction))
         transaction.execute(observations.delete().where(observations.c.forget_at_ms <= until_ms))
+
+
+def _due_ms(transaction: Transaction) -> int:
+    """Now, less any time that the clock stepped over in the last day."""
+    return transaction.ago(_REMOVAL_KEPT_MS) + _REMOVAL_KEPT_MS
 
 
 def _in_chunks(keys: Collection[Key]) -> Iterator[dict[str, Any]]:

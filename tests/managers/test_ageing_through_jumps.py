@@ -5,8 +5,9 @@ import threading
 import pytest
 
 from scheduler.managers.clock_step import follow_database_clock
-from scheduler.store import tables
+from scheduler.store import observations, tables
 from scheduler.store.clock import HOLD_MS
+from scheduler.store.transaction import read
 from tests.support.builders import vm
 from tests.support.loads import each_using, measured, report, tenants
 
@@ -34,6 +35,7 @@ def api(start):
     report(api, "h1", each_using(2))
     api.place(vm(cpus=8), id="ended")
     api.delete("/v1/placements/ended")
+    api.delete("/v1/workloads/h1-0")
     assert api.post("/v1/usage", {"samples": [SAMPLE]}).status_code == 200
     age(api)
     return api
@@ -42,6 +44,7 @@ def api(start):
 def age(api):
     for job in (api.manager.history.prune, api.manager.loads.prune, api.manager.usage.age):
         job(threading.Event())
+    api.manager.expire.sweep()
 
 
 def set_clock_for_good(api, seconds):
@@ -51,10 +54,16 @@ def set_clock_for_good(api, seconds):
     follow_database_clock(api.manager.database, api.manager.writer)
 
 
+def remembers_the_removal(api):
+    with read(api.manager.database) as transaction:
+        return bool(observations.by_keys(transaction, [("workloads", "h1-0")]))
+
+
 def assert_nothing_is_lost(api):
     again = api.post("/v1/history/ended/replay").json
     assert (again["result"], again["approximate"]) == (again["original"], False)
     assert [table.name for table in AGED if not api.rows_in(table)] == []
+    assert remembers_the_removal(api)
 
 
 def test_clock_that_goes_eight_days_forward_for_four_seconds_loses_nothing(api):
@@ -97,6 +106,7 @@ def test_everything_still_goes_when_it_is_really_old_after_a_jump(api):
     age(api)
 
     assert [table.name for table in AGED if api.rows_in(table)] == []
+    assert not remembers_the_removal(api)
 
 
 @pytest.mark.parametrize("jump", [8 * DAY, -8 * DAY])
