@@ -159,7 +159,14 @@ def test_books_are_compared_in_full_when_the_log_no_longer_tells_what_changed(ap
 
     def release_unseen(books):
         books.change([removal_of(bookings.by_ids(books.transaction, [before["old"].id])[before["old"].id])])
-        changelog.prune(books.transaction, before_revision=2**40, before_ms=2**60, limit=1000)
+        changelog.prune(
+            books.transaction,
+            before_revision=0,
+            before_ms=0,
+            surplus_bytes=2**40,
+            last_revision=2**40,
+            most_bytes=2**40,
+        )
 
     api.manager.writer.run(release_unseen)
 
