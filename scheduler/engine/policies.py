@@ -25,10 +25,9 @@ _PACKING_TIES = {"device_fit": 0.05, "in_use": 0.025, "tight_fit": 0.005}
 POLICIES: Mapping[str, Weights] = {
     "balanced": WISHES
     | _NUMA
-    | _DEVICES
     # Breaking an untouched host costs as much as load can differ (2.5), and a card four times too large costs more.
     # Without `little_device_waste`, gathering jobs on few hosts would leave GPUs without CPUs.
-    | {"whole_hosts": 3.5, "little_device_waste": 3.0, "smallest_device": 5.5}
+    | {"spare_devices": 4.0, "whole_hosts": 3.5, "little_device_waste": 4.0, "smallest_device": 5.5}
     | {"headroom": 2.0, "even_use": 1.0, "few_pending": 0.25, "project_spread": 0.25},
     "spread": WISHES
     | {"low_load": 4.0, "few_workloads": 1.0, "few_pending": 0.25, "project_spread": 1.0}
