@@ -14,16 +14,19 @@ _WORDS = (
 )
 # As a word of its own, so that `total-1` and `sum01` are ordinary names.
 _SAYS_TOTAL = re.compile(rf"(?<![^\s(])({_WORDS})(?![^\s:()])", re.IGNORECASE)
+# A blank in these says only that there is no GPU, or that a pod stays or waits.
+_OFTEN_BLANK = re.compile(r"gpu.*|num_gpu|model|deletion_time|scheduled_time")
 
 
 def refuse_totals(rows: Sequence[Row], key: str, size_columns: Sequence[str]) -> None:
     """It takes two signs, because one host may well be the size of two others, or have no zone, or be named `sum`."""
     if len(rows) < 2:
         return
-    sums = _lines_of_sums(rows, size_columns)
     worded = {row.line for row in rows if _SAYS_TOTAL.search(row.cells[key])}
+    sums = _lines_of_sums(rows, size_columns, worded)
     others = [row for row in rows if row.line not in sums and row.line not in worded] or rows[:1]
-    full = [column for column in others[0].cells if all(column in row.cells for row in others)]
+    telling = (column for column in others[0].cells if not _OFTEN_BLANK.fullmatch(column))
+    full = [column for column in telling if all(column in row.cells for row in others)]
     patterns = {_pattern(row.cells[key]) for row in others}
     for row in rows:
         signs = {
@@ -39,18 +42,22 @@ def refuse_totals(rows: Sequence[Row], key: str, size_columns: Sequence[str]) ->
             raise row.file.error(problem, row.line)
 
 
-def _lines_of_sums(rows: Sequence[Row], columns: Sequence[str]) -> set[int]:
-    """Of the rows whose every size adds up all the other rows, all those above, or several just above."""
+def _lines_of_sums(rows: Sequence[Row], columns: Sequence[str], worded: set[int]) -> set[int]:
+    """Of the rows whose every size adds up all the other rows or all those above, which must be several.
+
+    For a row that is named like a total, one row is enough, and so are just the last few above.
+    """
     lines = {row.line for row in rows}
     for column in columns:
         sizes = [_size(row, column) for row in rows]
         above = [0, *accumulate(sizes)]
         starts = {total: index for index, total in enumerate(above)}
-        lines &= {
-            row.line
-            for index, (row, size) in enumerate(zip(rows, sizes, strict=True))
-            if size and (size in (above[index], above[-1] - size) or starts.get(above[index] - size, index) < index - 1)
-        }
+        for index, (row, size) in enumerate(zip(rows, sizes, strict=True)):
+            is_named, last_few = row.line in worded, starts.get(above[index] - size, index) < index - 1
+            of_above = size == above[index] and (is_named or index > 1)
+            of_others = size == above[-1] - size and (is_named or len(rows) > 2)
+            if not (size and (of_above or of_others or (is_named and last_few))):
+                lines.discard(row.line)
     return lines
 
 

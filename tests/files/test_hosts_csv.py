@@ -212,3 +212,7 @@ def test_utf_8_is_never_taken_for_something_else(read, caplog, name):
 
 def test_name_on_several_lines_becomes_one_line(read):
     assert read('id,name,cpus,memory_mib\nh1,"old\nbox\t2",4,1024').content["hosts"][0]["name"] == "old box 2"
+
+
+def test_twin_of_the_first_host_is_no_total_though_it_has_a_blank(read):
+    assert len(read("id,zone,cpus,memory_mib\nleft,a,8,1024\nright,,8,1024").content["hosts"]) == 2

@@ -63,3 +63,9 @@ def test_times_are_not_read_unless_they_are_needed():
 def test_other_columns_are_ignored_and_the_user_is_told(caplog):
     assert parse_pods(TextFile("pods.csv", "name,cpu_milli,memory_mib,remarks\np,1,1,urgent"))
     assert caplog.messages == ["pods.csv: these columns were ignored: 'remarks'"]
+
+
+def test_pod_that_stays_and_is_the_size_of_two_others_is_no_total():
+    text = "name,cpu_milli,memory_mib,deletion_time\np,1,1,5\nq,1,1,5\nr,2,2,"
+
+    assert len(parse_pods(TextFile("pods.csv", text))) == 3
