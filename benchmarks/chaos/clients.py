@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import urllib3
@@ -23,7 +24,7 @@ ROUTES = {
 
 
 class Call(NamedTuple):
-    """One HTTP request. `status` is None if no answer came. Times are this machine's, as the database's are."""
+    """One HTTP request. `status` is None if no answer came. Times are this machine's true ones."""
 
     action: str
     id: str | None
@@ -69,8 +70,9 @@ class Wire:
     def _send(self, url, action, id, body):
         method, path = ROUTES[action]
         sent = time.time()
+        headers = {"X-Deadline": datetime.fromtimestamp(sent + TIMEOUT_SECONDS, UTC).isoformat()}
         try:
-            response = self._http.request(method, url + path.format(id), json=body)
+            response = self._http.request(method, url + path.format(id), json=body, headers=headers)
             status, reply = response.status, response.json() if response.data else None
         except urllib3.exceptions.HTTPError as error:
             status, reply = None, {"code": type(error).__name__}
@@ -91,15 +93,12 @@ class Client:
         self._chance = random.Random(f"{seed}/{name}")
         self._ids = (f"{name}-{number}" for number in itertools.count())
         self._held = []
-        self._in_doubt = []
 
     def run(self):
         while not self._wire.finishing.is_set():
             draw = self._chance.random()
             if draw < 0.01:
                 self._ask("sample")
-            elif self._in_doubt and draw < 0.05:
-                self._ask("release", self._in_doubt.pop(0))
             elif self._held and draw < 0.25:
                 self._move()
             elif len(self._held) == _MOST_HELD or (self._held and draw < 0.5):
@@ -137,8 +136,11 @@ class Client:
         if placement and self._chance.random() < 0.1:
             self._ask("place", id, body)
         if not placement and not all(call.is_settled for call in tries):
-            # A refusal uses up no id, so a copy that is still on its way may yet be placed.
-            self._in_doubt.append(id)
+            # A try whose connection broke may be decided until its deadline, even after another was refused.
+            self._wire.aborted.wait(
+                max(call.sent for call in tries if not call.is_settled) + TIMEOUT_SECONDS - time.time()
+            )
+            self._ask("release", id)
         return placement
 
     def _conclude(self, placement):

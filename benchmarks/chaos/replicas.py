@@ -5,22 +5,28 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import urllib3
 
+from benchmarks.chaos.clock import clear_up_after
 from tests.support.service import clean_environment
 
+_COMMAND = [sys.executable, "-m", "benchmarks.chaos.serve"]
+_ROOT = Path(__file__).resolve().parents[2]
 _READY_WITHIN_SECONDS = 60
 
 
 class Replica:
     """A gunicorn master and one worker, in a process group of their own."""
 
-    def __init__(self, command, database, log_path):
+    def __init__(self, database, log_path, environment):
         self.url = None
         """None while it is down: its port is then free, and may become somebody else's."""
-        self._arguments = [*command, "serve", "--database", database, "--bind", "127.0.0.1:0", "--workers", "1"]
+        self._arguments = [*_COMMAND, "serve", "--database", database, "--bind", "127.0.0.1:0", "--workers", "1"]
+        self._environment = environment
         self._log_path = log_path
         self._process = None
         self._announced = None
@@ -32,7 +38,8 @@ class Replica:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                env=clean_environment(),
+                cwd=_ROOT,
+                env=clean_environment(**self._environment),
                 start_new_session=True,
             )
 
@@ -49,10 +56,13 @@ class Replica:
             time.sleep(0.1)
         raise RuntimeError(f"a replica was not ready within {_READY_WITHIN_SECONDS} s")
 
-    def freeze(self, seconds):
+    @contextlib.contextmanager
+    def frozen(self):
         os.killpg(self._process.pid, signal.SIGSTOP)
-        time.sleep(seconds)
-        os.killpg(self._process.pid, signal.SIGCONT)
+        try:
+            yield
+        finally:
+            os.killpg(self._process.pid, signal.SIGCONT)
 
     def kill(self):
         self.url = self._announced = None
@@ -61,6 +71,7 @@ class Replica:
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             process.stdout.close()
+            clear_up_after(process.pid)
             self._process = None
 
 

@@ -12,14 +12,13 @@ from typing import NamedTuple
 import urllib3
 
 from benchmarks.chaos.clients import Client, Wire
+from benchmarks.chaos.faults import FAULTS, Faults, faults_on
 from benchmarks.chaos.region import INVENTORY
-from benchmarks.chaos.replicas import Replica, start_all
+from benchmarks.chaos.stage import REPLICAS, Stage
 from benchmarks.chaos.verdict import Verdict, Violation
-from tests.support.databases import SERVER_KINDS
 from tests.support.service import COMMAND, clean_environment
 
-REPLICAS, CLIENTS = 3, 32
-FAULTS = ("kill", "freeze", "restart")
+CLIENTS = 32
 _FINISH_WITHIN_SECONDS = 60
 _PAGE = 10_000
 
@@ -30,7 +29,12 @@ class Plan(NamedTuple):
     faults: int
     seed: int = 1
     max_seconds: float = 600
-    freeze_seconds: tuple[float, ...] = (0.5, 3, 3, 7)
+    kinds: tuple[str, ...] = FAULTS
+    """Taken in turn, less those that the database cannot have."""
+    pause_seconds: tuple[float, ...] = (7, 3, 0.5, 3)
+    """How long freezes, partitions and delays last, each in turn."""
+    without: str = ""
+    """A safeguard that the replicas lack."""
 
 
 class Report(NamedTuple):
@@ -42,51 +46,56 @@ class Report(NamedTuple):
     filled: set[str]
     recovered: int
     """Placements that were committed though their answer was lost, as a retry then found."""
+    undone: int
+    """Placements that were answered 201, and that the database lost in a failover or a restore."""
     violations: list[Violation]
 
     def completes(self, plan):
         return self.requests >= plan.requests and self.faults.total() == plan.faults
 
 
-def run(server, plan, directory, command=COMMAND):
-    """`server` is one of `tests.support.databases`. The logs are left in `directory`."""
-    database = server.create()
-    replicas = [Replica(command, database, directory / f"replica-{n}.log") for n in range(REPLICAS)]
-    wire = Wire(replicas)
+def run(kind, plan, directory):
+    """On a database of that kind, which it starts. The logs are left in `directory`."""
     with ExitStack() as cleanup:
+        stage = Stage(kind, plan, directory, cleanup)
+        replicas = stage.replicas
+        wire = Wire(replicas)
+        faults = Faults(stage, wire, plan.pause_seconds)
         cleanup.callback(_save, wire.calls, directory / "calls.jsonl")
         pool = cleanup.enter_context(ThreadPoolExecutor(CLIENTS))
-        for callback in (*(replica.kill for replica in replicas), wire.aborted.set, wire.finishing.set):
-            cleanup.callback(callback)
-        start_all(replicas)
+        cleanup.callback(wire.aborted.set)
+        cleanup.callback(wire.finishing.set)
         _call(replicas[0], "PUT", "/v1/inventory", INVENTORY)
         started = time.monotonic()
         clients = [pool.submit(Client(wire, f"c{n}", plan.seed).run) for n in range(CLIENTS)]
-        faults = _disturb(wire, replicas, server, plan)
+        done = _disturb(wire, stage, faults, plan)
         wire.finishing.set()
         for client in clients:
             client.result(_FINISH_WITHIN_SECONDS)
         seconds = time.monotonic() - started
         for first in range(REPLICAS):
             pool.submit(wire.ask, "sample", first=first).result(_FINISH_WITHIN_SECONDS)
-        verdict = Verdict(wire.calls, _history(replicas[0]))
+        verdict = Verdict(wire.calls, _history(replicas[0]), faults.forks, faults.jumps)
+        findings = _audit(stage.database)
     return Report(
         requests=wire.settled,
-        faults=faults,
+        faults=done,
         seconds=seconds,
         answers=Counter(map(_label, wire.calls)),
         refused_by=Counter(rule for call in wire.calls if call.status == 409 for rule in call.reply["rules"]),
         filled=verdict.filled,
         recovered=len(_ids(wire.calls, 200) - _ids(wire.calls, 201)),
-        violations=[*verdict.violations, *_audit(database)],
+        undone=verdict.undone,
+        violations=[*verdict.violations, *findings],
     )
 
 
-def _disturb(wire, replicas, server, plan):
+def _disturb(wire, stage, faults, plan):
     """Spreads the faults evenly over the requests, one at a time, each kind as often as the others."""
     chance, deadline, done = random.Random(plan.seed), time.monotonic() + plan.max_seconds, Counter()
-    faults = [FAULTS[n % len(FAULTS)] for n in range(plan.faults)]
-    chance.shuffle(faults)
+    kinds = faults_on(stage.server.kind, plan.kinds)
+    order = [kinds[n % len(kinds)] for n in range(plan.faults)]
+    chance.shuffle(order)
 
     def reach(requests):
         # Always some more, so that no fault falls on a service that is still idle from the last.
@@ -95,24 +104,10 @@ def _disturb(wire, replicas, server, plan):
             time.sleep(0.01)
         return wire.settled >= requests
 
-    for number, fault in enumerate(faults, 1):
+    for number, fault in enumerate(order, 1):
         if not reach(plan.requests * number // (plan.faults + 1)):
             break
-        victim = chance.choice(replicas)
-        if fault == "freeze":
-            victim.freeze(chance.choice(plan.freeze_seconds))
-        elif fault == "restart" and server.kind in SERVER_KINDS:
-            # A crash and an orderly stop in turn.
-            (server.stop if done[fault] % 2 else server.kill)()
-            server.start()
-            for replica in replicas:
-                replica.wait_until_ready()
-        else:
-            # SQLite has no server, so its restart is the death of every process that has the file open.
-            victims = [victim] if fault == "kill" else replicas
-            for replica in victims:
-                replica.kill()
-            start_all(victims)
+        getattr(faults, fault)(chance.choice(stage.replicas), done[fault])
         done[fault] += 1
     reach(plan.requests)
     return done

@@ -3,6 +3,9 @@
 A promise certainly holds from the moment that its answer arrived until the moment that the request to end it was first
 sent, or until it expired. Whatever order the service chose in between, promises that certainly hold at one instant
 must fit together.
+
+A failover or a restore loses commits. Placements that had a call in the lost stretch are judged only until then. What
+the database kept of them is read from the database, and must stay.
 """
 
 import math
@@ -11,24 +14,48 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from benchmarks.chaos.clients import TIMEOUT_SECONDS
 from benchmarks.chaos.region import capacity, takes
 
 # The database rounds its clock to milliseconds.
 _TICK = 0.002
+# While the database's clock is wrong, the ledger's is promised to be right to a second.
+_TICK_IN_JUMP = 1
 _PARTS = {"devices": ("id", "share"), "disks": ("storage", "size_mib"), "nics": ("network",)}
 
 
 class Violation(NamedTuple):
     kind: str
-    """`overbooked`, `lost`, `booked_twice`, `not_freed` or `wrong_answer`."""
+    """`overbooked`, `lost`, `booked_twice`, `not_freed`, `late` or `wrong_answer`."""
     detail: str
 
 
-class Story:
-    """Every call about one placement id, in the order of the answers."""
+class Fork(NamedTuple):
+    """The database went back to an earlier state, at some instant between `began` and `ended`."""
 
-    def __init__(self, calls):
-        self.calls = sorted(calls, key=lambda call: call.answered)
+    kept_until: float
+    """It kept every commit that was made before this."""
+    began: float
+    ended: float
+    workloads: dict[str, str]
+    """The placement of each confirmed workload that it kept."""
+    decisions: Counter
+    """How many decisions it kept of each id."""
+
+    def may_undo(self, call):
+        return _over_at(call) > self.kept_until and call.sent < self.ended
+
+
+class Story:
+    """Every call about one placement id, in the order of the answers. Answers after `known_until` prove nothing."""
+
+    def __init__(self, calls, known_until, jumps):
+        self.known_until = known_until
+        self._jumps = jumps
+        self.calls = [
+            call if call.answered < known_until else call._replace(status=None)
+            for call in sorted(calls, key=lambda call: call.answered)
+        ]
         self.id = calls[0].id
         self.request = self.asked("place")[0].body
         self.moves = self.request["workloads"][0].get("move")
@@ -54,12 +81,28 @@ class Story:
         return datetime.fromisoformat(told).timestamp() if told else math.inf
 
     @cached_property
+    def tick(self):
+        """How exact the ledger's times for it are."""
+        start, end = (
+            self.first_sent("place"),
+            self.expires_at if self.expires_at < math.inf else self.calls[-1].answered,
+        )
+        return _TICK_IN_JUMP if any(began < end and start < ended for began, ended in self._jumps) else _TICK
+
+    @cached_property
     def held_until(self):
-        return min(self.first_sent("release"), self.expires_at - _TICK if self.confirmed_at == math.inf else math.inf)
+        expiry = self.expires_at - self.tick if self.confirmed_at == math.inf else math.inf
+        return min(self.first_sent("release"), expiry, self.known_until)
 
     @cached_property
     def gone_from(self):
-        return min(self.first_done("release"), self.expires_at + _TICK if self.confirmed_at == math.inf else math.inf)
+        return min(self.first_done("release"), self.expires_at + self.tick if self.is_unconfirmed else math.inf)
+
+    @cached_property
+    def is_unconfirmed(self):
+        """Whether it certainly was never confirmed. After a fork, a confirmation's answer may not count."""
+        is_in_doubt = self.known_until < math.inf and self.asked("confirm")
+        return self.confirmed_at == math.inf and not is_in_doubt
 
     @cached_property
     def shapes(self):
@@ -77,26 +120,29 @@ class Hold(NamedTuple):
 
 
 class Verdict:
-    def __init__(self, calls, history):
+    def __init__(self, calls, history, forks=(), jumps=()):
         by_id = defaultdict(list)
         for call in calls:
             if call.id:
                 by_id[call.id].append(call)
-        self._stories = {id: Story(each) for id, each in by_id.items()}
+        known_until = _known_until(by_id, forks)
+        self._stories = {id: Story(each, known_until[id], jumps) for id, each in by_id.items()}
+        samples = [call for call in calls if call.action == "sample" and call.status == 200]
+        self.undone = sum(call.status == 201 and any(_is_undone(call, fork) for fork in forks) for call in calls)
         self._holds = list(self._all_holds())
         self.filled = set()
         """The kinds of resource of which the promises took all that there was, at some instant."""
         self.violations = [
             *self._overbooked_promises(),
-            *(
-                fault
-                for call in calls
-                if call.action == "sample" and call.status == 200
-                for fault in self._sample(call)
-            ),
+            *(fault for call in samples for fault in self._sample(call)),
+            *(fault for fork in forks for fault in self._kept(fork, samples, history)),
             *(fault for story in self._stories.values() for fault in self._answers(story)),
             *self._history(history),
-            *(Violation("wrong_answer", f"{call.action} {call.id}: {call.reply}") for call in calls if _is_fault(call)),
+            *(
+                Violation("wrong_answer", f"{call.action} {call.id}: {call.reply}")
+                for call in calls
+                if self._is_fault(call)
+            ),
         ]
 
     def _all_holds(self):
@@ -113,10 +159,12 @@ class Verdict:
                     moved = workload | {"host": target["host"], "devices": target.get("devices", ())}
                     there = Hold(move, moved, move.first_done("place"), min(move.held_until, story.held_until))
                     if move.confirmed_at < math.inf:
-                        yield here._replace(end=move.first_sent("confirm"))
+                        yield here._replace(end=min(here.end, move.first_sent("confirm")))
                         here = there
                     else:
                         yield there
+                        if move.asked("confirm") and not move.is_unconfirmed:
+                            here = here._replace(end=min(here.end, move.first_sent("confirm")))
                 yield here
 
     def _overbooked_promises(self):
@@ -151,17 +199,17 @@ class Verdict:
             story = self._stories.get(workload["placement"])
             if not story or id not in story.shapes:
                 yield Violation("booked_twice", f"{id} is {when}, and nobody asked for it")
-            elif story.gone_from < call.sent:
+            elif story.gone_from < call.sent and call.answered < story.known_until:
                 yield Violation("not_freed", f"{id} is {when}, after its release or expiry")
             move = workload["change"] and self._stories[workload["change"]["placement"]]
-            if move and min(move.gone_from, move.confirmed_at) < call.sent:
+            if move and min(move.gone_from, move.confirmed_at) < call.sent and call.answered < move.known_until:
                 yield Violation("not_freed", f"the move {move.id} is pending {when}, after its end")
         yield from (_overbooked(resource, used, when) for resource in used if used[resource] > capacity(resource))
         for story, promised, start, end in self._holds:
             if start < call.sent and call.answered < end:
                 is_confirmed = story.confirmed_at < call.sent
                 # Past its expiry, a reservation is not listed while its confirmation is still being committed.
-                is_due = is_confirmed or call.answered < story.expires_at - _TICK
+                is_due = is_confirmed or call.answered < story.expires_at - story.tick
                 if is_due and not _shows(books.get(promised["id"]), promised, is_confirmed):
                     yield Violation("lost", f"{promised['id']} is not {when} as {story.id} promised it")
 
@@ -172,11 +220,11 @@ class Verdict:
             yield Violation("booked_twice", f"{story.id} was given two assignments")
         if story.grants and not story.moves and [each[0] for each in _assigned(story.grants[0])] != list(story.shapes):
             yield Violation("wrong_answer", f"{story.id} was not given all that it asked for")
-        if story.confirmed_at < math.inf and story.first_sent("confirm") > story.expires_at + _TICK:
+        if story.confirmed_at < math.inf and story.first_sent("confirm") > story.expires_at + story.tick:
             yield Violation("not_freed", f"{story.id} was confirmed after its expiry")
         for call in story.calls:
             if call.is_settled and call.sent > story.first_done("place") and call.status >= 400:
-                has_expired = call.answered > story.expires_at - _TICK and story.confirmed_at == math.inf
+                has_expired = call.answered > story.expires_at - story.tick and story.confirmed_at == math.inf
                 if not (call.reply["code"] == "expired" and has_expired):
                     yield Violation("lost", f"{story.id} was granted, and then {call.action} got {call.reply}")
 
@@ -186,21 +234,66 @@ class Verdict:
             recorded[line["id"]].append(line)
         for id, story in self._stories.items():
             placed = [line for line in recorded[id] if line["outcome"] == "placed"]
-            refusals = sum(call.status == 409 and call.reply["code"] == "no_capacity" for call in story.calls)
+            refusals = sum(map(_is_refusal, story.calls))
             hosts = story.grants and {each["host"] for each in story.grants[0].reply["workloads"]}
             if len(placed) > 1:
                 yield Violation("booked_twice", f"history has {id} placed {len(placed)} times")
+            # A try that was refused was not the one that was placed.
+            awaited = (call.sent for call in story.asked("place") if not _is_refusal(call))
+            deadline = max(awaited, default=0) + TIMEOUT_SECONDS + _TICK
+            if any(datetime.fromisoformat(line["at"]).timestamp() > deadline for line in placed):
+                yield Violation("late", f"{id} was placed after its caller had given up")
+            if story.known_until < math.inf:
+                continue
             if hosts and not any(set(line["hosts"]) == hosts for line in placed):
                 yield Violation("lost", f"history lacks the placement {id}")
             if refusals > len(recorded[id]) - len(placed):
                 yield Violation("lost", f"history lacks a refusal of {id}")
 
+    def _kept(self, fork, samples, history):
+        """What the database kept stays in history, and in the books until it is released."""
+        for id in fork.decisions - Counter(line["id"] for line in history):
+            yield Violation("lost", f"history lacks a decision of {id} that the database kept")
+        for id, placement in fork.workloads.items():
+            releases = self._stories[placement].asked("release") if placement in self._stories else ()
+            may_count = (call.sent for call in releases if _over_at(call) > fork.began)
+            until = min(may_count, default=math.inf)
+            for call in samples:
+                is_due = fork.ended < call.sent and call.answered < until
+                if is_due and not any(each["id"] == id for each in call.reply["items"]):
+                    yield Violation("lost", f"{id} is not in the books at {call.sent:.3f}, though the database kept it")
 
-def _is_fault(call):
-    """An answer that nothing in the run is a cause for."""
-    return call.status not in (None, 200, 201, 204, 404, 409, 429, 503) or (
-        call.status == 409 and call.reply["code"] == "id_conflict"
-    )
+    def _is_fault(self, call):
+        """An answer that nothing in the run is a cause for."""
+        if call.status == 422 and (story := self._stories[call.id]).moves:
+            # The workload that was to move may have been lost.
+            return call.answered < story.known_until
+        return call.status not in (None, 200, 201, 204, 404, 409, 429, 503) or (
+            call.status == 409 and call.reply["code"] == "id_conflict"
+        )
+
+
+def _known_until(by_id, forks):
+    """For each id, when a fork first may have undone a call about it, its workloads' moves, or what it moves."""
+    family_of, ends = {}, defaultdict(lambda: math.inf)
+    for id, calls in by_id.items():
+        moved = next(call for call in calls if call.action == "place").body["workloads"][0].get("move")
+        family = family_of[id] = moved.rpartition("-")[0] if moved else id
+        ends[family] = min([ends[family], *(fork.began for fork in forks if any(map(fork.may_undo, calls)))])
+    return {id: ends[family] for id, family in family_of.items()}
+
+
+def _is_undone(call, fork):
+    return fork.kept_until < call.answered < fork.began and not fork.decisions[call.id]
+
+
+def _is_refusal(call):
+    return call.status == 409 and call.reply["code"] == "no_capacity"
+
+
+def _over_at(call):
+    """One that got no sure answer may still be acted on until its deadline."""
+    return call.answered if call.is_settled else max(call.answered, call.sent + TIMEOUT_SECONDS)
 
 
 def _together(footprints):

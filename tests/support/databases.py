@@ -63,6 +63,9 @@ class _Server(_Directory):
     def __init__(self, parent=None):
         self._programs = {name: self._find(name) for name in self.programs}
         super().__init__(parent)
+        self.environment = {}
+        """Further variables for its programs."""
+        self.pids = []
         self._as_user = {}
         # Neither will run as root.
         if os.geteuid() == 0:
@@ -167,14 +170,17 @@ class _Server(_Directory):
     def _spawn(self, command):
         program, *arguments = command
         with (self.directory / "log").open("ab") as log:
-            return subprocess.Popen(
+            process = subprocess.Popen(
                 [self._programs[program], *map(str, arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 cwd=self.directory,
+                env=os.environ | self.environment,
                 **self._as_user,
             )
+        self.pids.append(process.pid)
+        return process
 
     def _find(self, program):
         return find_program(program) or pytest.skip(f"{program} is absent: install {self.package} to test on it")
@@ -192,6 +198,17 @@ class Postgres(_Server):
     def connect(self, database=None):
         return psycopg.connect(self.url(database or "postgres"), autocommit=True, connect_timeout=30)
 
+    def standby(self):
+        """A server that, once entered, has a copy of this one's data and streams its log."""
+        return _Standby(self)
+
+    def take_data_of(self, standby):
+        """Puts a promoted standby at this server's address, for the next `start`."""
+        self.kill()
+        standby.stop()
+        shutil.rmtree(self.data)
+        standby.data.rename(self.data)
+
     def _install_command(self):
         (self.directory / "password").write_text(PASSWORD)
         (self.directory / "password").chmod(0o644)
@@ -204,6 +221,20 @@ class Postgres(_Server):
         # Shared memory in files, or each kill would leave some behind.
         settings += ["--dynamic_shared_memory_type=mmap"]
         return ["postgres", "-D", self.data, "-p", self.port, *settings, *self._serve_options]
+
+
+class _Standby(Postgres):
+    programs = ("pg_basebackup", "postgres")
+
+    def __init__(self, primary):
+        super().__init__()
+        self._primary = primary
+
+    def _install_command(self):
+        # Or the primary may drop log that the standby has yet to fetch.
+        self._primary.execute("ALTER SYSTEM SET wal_keep_size = '256MB'", "SELECT pg_reload_conf()")
+        options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync", "--no-manifest"]
+        return ["pg_basebackup", "-D", self.data, "-d", self._primary.url("postgres"), *options]
 
 
 class DurablePostgres(Postgres):

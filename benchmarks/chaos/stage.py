@@ -1,0 +1,46 @@
+"""What the faults are done to: the database, the replicas, the links between them, and their clock."""
+
+import sqlite3
+from contextlib import closing
+
+import sqlalchemy as sa
+
+from benchmarks.chaos.clock import WallClock, clear_up_after
+from benchmarks.chaos.proxy import Proxy
+from benchmarks.chaos.replicas import Replica, start_all
+from tests.support.databases import KINDS, SERVER_KINDS
+
+REPLICAS = 3
+
+
+class Stage:
+    def __init__(self, kind, plan, directory, cleanup):
+        """All is running when this returns, and is stopped by `cleanup`, an `ExitStack`."""
+        self.directory = directory
+        self.clock = cleanup.enter_context(closing(WallClock())) if "clock" in plan.kinds else None
+        environment = self.clock.environment if self.clock else {}
+        self.server = KINDS[kind]()
+        if kind in SERVER_KINDS:
+            self.server.environment = environment
+            cleanup.callback(lambda: list(map(clear_up_after, self.server.pids)))
+        cleanup.enter_context(self.server)
+        self.database = self.server.create()
+        # Pruning must get its turn while the clock is wrong.
+        environment = environment | {"CHAOS_WITHOUT": plan.without, "SCHEDULER_HISTORY_PRUNE_INTERVAL_SECONDS": "2"}
+        self.replicas, self.database_links = [], {}
+        for number in range(REPLICAS):
+            url, link = self.database, None
+            if kind in SERVER_KINDS:
+                link = cleanup.enter_context(closing(Proxy(self.server.port, "COMMIT")))
+                url = sa.make_url(url).set(port=link.port).render_as_string(hide_password=False)
+            self.replicas.append(replica := Replica(url, directory / f"replica-{number}.log", environment))
+            self.database_links[replica] = link
+            cleanup.callback(replica.kill)
+        start_all(self.replicas)
+
+    def revision(self):
+        name, query = sa.make_url(self.database).database, "SELECT revision FROM head"
+        if self.server.kind in SERVER_KINDS:
+            return self.server.execute(query, database=name)[0][0]
+        with closing(sqlite3.connect(name, timeout=60)) as connection:
+            return connection.execute(query).fetchone()[0]
