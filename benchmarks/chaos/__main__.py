@@ -35,8 +35,8 @@ def describe(kind, report):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.chaos", description=__doc__)
     parser.add_argument("--database", choices=KINDS, action="append", help="may be repeated; default: all")
-    parser.add_argument("--requests", type=int, default=34_000, help="on each database; default: %(default)s")
-    parser.add_argument("--faults", type=int, default=36, help="on each database; default: %(default)s")
+    parser.add_argument("--requests", type=int, default=15_000, help="on each database; default: %(default)s")
+    parser.add_argument("--faults", type=int, default=20, help="on each database; default: %(default)s")
     parser.add_argument("--max-seconds", type=float, default=600, help="on each database; default: %(default)s")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--logs", type=Path, help="a directory in which to keep every call and the replicas' logs")

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import secrets
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,8 @@ from benchmarks.chaos.region import random_shape
 
 # Shorter than most freezes, so that a request is retried while its first copy still waits in the frozen replica.
 TIMEOUT_SECONDS = 2
+TOKEN = secrets.token_hex()
+AUTHORIZATION = {"Authorization": f"Bearer {TOKEN}"}
 _MOST_HELD = 2
 ROUTES = {
     "place": ("POST", "/v1/placements"),
@@ -70,7 +73,7 @@ class Wire:
     def _send(self, url, action, id, body):
         method, path = ROUTES[action]
         sent = time.time()
-        headers = {"X-Deadline": datetime.fromtimestamp(sent + TIMEOUT_SECONDS, UTC).isoformat()}
+        headers = AUTHORIZATION | {"X-Deadline": datetime.fromtimestamp(sent + TIMEOUT_SECONDS, UTC).isoformat()}
         try:
             response = self._http.request(method, url + path.format(id), json=body, headers=headers)
             status, reply = response.status, response.json() if response.data else None

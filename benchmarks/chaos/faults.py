@@ -8,13 +8,13 @@ from pathlib import Path
 import sqlalchemy as sa
 import urllib3
 
-from benchmarks.chaos import forks
+from benchmarks.chaos import forks, source
 from benchmarks.chaos.clock import NOTICED_WITHIN_SECONDS
 from benchmarks.chaos.proxy import Proxy
 from benchmarks.chaos.replicas import start_all
 from tests.support.databases import SERVER_KINDS
 
-FAULTS = ("kill", "freeze", "restart", "partition", "delay", "lost_replies", "failover", "restore", "clock")
+FAULTS = ("kill", "freeze", "restart", "partition", "delay", "lost_replies", "failover", "restore", "clock", "source")
 _ONLY_ON = {"partition": SERVER_KINDS, "failover": ("postgresql",)}
 _JUMPS_SECONDS = (8 * 86_400, -3600)
 _JUMP_LASTS_SECONDS = 4
@@ -95,6 +95,11 @@ class Faults:
         if answer.status < 300:
             self._wire.ask("confirm", id)
             self._wire.ask("release", id)
+
+    def source(self, victim, turn):
+        for lie in source.LIES:
+            with source.lying(self._stage.region, lie):
+                self._wire.ask("sample")
 
     def _pause(self, turn):
         time.sleep(self._pause_seconds[turn % len(self._pause_seconds)])

@@ -27,6 +27,8 @@ INVENTORY = {
     "networks": [{"id": "lan", "addresses": ADDRESSES}],
     "quotas": [{"id": "blue", "project": "blue", "cpus": QUOTA_CPUS}],
 }
+GUESTS = {f"guest{n:02}": f"full{n:02}" for n in range(12)}
+"""The workloads of the source, each with the host that it fills."""
 KINDS = ("cpus", "memory", "devices", "storage", "network", "group", "quota")
 
 
@@ -54,14 +56,20 @@ def takes(workload):
     for nic in workload.get("nics", ()):
         amounts["network", nic["network"]] += 1
     for group in workload.get("groups", ()):
-        amounts["group", f"{group}/{host if GROUPS[group]['domain'] == 'host' else HOSTS[host]['zone']}"] += 1
+        amounts["group", f"{group}/{host if GROUPS[group]['domain'] == 'host' else _zone_of(host)}"] += 1
     if workload.get("project") == "blue":
         amounts["quota", "blue"] += workload["cpus"]
     return amounts
 
 
+def _zone_of(host):
+    return HOSTS[host]["zone"] if host in HOSTS else "the source's"
+
+
 def capacity(resource):
     match resource[0], *resource[1].split("/"):
+        case "cpus" | "memory", host if host in GUESTS.values():
+            return 0
         case "cpus", host:
             return HOSTS[host]["cpus"]
         case "memory", host:

@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import urllib3
 
-from benchmarks.chaos.clients import Client, Wire
+from benchmarks.chaos.clients import AUTHORIZATION, Client, Wire
 from benchmarks.chaos.faults import FAULTS, Faults, faults_on
-from benchmarks.chaos.region import INVENTORY
+from benchmarks.chaos.region import GUESTS, INVENTORY
 from benchmarks.chaos.stage import REPLICAS, Stage
 from benchmarks.chaos.verdict import Verdict, Violation
 from tests.support.service import COMMAND, clean_environment
+from tests.support.waiting import eventually
 
 CLIENTS = 32
 _FINISH_WITHIN_SECONDS = 60
@@ -56,8 +57,10 @@ class Report(NamedTuple):
 
 def run(kind, plan, directory):
     """On a database of that kind, which it starts. The logs are left in `directory`."""
+    kinds = faults_on(kind, plan.kinds)
+    order = [kinds[n % len(kinds)] for n in range(plan.faults)]
     with ExitStack() as cleanup:
-        stage = Stage(kind, plan, directory, cleanup)
+        stage = Stage(kind, order, plan.without, directory, cleanup)
         replicas = stage.replicas
         wire = Wire(replicas)
         faults = Faults(stage, wire, plan.pause_seconds)
@@ -66,16 +69,18 @@ def run(kind, plan, directory):
         cleanup.callback(wire.aborted.set)
         cleanup.callback(wire.finishing.set)
         _call(replicas[0], "PUT", "/v1/inventory", INVENTORY)
+        guests = GUESTS if stage.region else ()
+        eventually(lambda: _call(replicas[0], "GET", "/v1/workloads")["total"] == len(guests))
         started = time.monotonic()
         clients = [pool.submit(Client(wire, f"c{n}", plan.seed).run) for n in range(CLIENTS)]
-        done = _disturb(wire, stage, faults, plan)
+        done = _disturb(wire, stage, faults, order, plan)
         wire.finishing.set()
         for client in clients:
             client.result(_FINISH_WITHIN_SECONDS)
         seconds = time.monotonic() - started
         for first in range(REPLICAS):
             pool.submit(wire.ask, "sample", first=first).result(_FINISH_WITHIN_SECONDS)
-        verdict = Verdict(wire.calls, _history(replicas[0]), faults.forks, faults.jumps)
+        verdict = Verdict(wire.calls, _history(replicas[0]), faults.forks, faults.jumps, guests)
         findings = _audit(stage.database)
     return Report(
         requests=wire.settled,
@@ -90,11 +95,9 @@ def run(kind, plan, directory):
     )
 
 
-def _disturb(wire, stage, faults, plan):
+def _disturb(wire, stage, faults, order, plan):
     """Spreads the faults evenly over the requests, one at a time, each kind as often as the others."""
     chance, deadline, done = random.Random(plan.seed), time.monotonic() + plan.max_seconds, Counter()
-    kinds = faults_on(stage.server.kind, plan.kinds)
-    order = [kinds[n % len(kinds)] for n in range(plan.faults)]
     chance.shuffle(order)
 
     def reach(requests):
@@ -114,7 +117,7 @@ def _disturb(wire, stage, faults, plan):
 
 
 def _call(replica, method, path, body=None):
-    reply = urllib3.request(method, replica.url + path, json=body, retries=False, timeout=60)
+    reply = urllib3.request(method, replica.url + path, json=body, headers=AUTHORIZATION, retries=False, timeout=60)
     if reply.status != 200:
         raise RuntimeError(f"{method} {path}: {reply.status} {reply.data.decode()}")
     return reply.json()

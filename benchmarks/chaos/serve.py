@@ -42,11 +42,19 @@ def remove_deadlines():
     Wait.check = lambda *_: None
 
 
+def remove_doubt():
+    """Whatever a source's list lacks is taken to be gone."""
+    from scheduler.managers.removals import Doubts
+
+    Doubts.believed = lambda doubts, books, missing, *_, **__: missing
+
+
 SAFEGUARDS = {
     "lock": remove_the_lock,
     "fork-check": remove_the_fork_check,
     "steady-clock": remove_the_steady_clock,
     "deadlines": remove_deadlines,
+    "doubt": remove_doubt,
 }
 
 if __name__ == "__main__":

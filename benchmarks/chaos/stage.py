@@ -1,23 +1,27 @@
-"""What the faults are done to: the database, the replicas, the links between them, and their clock."""
+"""What the faults are done to: the database, the replicas, the links between them, their clock and their source."""
 
+import json
 import sqlite3
 from contextlib import closing
 
 import sqlalchemy as sa
 
+from benchmarks.chaos import source
+from benchmarks.chaos.clients import TOKEN
 from benchmarks.chaos.clock import WallClock, clear_up_after
 from benchmarks.chaos.proxy import Proxy
 from benchmarks.chaos.replicas import Replica, start_all
+from tests.support.cloudpods import Cloudpods
 from tests.support.databases import KINDS, SERVER_KINDS
 
 REPLICAS = 3
 
 
 class Stage:
-    def __init__(self, kind, plan, directory, cleanup):
+    def __init__(self, kind, faults, without, directory, cleanup):
         """All is running when this returns, and is stopped by `cleanup`, an `ExitStack`."""
         self.directory = directory
-        self.clock = cleanup.enter_context(closing(WallClock())) if "clock" in plan.kinds else None
+        self.clock = cleanup.enter_context(closing(WallClock())) if "clock" in faults else None
         environment = self.clock.environment if self.clock else {}
         self.server = KINDS[kind]()
         if kind in SERVER_KINDS:
@@ -26,7 +30,16 @@ class Stage:
         cleanup.enter_context(self.server)
         self.database = self.server.create()
         # Pruning must get its turn while the clock is wrong.
-        environment = environment | {"CHAOS_WITHOUT": plan.without, "SCHEDULER_HISTORY_PRUNE_INTERVAL_SECONDS": "2"}
+        settings = {"[history]": {"prune_interval_seconds": 2}}
+        settings["[[auth.tokens]]"] = {"name": "chaos", "role": "admin", "token": TOKEN}
+        self.region = None
+        if "source" in faults:
+            cloud = cleanup.enter_context(Cloudpods())
+            self.region = cloud.region
+            source.fill(self.region)
+            settings["[cloudpods]"] = cloud.settings | {"poll_seconds": 1, "full_read_seconds": 1}
+        (config := directory / "settings.toml").write_text("\n".join(_toml_lines(settings)))
+        environment = environment | {"CHAOS_WITHOUT": without, "SCHEDULER_CONFIG": str(config)}
         self.replicas, self.database_links = [], {}
         for number in range(REPLICAS):
             url, link = self.database, None
@@ -44,3 +57,9 @@ class Stage:
             return self.server.execute(query, database=name)[0][0]
         with closing(sqlite3.connect(name, timeout=60)) as connection:
             return connection.execute(query).fetchone()[0]
+
+
+def _toml_lines(tables):
+    for heading, values in tables.items():
+        yield heading
+        yield from (f"{name} = {json.dumps(value)}" for name, value in values.items())

@@ -120,7 +120,9 @@ class Hold(NamedTuple):
 
 
 class Verdict:
-    def __init__(self, calls, history, forks=(), jumps=()):
+    def __init__(self, calls, history, forks=(), jumps=(), guests=()):
+        """`guests` are the ids of a source's workloads, which are there throughout."""
+        self._guests = guests
         by_id = defaultdict(list)
         for call in calls:
             if call.id:
@@ -191,6 +193,7 @@ class Verdict:
     def _sample(self, call):
         """One consistent listing of the books, which also has the bookings whose answers never arrived."""
         books, when = {each["id"]: each for each in call.reply["items"]}, f"in the books at {call.sent:.3f}"
+        yield from (Violation("lost", f"{id} is not {when}") for id in self._guests if not books.pop(id, None))
         used = Counter()
         for id, workload in books.items():
             # A listing does not say which devices a move has reserved.

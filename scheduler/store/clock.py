@@ -59,15 +59,16 @@ class LedgerClock:
         if anchor and anchor.stepped_at_ms == state.clock_stepped_at_ms:
             earliest_ms = anchor.now_ms + asked_ms - anchor.answered_ms
             latest_ms = anchor.now_ms + answered_ms - anchor.asked_ms
-            slack_ms = _TOLERANCE_MS + (answered_ms - anchor.asked_ms) * _DRIFT
+            slack_ms = _TOLERANCE_MS + int((answered_ms - anchor.asked_ms) * _DRIFT)
             # If another process has written a later time than that, this machine was paused, and cannot judge.
             if floor_ms <= latest_ms + slack_ms:
-                for now_ms in (database_ms, shared_ms):
-                    if max(earliest_ms, floor_ms) - slack_ms <= now_ms <= latest_ms + slack_ms:
-                        if answered_ms - asked_ms <= _SHARP_MS:
-                            self._anchor = _Anchor(now_ms, asked_ms, answered_ms, anchor.stepped_at_ms)
-                        return now_ms
-                return max(earliest_ms, floor_ms)
+                sound = range(max(earliest_ms, floor_ms) - slack_ms, latest_ms + slack_ms + 1)
+                if database_ms not in sound:
+                    # The anchor stays as it was before the jump, so that errors of estimates do not add up.
+                    return shared_ms if shared_ms in sound else max(earliest_ms, floor_ms)
+                if answered_ms - asked_ms <= _SHARP_MS:
+                    self._anchor = _Anchor(database_ms, asked_ms, answered_ms, anchor.stepped_at_ms)
+                return database_ms
         # With nothing to compare, time that has passed is downtime, and only time that has gone back is a jump.
         now_ms = next((each for each in (shared_ms, database_ms) if each >= floor_ms - _TOLERANCE_MS), floor_ms)
         self._anchor = _Anchor(now_ms, asked_ms, answered_ms, state.clock_stepped_at_ms)

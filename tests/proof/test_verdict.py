@@ -1,11 +1,12 @@
 """The chaos run's verdict finds each kind of broken promise in a log that was made to hold it."""
 
+from collections import Counter
 from datetime import UTC, datetime
 
 import pytest
 
 from benchmarks.chaos.clients import Call
-from benchmarks.chaos.verdict import Verdict
+from benchmarks.chaos.verdict import Fork, Verdict
 
 SMALL = {"cpus": 1, "memory_mib": 1}
 BIG = {"cpus": 6, "memory_mib": 1}
@@ -29,13 +30,23 @@ def sampled(at, *ids, host="h0"):
     return Call("sample", None, None, at, at + 1, 200, {"items": items})
 
 
+def recorded(call, at):
+    line = {"id": call.id, "outcome": "placed", "hosts": [call.reply["workloads"][0]["host"]]}
+    return line | {"at": datetime.fromtimestamp(at, UTC).isoformat()}
+
+
 def history_of(calls):
-    created = (call for call in calls if call.status == 201)
-    return [{"id": call.id, "outcome": "placed", "hosts": [call.reply["workloads"][0]["host"]]} for call in created]
+    return [recorded(call, call.sent) for call in calls if call.status == 201]
 
 
-def found(*calls, history=None):
-    return {each.kind for each in Verdict(calls, history_of(calls) if history is None else history).violations}
+def found(*calls, history=None, **faults):
+    verdict = Verdict(calls, history_of(calls) if history is None else history, **faults)
+    return {each.kind for each in verdict.violations}
+
+
+def fork(*kept):
+    """The database loses what was committed from 10 until 20, but for these placements."""
+    return [Fork(10, 20, 20, {f"{id}-0": id for id in kept}, Counter(kept))]
 
 
 @pytest.mark.parametrize(
@@ -115,3 +126,62 @@ def test_what_stays_after_its_release_or_expiry_is_not_freed():
 def test_a_500_is_a_wrong_answer_and_a_503_is_not():
     assert found(placed("a", 0, status=500)) == {"wrong_answer"}
     assert found(placed("a", 0, status=503)) == set()
+
+
+def test_a_fork_excuses_the_loss_of_what_the_database_lost_and_of_nothing_else():
+    before, during, after = placed("a", 0), placed("a", 12), placed("a", 22)
+
+    assert found(during, sampled(25), history=[], forks=fork()) == set()
+    assert found(during, sampled(25), forks=fork("a")) == {"lost"}
+    assert found(during, sampled(25, "a"), history=[], forks=fork("a")) == {"lost"}
+    assert found(during, sampled(15), history=[], forks=fork()) == {"lost"}
+    assert found(before, sampled(25), forks=fork()) == {"lost"}
+    assert found(after, sampled(25), forks=fork()) == {"lost"}
+
+
+def test_room_that_the_database_lost_may_be_given_again_but_not_twice():
+    lost = placed("a", 12)
+
+    assert found(lost, placed("b", 22), forks=fork()) == set()
+    assert found(lost, placed("b", 15), forks=fork()) == {"overbooked"}
+    assert found(placed("b", 22), placed("c", 24), forks=fork()) == {"overbooked"}
+    assert found(lost, placed("b", 22), sampled(25, "a", "b"), forks=fork("a")) == {"overbooked"}
+
+
+def test_a_workload_whose_release_was_lost_is_back_until_it_is_released_again():
+    undone = [placed("a", 0), asked("release", "a", 12, 204)]
+
+    assert found(*undone, sampled(25, "a"), forks=fork("a")) == set()
+    assert found(*undone, sampled(25), forks=fork("a")) == {"lost"}
+    assert found(*undone, asked("release", "a", 22, 204), sampled(25), forks=fork("a")) == set()
+    assert found(placed("a", 0), asked("release", "a", 2, 204), sampled(25, "a"), forks=fork()) == {"not_freed"}
+
+
+def test_only_a_fork_excuses_a_move_that_does_not_find_its_workload():
+    calls = [placed("a", 12), placed("m", 22, {"move": "a-0"}, status=422)._replace(reply={"code": "invalid"})]
+
+    assert found(*calls, forks=fork()) == set()
+    assert found(*calls) == {"wrong_answer"}
+
+
+def test_a_jump_of_the_clock_excuses_a_second_and_no_more():
+    pending, jumps = placed("a", 0, expires_at=10), [(1, 20)]
+
+    assert found(pending, asked("confirm", "a", 8.5, 409, "expired")) == {"lost"}
+    assert found(pending, asked("confirm", "a", 8.5, 409, "expired"), jumps=jumps) == set()
+    assert found(pending, asked("confirm", "a", 7.5, 409, "expired"), jumps=jumps) == {"lost"}
+    assert found(pending, asked("confirm", "a", 11.5, 200), jumps=jumps) == {"not_freed"}
+
+
+def test_a_try_that_is_placed_after_its_deadline_is_late():
+    unanswered = placed("a", 0, status=None)
+    calls = [unanswered, placed("a", 2)._replace(status=409, reply={"code": "no_capacity"})]
+    refusal = {"id": "a", "outcome": "refused"}
+
+    assert found(*calls, history=[refusal, recorded(unanswered, 1.9)]) == set()
+    assert found(*calls, history=[refusal, recorded(unanswered, 3.5)]) == {"late"}
+
+
+def test_a_sources_workload_must_stay_and_its_host_has_no_room():
+    assert found(sampled(5), guests=["guest00"]) == {"lost"}
+    assert found(placed("a", 0, SMALL, host="full00")) == {"overbooked"}
