@@ -20,7 +20,7 @@ from scheduler.model.errors import ConflictError, NotFoundError, UnavailableErro
 from scheduler.model.inventory import AGENT_SOURCE, API_SOURCE, Host
 from scheduler.store import heartbeats
 from scheduler.store.database import Database
-from scheduler.store.transaction import Transaction, read
+from scheduler.store.transaction import Stamp, Transaction, read
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +39,7 @@ class AgentManager:
         self._listening_since_ms = 0
         self._swept_at_ms: int | None = None
         self._is_cut_off = False
+        self._stamp = Stamp()
 
     def report(self, id: str, report: HostReport, if_match: IfMatch = None) -> Host:
         return self._hear(partial(self._take, id, report, if_match))
@@ -100,13 +101,15 @@ class AgentManager:
         return books.fleet.hosts.need(id)
 
     def _note_gaps(self, transaction: Transaction) -> None:
-        """A start, a freeze, a lost ledger, a jump of its clock or a lost network gives every agent its time anew."""
+        """A start, a freeze, a lost ledger, a fork, a clock step or a lost network gives each agent its time anew."""
         now_ms, swept_at_ms = transaction.now_ms, self._swept_at_ms
         count, latest_ms = heartbeats.count_and_latest_ms(transaction)
         is_cut_off = count >= _MANY_AGENTS and now_ms - latest_ms > self._silence_ms / 2
         if is_cut_off and not self._is_cut_off:
             log.warning("none of %d agents is heard, so no host goes offline until one is", count)
-        if is_cut_off or swept_at_ms is None or not 0 <= now_ms - swept_at_ms <= self._silence_ms / 3:
+        # A fork brings old heartbeats back.
+        is_forked, self._stamp = not transaction.continues(self._stamp), transaction.stamp
+        if is_cut_off or is_forked or swept_at_ms is None or not 0 <= now_ms - swept_at_ms <= self._silence_ms / 3:
             self._listening_since_ms = now_ms
         self._swept_at_ms, self._is_cut_off = now_ms, is_cut_off
 

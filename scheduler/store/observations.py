@@ -27,7 +27,7 @@ _DELETE = observations.delete().where(*_AMONG)
 
 def by_keys(transaction: Transaction, keys: Collection[Key]) -> dict[Key, Observation]:
     return {
-        (among["collection"], id): _decode(body)
+        (among["collection"], id): _dated(transaction, _decode(body))
         for among in _in_chunks(keys)
         for id, body in transaction.execute(_SELECT, among).all()
     }
@@ -80,6 +80,13 @@ def forget_removed(transaction: Transaction) -> None:
 def _due_ms(transaction: Transaction) -> int:
     """Now, less any time that the clock stepped over in the last day."""
     return transaction.ago(_REMOVAL_KEPT_MS) + _REMOVAL_KEPT_MS
+
+
+def _dated(transaction: Transaction, observation: Observation) -> Observation:
+    """One from before the ledger's clock stepped back is in the future, and would outrank every report."""
+    if observation.at_ms <= transaction.now_ms:
+        return observation
+    return msgspec.structs.replace(observation, at_ms=observation.at_ms + min(transaction.clock.clock_step_ms, 0))
 
 
 def _in_chunks(keys: Collection[Key]) -> Iterator[dict[str, Any]]:

@@ -152,6 +152,20 @@ def test_time_that_the_clock_stepped_over_makes_nothing_old(start):
 
 
 @on_sqlite
+def test_fact_from_before_the_clock_was_set_back_does_not_outrank_a_new_report(start):
+    api = start()
+    api.apply(host("h1", cpus=1))
+    api.clock.jump(-DAY)
+    follow(api)
+    api.clock.advance(HOLD_MS / 1000)
+    follow(api)
+
+    api.apply(host("h1", cpus=2), observed_at=datetime.fromtimestamp(now(api), UTC).isoformat())
+
+    assert api.get("/v1/hosts/h1").json["cpus"] == 2
+
+
+@on_sqlite
 def test_job_that_the_machines_clock_has_put_off_by_going_back_still_runs(api):
     has_run = Event()
     api.manager.every(60, "probe", has_run.set)

@@ -134,3 +134,20 @@ def test_old_sqlite_file_that_is_moved_into_place_is_the_one_that_is_written(rep
     assert a.ids("/v1/hosts") == ["h1"]
     with closing(sqlite3.connect(path)) as moved:
         assert moved.execute("SELECT count(*) FROM workloads").fetchall() == [(1,)]
+
+
+@on_sqlite
+def test_agent_whose_heartbeats_were_lost_is_not_taken_for_silent(replicas):
+    a, _ = replicas
+    agents, report = a.manager.agents, {"cpus": 8, "memory_mib": 1024, "register": True}
+    a.put("/v1/hosts/h2/agent", report)
+    go_back = checkpoint(a)
+    for _ in range(6):
+        a.clock.advance(agents.offline_after_seconds / 4)
+        a.put("/v1/hosts/h2/agent", report)
+        agents.sweep()
+
+    go_back()
+    agents.sweep()
+
+    assert a.ids("/v1/hosts?available=true") == ["h1", "h2"]

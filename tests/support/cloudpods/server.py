@@ -1,6 +1,7 @@
 """What the two services have in common: HTTP, outages and a log."""
 
 import json
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
@@ -54,6 +55,11 @@ class Server:
 
 class _Http(ThreadingHTTPServer):
     request_queue_size = 512
+
+    def handle_error(self, request, client_address):
+        """A caller that is killed is no fault of the stand-in's."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
 
 class _Handler(BaseHTTPRequestHandler):
