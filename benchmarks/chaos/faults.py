@@ -59,7 +59,7 @@ class Faults:
             start_all(replicas)
 
     def partition(self, victim, turn):
-        with self._stage.database_links[victim].during("hold"):
+        with self._stage.database_link.during("hold"):
             self._pause(turn)
 
     def delay(self, victim, turn):
@@ -69,7 +69,7 @@ class Faults:
     def lost_replies(self, victim, turn):
         with _behind_proxy(victim) as proxy, proxy.during("lose"):
             time.sleep(_LOSS_LASTS_SECONDS)
-        if link := self._stage.database_links.get(victim):
+        if link := self._stage.database_link:
             with link.during("lose"):
                 time.sleep(_LOSS_LASTS_SECONDS)
 

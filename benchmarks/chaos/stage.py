@@ -40,14 +40,14 @@ class Stage:
             settings["[cloudpods]"] = cloud.settings | {"poll_seconds": 1, "full_read_seconds": 1}
         (config := directory / "settings.toml").write_text("\n".join(_toml_lines(settings)))
         environment = environment | {"CHAOS_WITHOUT": without, "SCHEDULER_CONFIG": str(config)}
-        self.replicas, self.database_links = [], {}
-        for number in range(REPLICAS):
-            url, link = self.database, None
-            if kind in SERVER_KINDS:
-                link = cleanup.enter_context(closing(Proxy(self.server.port, "COMMIT")))
-                url = sa.make_url(url).set(port=link.port).render_as_string(hide_password=False)
-            self.replicas.append(replica := Replica(url, directory / f"replica-{number}.log", environment))
-            self.database_links[replica] = link
+        urls = [self.database] * REPLICAS
+        self.database_link = None
+        """A proxy between the first replica and the server. Only one has it, since it slows every statement."""
+        if kind in SERVER_KINDS and {"partition", "lost_replies"} & set(faults):
+            self.database_link = cleanup.enter_context(closing(Proxy(self.server.port, "COMMIT")))
+            urls[0] = sa.make_url(self.database).set(port=self.database_link.port).render_as_string(hide_password=False)
+        self.replicas = [Replica(url, directory / f"replica-{n}.log", environment) for n, url in enumerate(urls)]
+        for replica in self.replicas:
             cleanup.callback(replica.kill)
         start_all(self.replicas)
 
