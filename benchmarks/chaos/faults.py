@@ -3,6 +3,7 @@
 import fcntl
 import time
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ import urllib3
 from benchmarks.chaos import forks, source
 from benchmarks.chaos.clock import NOTICED_WITHIN_SECONDS
 from benchmarks.chaos.proxy import Proxy
+from benchmarks.chaos.region import FILLS_SPARE
 from benchmarks.chaos.replicas import start_all
 from tests.support.databases import SERVER_KINDS
 
@@ -81,10 +83,8 @@ class Faults:
 
     def clock(self, victim, turn):
         """The clients' reservations are too short to show much, so a longer one is made to span both jumps."""
-        id, shape = f"across-jump-{turn}", {"cpus": 0.125, "memory_mib": 128}
-        body = {"id": id, "workloads": [shape], "ttl_seconds": 600}
-        while (answer := self._wire.ask("place", id, body)[-1]).reply.get("code") == "no_capacity":
-            pass
+        id = f"across-jump-{turn}"
+        self._wire.ask("place", id, {"id": id, "workloads": [FILLS_SPARE], "ttl_seconds": 600})
         began = time.time()
         for offset_seconds in _JUMPS_SECONDS[:: -1 if turn % 2 else 1]:
             self._stage.clock.set(offset_seconds)
@@ -92,9 +92,8 @@ class Faults:
         self._stage.clock.set(0)
         time.sleep(2 * NOTICED_WITHIN_SECONDS)
         self.jumps.append((began, time.time()))
-        if answer.status < 300:
-            self._wire.ask("confirm", id)
-            self._wire.ask("release", id)
+        self._wire.ask("confirm", id)
+        self._wire.ask("release", id)
 
     def source(self, victim, turn):
         for lie in source.LIES:
@@ -109,13 +108,20 @@ class Faults:
             replica.wait_until_ready()
 
     def _fork(self, victim, go_back, *arguments):
-        """The victim sleeps until the others have used its revision again, which is the hardest fork to notice."""
+        """The victim sleeps until the others have used its revision again, which is the hardest fork to notice.
+
+        Its last write frees the spare host, and is lost. When it wakes, it is asked for that host again.
+        """
         stage, wire = self._stage, self._wire
+        kept, rival = (f"{name}-fork-{len(self.forks)}" for name in ("before", "after"))
+        ask_victim = partial(wire.ask, first=stage.replicas.index(victim))
+        ask_victim("place", kept, {"id": kept, "workloads": [FILLS_SPARE], "confirm": True})
         with ExitStack() as asleep:
             seen_revision = 0
 
             def before_switch():
                 nonlocal seen_revision
+                ask_victim("release", kept)
                 with _between_writes(stage):
                     asleep.enter_context(victim.frozen())
                 victim.url = None
@@ -127,7 +133,9 @@ class Faults:
                 time.sleep(0.1)
         self.forks.append(fork)
         self._wait_until_ready()
-        wire.ask("sample", first=stage.replicas.index(victim))
+        ask_victim("place", rival, {"id": rival, "workloads": [FILLS_SPARE], "confirm": True})
+        ask_victim("sample")
+        ask_victim("release", rival)
         # What the lost commits had released is back, and its client has forgotten it.
         released = {call.id for call in wire.calls.copy() if call.action == "release" and call.sent < fork.ended}
         for id in sorted(released & set(fork.workloads.values())):

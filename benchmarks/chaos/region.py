@@ -14,6 +14,9 @@ HOSTS = {
     }
     for n in range(8)
 }
+# Of a type that the clients do not ask for, so a fault can count on its room.
+HOSTS["spare"] = {"id": "spare", "type": "container", "zone": "a", "cpus": 8, "memory_mib": 1024}
+FILLS_SPARE = {"host_type": "container", "hosts": ["spare"], "cpus": 8, "memory_mib": 512}
 GROUPS = {
     "by-host": {"id": "by-host", "domain": "host", "max_per_domain": 1},
     "by-zone": {"id": "by-zone", "domain": "zone", "max_per_domain": 2},
