@@ -47,7 +47,7 @@ def proxy(served_demo, monkeypatch):
             self.end_headers()
             self.wfile.write(data)
 
-        do_GET = do_POST = relay  # noqa: N815
+        do_GET = do_POST = do_DELETE = relay  # noqa: N815
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -77,6 +77,16 @@ def test_samples_that_may_have_arrived_are_not_sent_again(proxy, doubt):
         proxy.client.add_usage([{"namespace": "tests", "workload": "lost", "container": "app", "cpus": 1}])
 
     assert (caught.value.maybe_received, len(proxy.calls)) == (True, 2)
+
+
+def test_deletion_whose_answer_is_lost_succeeds(proxy, client):
+    client.put("networks", "doomed", {"addresses": 1})
+    proxy.faults.append("lose")
+
+    proxy.client.delete("networks", "doomed")
+
+    with pytest.raises(ServiceError, match="there is no network"):
+        proxy.client.delete("networks", "doomed")
 
 
 def test_giving_up_tells_the_id_that_may_be_booked(proxy, client):

@@ -323,7 +323,7 @@ class Client:
         timeout = self._pool.timeout.read_timeout if len(body or b"") > _LARGE_BODY_BYTES else self._pool.timeout
         while True:
             pause = next(pauses, None)
-            headers = {**self._pool.headers, **self._deadlines.header()}
+            headers = {**headers, **self._deadlines.header()}
             try:
                 reply = self._pool.urlopen(
                     method, target, body, headers, retries=False, redirect=False, timeout=timeout
@@ -337,6 +337,9 @@ class Client:
                     raise UnreachableError(message, maybe_received=maybe_received) from error
             else:
                 self._deadlines.learn(reply.headers)
+                if method == "DELETE" and reply.status == 404 and maybe_received:
+                    # The try whose answer was lost has removed it.
+                    return urllib3.HTTPResponse(status=204)
                 if reply.status not in (429, 502, 503, 504):
                     return reply
                 maybe_received |= reply.status in (502, 504) or b'"code":"outcome_unknown"' in reply.data

@@ -147,6 +147,9 @@ class CandidateManager:
         self._schema = self._schema or transaction.schema
         if transaction.schema != self._schema:
             raise UnavailableError(f"the ledger has been upgraded to schema {transaction.schema}; restart this replica")
+        # A write now would make the restore that usually follows refuse the database as not empty.
+        if revision == 0 < self._stamp.revision:
+            raise UnavailableError("the ledger has been emptied; restore a backup, or restart this replica")
         fleet, unseen = self._fleet, LogPosition(self._stamp.revision + 1, 0)
         if fleet is None or not (transaction.continues(self._stamp) and changelog.reaches(transaction, unseen)):
             self._fleet = None

@@ -228,6 +228,7 @@ def test_replica_that_slept_through_a_restore_does_not_trust_its_snapshot(start_
         for table in tables.metadata.sorted_tables:
             transaction.execute(table.update().values(revision=0) if table is tables.head else table.delete())
 
+    assert failure(awake.place(vm())) == failure(awake.get("/v1/hosts")) == (503, "unavailable")
     restore(awake.manager.database, BackupReader(file, "copy"))
 
     assert [api.place(vm(cpus=4)).status_code for api in (awake, asleep)] == [201, 409]
