@@ -89,6 +89,14 @@ def test_deletion_whose_answer_is_lost_succeeds(proxy, client):
         proxy.client.delete("networks", "doomed")
 
 
+def test_try_carries_its_deadline_beside_the_calls_own_headers(proxy):
+    proxy.faults.append((204, 0, b""))
+
+    proxy.client.delete("networks", "any", if_match='"tag"')
+
+    assert {"If-Match", "X-Deadline", "Authorization"} <= set(proxy.calls[0].headers)
+
+
 def test_giving_up_tells_the_id_that_may_be_booked(proxy, client):
     proxy.faults += ["lose"] * 9
 
