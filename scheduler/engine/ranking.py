@@ -127,7 +127,8 @@ class Ranking:
             if not len(totals) or totals[row := int(totals.argmax())] == _UNFIT:
                 return
             yield row
-            totals = np.where(self._has_failed, _UNFIT, totals)
+            if self.failures or totals is self.totals:
+                totals = np.where(self._has_failed, _UNFIT, totals)
             totals[row] = _UNFIT
         rest = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals != _UNFIT)].tolist()
         yield from (row for row in rest if row not in self.failures)

@@ -21,7 +21,7 @@ from scheduler.model.books import Change, LogPosition
 from scheduler.model.caller import asking
 from scheduler.model.decision import Decision, Refusal, Weights
 from scheduler.model.demand import Recent
-from scheduler.model.errors import UnavailableError
+from scheduler.model.errors import ConflictError, UnavailableError
 from scheduler.model.history import HistoryEntry
 from scheduler.model.request import PlacementRequest
 from scheduler.store import facts
@@ -96,9 +96,12 @@ class Decider:
         self._tries = 0
         self._thought: _Thought | None = None
         self._would_fit: bool | None = None
+        self._conflict: ConflictError | None = None
 
     def decide(self, books: Books, request: PlacementRequest) -> HistoryEntry:
         """Books what is placed. `TaskManager.conclude` must follow, in the same task."""
+        if self._conflict:
+            raise self._conflict
         if self._thought and self._thought.proposal.request == request:
             entry, changes = self._recheck(books, self._thought)
         else:
@@ -165,8 +168,13 @@ class Decider:
                 return problem.solve(Effort(effort.limit_steps), self._arrived, asking.get(), leave_pending=True)
 
         self._tries += 1
-        with self._thinker.candidates.view() as view:
-            problem = self._thinker.pose(view, request)
+        try:
+            with self._thinker.candidates.view() as view:
+                problem = self._thinker.pose(view, request)
+        except ConflictError as conflict:
+            # A retry of this very request may have taken its ids, which the caller sees only under the lock.
+            self._conflict = conflict
+            return
         basis, releases = problem.fleet.copy(), releases_of(request, problem.subjects)
         basis.apply(releases)
         entry, changes = self._thinker.think(problem.fleet, request, search, is_long=True)

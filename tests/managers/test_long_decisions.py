@@ -1,12 +1,16 @@
 """A long search runs outside the write lock. What other writes did meanwhile is checked before it is booked."""
 
+import random
+
 import pytest
 
 from benchmarks import hard_requests
 from scheduler.engine import effort
 from scheduler.managers import decider
+from scheduler.managers.audit import audit
 from tests.support.api import failure, hosts_of
 from tests.support.builders import GIB, disk, gpu, gpus, host, network, storage, vm
+from tests.support.chance import HOST_IDS, random_host, random_region, random_shape
 from tests.support.cloudpods_calls import call, guest, refusal, schedule
 
 on_sqlite = pytest.mark.parametrize("database_kind", ["sqlite"])
@@ -227,3 +231,34 @@ def test_cloudpods_is_told_that_a_search_gave_up(api, low_limit):
     forecast = call(api, "forecast", body)
     assert "a fit may exist" in forecast["not_allow_reasons"][0]
     assert {each["filter_name"] for each in forecast["filtered_candidates"]} == {"search"}
+
+
+@on_sqlite
+def test_long_request_that_its_own_retry_overtakes_gets_the_same_placement(api, monkeypatch):
+    def think_after_the_retry(*arguments):
+        monkeypatch.undo()
+        assert api.place(vm(cpus=1), id="p").status_code == 201
+        think(*arguments)
+
+    api.apply(host("a"))
+    monkeypatch.setattr(decider, "_MAX_WORKLOADS_IN_TRIAL", 0)
+    think = decider.Decider._think
+    monkeypatch.setattr(decider.Decider, "_think", think_after_the_retry)
+
+    assert api.place(vm(cpus=1), id="p").status_code == 200
+    assert failure(api.place(vm(id="p-0", cpus=1))) == (409, "id_conflict")
+
+
+@on_sqlite
+@pytest.mark.parametrize("seed", range(3))
+def test_rivals_on_random_regions_overbook_nothing_and_all_replay(api, meanwhile, seed):
+    chance = random.Random(seed)
+    api.apply(*(random_host(chance, id) for id in HOST_IDS), **random_region(chance))
+
+    for turn in range(12):
+        shape = random_shape(chance) | {"count": 1}
+        meanwhile.append(lambda shape=shape: api.place(shape) and api.get("/v1/zones"))
+        api.place(shape, random_shape(chance), id=f"p{turn}", best_effort=True)
+        assert replays(api, f"p{turn}")
+
+    assert audit(api.manager.database).findings == ()
