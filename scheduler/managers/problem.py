@@ -84,6 +84,9 @@ def _subjects(transaction: Transaction, request: PlacementRequest) -> dict[str, 
                 f"{field}: {booking.id!r} is pending in {booking.pending_placement!r}; confirm or release that first"
             )
             raise ConflictError("change_pending", message)
+        if booking.change:
+            message = f"{field}: a late report disputes {booking.id!r}; wait for one that agrees, or up to 10 minutes"
+            raise ConflictError("change_pending", message)
         if entry.move and not booking.workload.movable:
             raise ConflictError("not_movable", f"{field}: {booking.id!r} is not movable")
         if entry.resize and not is_guest(booking.workload):

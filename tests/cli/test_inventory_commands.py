@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+from scheduler.client import Client
+
 CSV = "id,zone,cpus,memory_mib\nh1,a,8,1024\nh2,b,8,1024\n"
 
 
@@ -179,3 +181,49 @@ def test_list_shows_a_collection_with_its_usage(run, region, collection, line):
 
 def test_empty_list_says_so_on_stderr(run):
     assert run("list", "quotas") == (0, "", "No quotas found.\n")
+
+
+def test_cordon_and_its_reason_outlast_applying_the_file_again(run):
+    run("apply", "-", stdin=CSV)
+    run("cordon", "h1", "--reason", "bad DIMM")
+
+    run("apply", "-", "--replace", stdin=CSV)
+
+    assert "bad DIMM" in run("hosts", "h1").out
+    assert run("uncordon", "h1", "--json").json["items"][0]["cordon"] is None
+
+
+def test_replace_that_would_remove_most_hosts_names_the_flag_that_allows_it(run):
+    run("apply", "-", stdin="id,cpus,memory_mib\n" + "".join(f"h{at},8,1024\n" for at in range(10)))
+
+    refused = run("apply", "-", "--replace", stdin="hosts: []")
+
+    assert (refused.status, "--allow-mass-removal" in refused.err) == (1, True)
+    assert ["hosts", "0", "0", "10", "0"] in run(
+        "apply", "-", "--replace", "--allow-mass-removal", stdin="hosts: []"
+    ).rows
+
+
+@pytest.mark.parametrize(("flags", "line"), [(["--observed-at", "1h"], ""), ([], "observed_at: 2020-01-05T10:30:00Z")])
+def test_file_that_is_older_than_the_ledger_says_so(run, flags, line):
+    run("apply", "-", stdin=CSV)
+
+    done = run("apply", "-", *flags, stdin=f"hosts: [{{id: h1, cpus: 1, memory_mib: 1}}]\n{line}")
+
+    assert "newer facts than the file about some objects, and keeps them: hosts 1" in done.err
+
+
+def test_sources_shows_what_is_held_and_how_to_accept_it(run, monkeypatch):
+    held = {
+        "since": "2026-01-05T10:30:00.000Z",
+        "reason": "why",
+        "counts": {"hosts": 12},
+        "examples": {"hosts": ["h1"]},
+    }
+    source = {"name": "region", "age_seconds": 3, "failing": False, "error": None, "problems": [], "problem_count": 0}
+    monkeypatch.setattr(Client, "sources", lambda _: {"items": [source | {"held": held, "held_count": 12}]})
+
+    out = run("sources", "list").out
+
+    assert all(words in out for words in ("removal-held", "hosts (12): h1, ...", "scheduler sources accept region"))
+    assert run("sources", "accept", "region").err == "error: there is no source 'region'\n"

@@ -16,7 +16,11 @@ class Workload:
     is_pending: bool = False
     changed_by: str | None = None
     changed: "Workload | None" = None
-    """What it will be, once the placement `changed_by` is confirmed."""
+    """What it will be, once the placement `changed_by` is confirmed. Without that, what a late report shows."""
+    disputed_until: float = 0
+
+    def is_like(self, other):
+        return (self.host, self.cpus, self.memory_mib) == (other.host, other.cpus, other.memory_mib)
 
     def takes(self):
         amounts = Counter({(self.host, gpu): 1 for gpu in self.gpus})
@@ -46,6 +50,10 @@ class Model:
     workloads: dict = field(default_factory=dict)
     placements: dict = field(default_factory=dict)
     history: list = field(default_factory=list)
+    cordoned: set = field(default_factory=set)
+    now: float = 0
+    former: dict = field(default_factory=dict)
+    """For each workload that has been moved or resized, what it was before the last change, and until when."""
 
     def free(self):
         free = Counter(addresses=self.addresses)
@@ -58,7 +66,7 @@ class Model:
 
     def has_room(self, host, amounts):
         """A workload may shrink even on a host that is closed."""
-        free, is_open = self.free(), self.hosts[host]["enabled"]
+        free, is_open = self.free(), host not in self.cordoned
         return all(is_open and amount <= free[key] for key, amount in amounts.items() if amount)
 
     def copies_that_fit(self, like, gpu_count, *, but_on=None):
@@ -67,7 +75,7 @@ class Model:
             gpus = sum(free[id, device["id"]] > 0 for device in host["devices"])
             supply = [(free[id, "cpus"], like.cpus), (free[id, "memory_mib"], like.memory_mib), (gpus, gpu_count)]
             supply.append((free[id, "seat"], int(like.is_grouped)))
-            if host["enabled"] and id != but_on:
+            if id not in self.cordoned and id != but_on:
                 total += max(min(int(has // wants) for has, wants in supply if wants), 0)
         return min(total, max(free["addresses"], 0) // like.nics) if like.nics else total
 
@@ -80,19 +88,26 @@ class Model:
         if workload.is_pending:
             self.placements[workload.placement].states[id] = "confirmed"
             workload.is_pending = False
-        if workload.changed:
+        if workload.changed_by:
+            if not workload.is_like(workload.changed):
+                self.former[id] = replace(workload, changed=None, changed_by=None), self.now
             placement = self.placements[workload.changed_by]
             placement.states[id], placement.has_changed = "confirmed", True
             self.workloads[id] = workload.changed
 
     def drop_change(self, id, state):
         workload = self.workloads[id]
-        if workload.changed:
+        if workload.changed_by:
             self.placements[workload.changed_by].states[id] = state
-            self.workloads[id] = replace(workload, changed=None, changed_by=None)
+        self.workloads[id] = replace(workload, changed=None, changed_by=None)
+
+    def end_dispute(self, id):
+        if not self.workloads[id].changed_by:
+            self.drop_change(id, None)
 
     def remove(self, id, state="released"):
         self.drop_change(id, state)
+        self.former.pop(id, None)
         if placement := self.workloads.pop(id).placement:
             self.placements[placement].states[id] = state
 
@@ -101,6 +116,9 @@ class Model:
             (self.drop_change if placement.is_change else self.remove)(id, state)
 
     def expire(self, now):
+        self.now = now
+        for id in [id for id, each in self.workloads.items() if each.disputed_until <= now]:
+            self.end_dispute(id)
         for placement in self.placements.values():
             if placement.expires_at <= now:
                 self.end(placement, "expired", among=["pending"])

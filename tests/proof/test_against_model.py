@@ -3,6 +3,7 @@
 import itertools
 import tempfile
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -16,6 +17,7 @@ CPUS = st.sampled_from([1, 0.5, 2, 3])
 MEMORY = st.sampled_from([2, 1, 5])
 TTL = st.sampled_from([30, 10])
 SELDOM = st.sampled_from([False, False, False, True])
+LAG_SECONDS = 600
 # One of those that exist, counted from the newest.
 WHICH = st.integers(0, 5)
 
@@ -37,7 +39,7 @@ class Conversation(RuleBasedStateMachine):
         super().__init__()
         self.directory, self.clock = tempfile.TemporaryDirectory(), Clock()
         self.replicas = [self.start_replica(), self.start_replica()]
-        self.model = Model(addresses=3)
+        self.model = Model(addresses=3, now=self.clock.now_seconds)
         self.ids = (f"p{number}" for number in itertools.count())
 
     def start_replica(self):
@@ -63,6 +65,7 @@ class Conversation(RuleBasedStateMachine):
         small, options = Workload(None, 1, 1), {"ttl_seconds": ttl, "best_effort": False}
         self.place(small, gpus=1, count=3, options=options, mode={"confirm": True})
         self.move(first, ttl, confirm=False)
+        self.move(first + second + 1, ttl, confirm=True)
         self.resize(second, cpus=2, memory_mib=2, ttl=ttl, confirm=False)
         self.place(replace(small, nics=1, is_grouped=True), gpus=0, count=2, options=options, mode={})
 
@@ -90,7 +93,8 @@ class Conversation(RuleBasedStateMachine):
         reply = self.api.patch(f"/v1/hosts/{id}", {"enabled": not cordon})
 
         assert reply.status_code == (200 if id in self.model.hosts else 404)
-        self.model.hosts.get(id, {})["enabled"] = not cordon
+        if id in self.model.hosts:
+            (self.model.cordoned.add if cordon else self.model.cordoned.discard)(id)
 
     @rule(id=HOST, force=SELDOM)
     def delete_host(self, id, force):
@@ -105,6 +109,20 @@ class Conversation(RuleBasedStateMachine):
             for name, workload in self.model.on_host(id).items():
                 (self.model.remove if workload.host == id else self.model.drop_change)(name, "released")
             del self.model.hosts[id]
+            self.model.cordoned.discard(id)
+
+    @rule(id=HOST)
+    def leave_a_host_out(self, id):
+        """The document has only hosts, so the rest stays. So does the host's cordon, for when it returns."""
+        others = [{"id": name, **host} for name, host in self.model.hosts.items() if name != id]
+
+        reply = self.api.put("/v1/inventory", {"hosts": others})
+
+        if self.model.on_host(id):
+            assert failure(reply) == (409, "in_use")
+        else:
+            assert reply.status_code == 200
+            self.model.hosts.pop(id, None)
 
     @rule(addresses=st.integers(1, 6))
     def resize_network(self, addresses):
@@ -116,7 +134,8 @@ class Conversation(RuleBasedStateMachine):
         assert self.api.put("/v1/inventory", self.api.get("/v1/inventory").json).status_code == 200
         # It reports each workload as it is, which is all that a resize to the same size waits for.
         for id, each in list(self.model.workloads.items()):
-            if each.changed and each.changed.takes() == replace(each, changed=None).takes():
+            self.model.end_dispute(id)
+            if each.changed_by and each.changed.takes() == replace(each, changed=None).takes():
                 self.model.confirm(id)
 
     @rule(host=HOST, cpus=CPUS, memory_mib=MEMORY)
@@ -134,13 +153,31 @@ class Conversation(RuleBasedStateMachine):
     def report_one_of_ours(self, which, has_changed):
         id = pick(self.model.workloads, which)
         known = self.model.workloads[id]
-        seen = (has_changed and known.changed) or known
+        seen = (has_changed and known.changed_by and known.changed) or known
 
         self.api.apply(workloads=[{"id": id, "host": seen.host, "cpus": seen.cpus, "memory_mib": seen.memory_mib}])
 
-        after = known.changed or known
-        if (after.host, after.cpus, after.memory_mib) == (seen.host, seen.cpus, seen.memory_mib):
+        self.model.end_dispute(id)
+        if seen.is_like(known.changed if known.changed_by else known):
             self.model.confirm(id)
+
+    @precondition(lambda self: self.model.former)
+    @rule(which=WHICH, is_dated=SELDOM)
+    def report_from_before_a_change(self, which, is_dated):
+        id = pick(self.model.former, which)
+        known, (was, ended_at) = self.model.workloads[id], self.model.former[id]
+        if was.host not in self.model.hosts or known.changed_by or ended_at + LAG_SECONDS <= self.model.now:
+            return
+        dated = {"observed_at": datetime.fromtimestamp(ended_at - 1, UTC).isoformat()} if is_dated else {}
+
+        self.api.apply(
+            workloads=[{"id": id, "host": was.host, "cpus": was.cpus, "memory_mib": was.memory_mib}], **dated
+        )
+
+        if not is_dated:
+            # The report names no GPUs, so it claims none on a former host.
+            shown = replace(was, gpus=known.gpus if was.host == known.host else ())
+            self.model.workloads[id] = replace(known, changed=shown, disputed_until=ended_at + LAG_SECONDS)
 
     # Placements
 
@@ -281,7 +318,7 @@ class Conversation(RuleBasedStateMachine):
 
     # Time and restarts
 
-    @rule(seconds=st.sampled_from([10, 1, 9, 30]))
+    @rule(seconds=st.sampled_from([10, 1, 9, 30, LAG_SECONDS]))
     def wait(self, seconds):
         self.clock.advance(seconds)
         self.model.expire(self.clock.now_seconds)

@@ -114,7 +114,8 @@ class Lister:
 
     def by_id(self, table: Table[Any], id: str) -> Raw | None:
         """The row with its details, or None if the region says that there is none. A proxy's 404 is not its word."""
-        status, body = self._client.get(REGION, f"/{table.collection}/{quote(id, safe='')}", {"scope": "system"})
+        # The region hides from this call what it hides from a list, such as a recycled guest.
+        status, body = self._client.get(REGION, f"/{table.collection}/{quote(id, safe='')}", _UNHIDDEN)
         reply = body if isinstance(body, dict) else {}
         if status == 404 and reply.get("class") == "ResourceNotFoundError":
             return None

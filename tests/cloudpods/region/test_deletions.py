@@ -16,11 +16,11 @@ def ended_sessions():
 
 @pytest.fixture
 def follow(api, region, reader, ended_sessions):
-    """Makes one reading: of a host, or in full."""
+    """Makes one reading: of a host, or in full. The guest is recycled, which the region hides unless it is asked."""
     region.host("h1")
     region.device("gpu", "h1")
     region.schedtag("fast", ["h1"])
-    region.guest("vm", "h1", [10], ["n1"], ["gpu"])
+    region.guest("vm", "h1", [10], ["n1"], ["gpu"], pending_deleted=True)
     manager = api.manager
 
     def after(books, marks, revision):

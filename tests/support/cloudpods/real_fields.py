@@ -51,6 +51,9 @@ _MATCHED_POLICIES = {part: {scope: [] for scope in ("system", "domain", "project
 # The collections whose `distinct-fields` the source asks for. A real region answers under the singular,
 # with the columns as text.
 _WITH_COLUMNS = ("host", "storage", "network", "vpc", "wire", "isolated_device", "server", "disk", "instancegroup")
+# A row that is asked for by id comes under the singular. A guest's is ServerDetails.
+_BY_ID = {name: {"id": ""} for name in ("host", "storage", "network", "zone", "disk", "instancegroup", "schedtag")}
+_BY_ID["server"] = {"id": "", "disk_count": 0, "disks_info": [{}], "nics": [{}], "isolated_devices": [{}]}
 # SResourceBase, which every row has.
 _IN_EVERY_ROW = {"created_at": "", "updated_at": "", "update_version": 0}
 
@@ -91,7 +94,7 @@ def _real_fields():
     )
     replies = [exchange["response"] for exchange in exchanges]
     replies += [{collection: [example]} for collection, example in _UNRECORDED.items()]
-    replies.append(_MATCHED_POLICIES)
+    replies += [_MATCHED_POLICIES, _BY_ID]
     collections = {key for reply in replies for key, value in reply.items() if isinstance(value, list)} - {"tokens"}
     replies += [{collection: [_IN_EVERY_ROW]} for collection in collections]
     columns = {"metadata": {"obj_id", "key", "value"}}

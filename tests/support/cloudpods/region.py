@@ -70,7 +70,7 @@ class FakeRegion(Builders):
             case [collection, "distinct-fields"] if collection in _WITH_COLUMNS:
                 return self.columns(collection, request.query)
             case [collection, id] if collection in _COLLECTIONS:
-                return self._by_id(collection, id)
+                return self._by_id(collection, id, request.query)
             case ["quotas" | "region_quotas" as collection, "domains" | "projects" as owners]:
                 return Reply(200, {collection: self._quotas(collection, owners, request.query)})
         return error(404, "NotFoundError")
@@ -87,9 +87,9 @@ class FakeRegion(Builders):
         guest = self.row("servers", str(row.get("guest_id"))) or {}
         return super().is_hidden(collection, row, query) or super().is_hidden("servers", guest, query)
 
-    def _by_id(self, collection, id):
+    def _by_id(self, collection, id, query):
         """Of a row, only what is read from this reply."""
-        if not self.row(collection, id):
+        if not (row := self.row(collection, id)) or self.is_hidden(collection, row, query):
             return error(404, "ResourceNotFoundError")
         shown = {"id": id}
         if collection == "servers":
