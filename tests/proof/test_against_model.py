@@ -64,8 +64,9 @@ class Conversation(RuleBasedStateMachine):
             self.put_host(f"h{number}", cpus=4, memory_mib=8, gpus=2, enabled=True)
         small, options = Workload(None, 1, 1), {"ttl_seconds": ttl, "best_effort": False}
         self.place(small, gpus=1, count=3, options=options, mode={"confirm": True})
+        self.move(first + 2, ttl, confirm=True)
+        self.report_from_before_a_change(0, is_dated=False)
         self.move(first, ttl, confirm=False)
-        self.move(first + second + 1, ttl, confirm=True)
         self.resize(second, cpus=2, memory_mib=2, ttl=ttl, confirm=False)
         self.place(replace(small, nics=1, is_grouped=True), gpus=0, count=2, options=options, mode={})
 
