@@ -74,17 +74,30 @@ def test_snapshot_that_is_only_behind_is_not_reloaded(replicas):
         assert a.manager.candidates._fleet is snapshot
 
 
+def copy_through_sqlite(source, target):
+    with closing(sqlite3.connect(source)) as read_from, closing(sqlite3.connect(target)) as written:
+        read_from.backup(written)
+
+
+def move_into_place(source, target):
+    for suffix in ("", "-wal", "-shm"):
+        Path(target + suffix).unlink()
+    shutil.move(source, target)
+
+
 @on_sqlite
-def test_old_sqlite_file_that_is_copied_back_is_noticed(replicas, database, tmp_path):
+@pytest.mark.parametrize("put_back", [copy_through_sqlite, move_into_place])
+def test_old_sqlite_file_that_is_put_back_is_noticed_and_written_to(replicas, database, tmp_path, put_back):
     a, b = replicas
     path = sa.make_url(database).database
-    with closing(sqlite3.connect(path)) as live, closing(sqlite3.connect(tmp_path / "old.db")) as old:
-        live.backup(old)
-        a.apply(host("h2", cpus=0.5))
-        old.backup(live)
+    copy_through_sqlite(path, tmp_path / "old.db")
+    a.apply(host("h2", cpus=0.5))
+    put_back(tmp_path / "old.db", path)
 
     assert b.place(vm(cpus=8)).status_code == 201
     assert failure(a.place(vm(cpus=8))) == (409, "no_capacity")
+    with closing(sqlite3.connect(path)) as ledger:
+        assert ledger.execute("SELECT count(*) FROM workloads").fetchall() == [(1,)]
 
 
 @on_sqlite
@@ -117,23 +130,6 @@ def test_source_whose_writes_were_lost_starts_again_under_a_new_lease(replicas):
         follower._run_under(lease, lambda books: None)
     follower.heartbeat()
     assert follower._lease not in (None, lease)
-
-
-@on_sqlite
-def test_old_sqlite_file_that_is_moved_into_place_is_the_one_that_is_written(replicas, database, tmp_path):
-    a, b = replicas
-    path = sa.make_url(database).database
-    with closing(sqlite3.connect(path)) as live, closing(sqlite3.connect(tmp_path / "old.db")) as old:
-        live.backup(old)
-    a.apply(host("h2", cpus=0.5))
-    for suffix in ("", "-wal", "-shm"):
-        Path(path + suffix).unlink()
-    shutil.move(tmp_path / "old.db", path)
-
-    assert b.place(vm(cpus=8)).status_code == 201
-    assert a.ids("/v1/hosts") == ["h1"]
-    with closing(sqlite3.connect(path)) as moved:
-        assert moved.execute("SELECT count(*) FROM workloads").fetchall() == [(1,)]
 
 
 @on_sqlite
