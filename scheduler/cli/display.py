@@ -36,6 +36,11 @@ def gib(mib: float) -> str:
     return f"{mib * 10 // 1024 / 10:.12g}"
 
 
+def name_of(item: Mapping[str, Any]) -> str | None:
+    """None where the name would only repeat the id."""
+    return item["name"] if item["name"] != item["id"] else None
+
+
 def labels_text(labels: Mapping[str, str]) -> str:
     return ", ".join(f"{key}={value}" for key, value in labels.items())
 

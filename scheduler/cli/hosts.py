@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from scheduler.cli.display import gib, host_status, note_if_partial
+from scheduler.cli.display import gib, host_status, name_of, note_if_partial
 from scheduler.cli.host_page import print_host
 from scheduler.cli.output import print_json, print_table, progress
 from scheduler.cli.service import read_pages, with_client
@@ -50,16 +50,19 @@ def _list(client: Client, as_json: bool, limit: int | None = None, offset: int =
         print_json(page)
         return
     if page["items"]:
-        print_table(("ID", "ZONE", "TYPE", "STATUS", *_FIGURES), map(_row, page["items"]), right=_FIGURES)
+        is_named = any(map(name_of, page["items"]))
+        headings = ("ID", *(("NAME",) if is_named else ()), "ZONE", "TYPE", "STATUS", *_FIGURES)
+        print_table(headings, (_row(host, is_named) for host in page["items"]), right=_FIGURES)
     note_if_partial(page, "hosts")
 
 
-def _row(host: Host) -> tuple[object, ...]:
+def _row(host: Host, is_named: bool) -> tuple[object, ...]:
     usage = host["usage"]
     cpus, memory, devices = usage["cpus"], usage["memory_mib"], usage["devices"].values()
     slots = sum(device["slots"] for device in host["devices"])
     return (
         host["id"],
+        *((name_of(host),) if is_named else ()),
         host["zone"],
         host["type"],
         host_status(host),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from scheduler.cli.display import gib, labels_text, owners_text, parts_of
+from scheduler.cli.display import gib, labels_text, name_of, owners_text, parts_of
 from scheduler.model.units import format_mib
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ FIGURES = ("CPUS", "MEMORY", "HOSTS", "MEMBERS", "FREE GiB", "MEASURED GiB", "FR
 def _zone(zone: Zone) -> Row:
     return {
         "ID": zone["id"],
-        "NAME": zone["name"],
+        "NAME": name_of(zone),
         "REGION": zone["region"],
         "STATUS": "enabled" if zone["enabled"] else "disabled",
         "TAGS": ", ".join(zone["tags"]),
@@ -38,6 +38,7 @@ def _zone(zone: Zone) -> Row:
 def _tag(tag: Tag) -> Row:
     return {
         "ID": tag["id"],
+        "NAME": name_of(tag),
         "RESOURCE": tag["resource"],
         "DEFAULT": tag["default_strategy"],
         "CARRIED IF": tag["condition"],
@@ -49,6 +50,7 @@ def _storage(storage: Storage) -> Row:
     usage = storage["usage"]
     return {
         "ID": storage["id"],
+        "NAME": name_of(storage),
         "TYPE": storage["type"],
         "MEDIUM": storage["medium"],
         "STATUS": _status(storage, online=storage["online"]),
@@ -61,6 +63,7 @@ def _storage(storage: Storage) -> Row:
 def _network(network: Network) -> Row:
     return {
         "ID": network["id"],
+        "NAME": name_of(network),
         "KIND": network["kind"],
         "AUTO": "yes" if network["auto_allocate"] else "no",
         "IPV6": "yes" if network["ipv6"] else "no",
@@ -73,6 +76,7 @@ def _network(network: Network) -> Row:
 def _group(group: Group) -> Row:
     return {
         "ID": group["id"],
+        "NAME": name_of(group),
         "POLICY": group["policy"],
         "BY": group["domain"],
         "STRICT": "yes" if group["strict"] else "no",
@@ -88,6 +92,7 @@ def _quota(quota: Quota) -> Row:
     usage = quota["usage"]
     return {
         "ID": quota["id"],
+        "NAME": name_of(quota),
         **{
             heading: _free_of_total(usage[limit], gib if limit.endswith("_mib") else str) if limit in usage else None
             for limit, heading in _QUOTA_LIMITS.items()
@@ -99,6 +104,7 @@ def _quota(quota: Quota) -> Row:
 def _workload(workload: Workload) -> Row:
     return {
         "WORKLOAD": workload["id"],
+        "NAME": name_of(workload),
         "HOST": workload["host"],
         "STATE": workload["state"],
         "PROJECT": workload["project"],

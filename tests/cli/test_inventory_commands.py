@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from scheduler.cli.rows import ROW_OF
 from scheduler.client import Client
 
 CSV = "id,zone,cpus,memory_mib\nh1,a,8,1024\nh2,b,8,1024\n"
@@ -91,6 +92,24 @@ def test_host_list_is_filtered_and_shows_what_is_free(run, two_hosts):
         ["big", "a", "hypervisor", "available", "31.5/32", "62.5/64", "1.75/2", "1"]
     ]
     assert run("hosts", "--unavailable", "--json").json["total"] == 0
+
+
+@pytest.mark.parametrize("command", ["hosts", *(f"list {collection}" for collection in ROW_OF)])
+def test_lists_show_a_name_beside_its_id(run, command):
+    collection = command.split()[-1]
+    required = {
+        "hosts": {"cpus": 1, "memory_mib": 1},
+        "storages": {"capacity_mib": 1},
+        "networks": {"addresses": 1},
+        "quotas": {"cpus": 1},
+        "workloads": {"host": "h1"},
+    }
+    named = {"id": "7f3a", "name": "billing", **required.get(collection, {})}
+    run("apply", "-", stdin=json.dumps({"hosts": [{"id": "h1", **required["hosts"]}], collection: [named]}))
+
+    headings, row = run(*command.split()).rows
+
+    assert (headings[1], row[:2]) == ("NAME", ["7f3a", "billing"])
 
 
 def test_host_list_spans_pages(run, two_hosts, monkeypatch):
