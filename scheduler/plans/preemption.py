@@ -30,6 +30,10 @@ _MAX_SETS = 300
 _MAX_DOMAINS = 16
 
 
+class _SearchExhaustedError(Exception):
+    """A trial placement stopped at the bound on its work, which more time would not lift."""
+
+
 def plan_preemption(box: Sandbox, request: PlacementRequest, weights: Weights) -> Eviction:
     box.read()
     if any(each.subject and each.subject not in box.bookings for each in request.workloads):
@@ -39,6 +43,9 @@ def plan_preemption(box: Sandbox, request: PlacementRequest, weights: Weights) -
     except OutOfTimeError:
         # A set that is not known to be needed must not be offered for eviction.
         return Eviction(**with_lateness("No victims were found.", True), victims=())
+    except _SearchExhaustedError:
+        message = "The search reached its bound, so victims may exist. Ask for less at once, or name a zone or hosts."
+        return Eviction(message=message, stopped_early=True, victims=())
     if victims is None:
         message = "Evicting workloads of lower priority would not make it fit."
     elif victims:
@@ -151,5 +158,5 @@ class _Search:
         self._trial.fleet.apply(change.reversed() for change in result.changes)
         # Where a fit may exist, it is not known that any eviction is needed, or that none would help.
         if result.decision.refusal and result.decision.refusal.search_exhausted:
-            raise OutOfTimeError
+            raise _SearchExhaustedError
         return not result.decision.refusal

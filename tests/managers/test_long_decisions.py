@@ -207,6 +207,7 @@ def test_nobody_is_offered_for_eviction_where_a_fit_may_exist(api, low_limit):
     reply = api.place(workload | {"priority": 9}, preempt=True).json
 
     assert (reply["search_exhausted"], reply["victims"], reply["preemption"]["stopped_early"]) == (True, [], True)
+    assert reply["preemption"]["message"].startswith("The search reached its bound")
 
 
 @on_sqlite

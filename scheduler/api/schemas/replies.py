@@ -209,7 +209,7 @@ class Why(Schema):
 
 class Thought(Schema):
     message = field_of(fields.String, "The answer in a sentence or two.", required=True)
-    stopped_early = field_of(fields.Boolean, "The time ran out, so the answer is not whole.", required=True)
+    stopped_early = field_of(fields.Boolean, "Time or work ran out, so the answer is not whole.", required=True)
 
 
 class RefusalReply(ErrorReply, Why):
