@@ -48,7 +48,7 @@ def plan() -> None:
 @plan.command()
 @click.argument("hosts", metavar="[HOST]...", nargs=-1)
 @click.option("--zone", metavar="ID", help="All the hosts of this zone.")
-@click.option("--policy", metavar="NAME", help="Chooses the targets; by default spread.")
+@click.option("--policy", metavar="NAME", help="Chooses the targets; by default balanced.")
 @_with_moves
 @with_client
 def drain(client: Client, **flags: Any) -> None:

@@ -21,7 +21,7 @@ class Relocation(PlanRequest, frozen=True, kw_only=True):
 class Drain(Relocation, frozen=True, kw_only=True):
     hosts: tuple[str, ...] = ()
     zone: str | None = None
-    policy: str = "spread"
+    policy: str = "balanced"
 
 
 class Rebalance(Relocation, frozen=True, kw_only=True):
@@ -111,7 +111,7 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     message: str
     stopped_early: bool
-    """The time ran out. What it says is sound, and is not all that there is to say."""
+    """The time ran out, or a search reached its bound. What it says is sound, and is not all that there is to say."""
 
 
 class MovePlan(Plan, frozen=True, kw_only=True):

@@ -89,9 +89,10 @@ def _move_most(box: Sandbox, movers: list[Booking], weights: Weights) -> bool:
 
 
 def _passes(box: Sandbox, movers: list[Booking], weights: Weights) -> Iterator[None]:
-    """Spreads them. If some are left, packs instead, with those first. Yields with each pass's steps in the sandbox.
+    """Moves them under the policy. If some are left, packs instead, with those first.
 
-    The passes go by priority. They are then repeated without regard to it, since that order may leave nobody behind.
+    Yields with each pass's steps in the sandbox. The passes go by priority. They are then repeated without regard to
+    it, since that order may leave nobody behind.
     """
     hardest_first = sorted(movers, key=lambda booking: _ease(box, booking))
     has_priorities = len({booking.workload.priority for booking in movers}) > 1

@@ -30,6 +30,13 @@ def test_workloads_are_spread(api):
     assert Counter(move["to"] for move in plan(api, "drain", hosts=["h1"])["moves"]) == {"h2": 2, "h3": 2}
 
 
+def test_gpu_jobs_are_gathered_so_that_other_gpu_hosts_stay_whole(api):
+    jobs = [{"id": f"job{n}", "host": "h1", "cpus": 1, "devices": [{"id": f"gpu{n}"}]} for n in range(3)]
+    api.apply(*(host(id, devices=gpus(4)) for id in ("h1", "h2", "h3", "h4")), workloads=jobs)
+
+    assert Counter(move["to"] for move in plan(api, "drain", hosts=["h1"])["moves"]) == {"h2": 3}
+
+
 def test_hardest_workload_chooses_first(api):
     tied = {"id": "tied", "host": "h1", "memory_mib": 8 * GIB, "require_tags": ["fast"]}
     fast = host("h2", memory_mib=16 * GIB, tags=["fast"])

@@ -118,6 +118,6 @@ def test_plugin_s_score_sees_the_workload_in_a_plan(monkeypatch):
     workloads = running("h1", 1, labels={"wish": "h3"})
     fleet = Cluster(host("h1"), host("h2"), host("h3"), workloads=workloads).fleet
 
-    made = make_plan(fleet, Listed(workloads), Drain(hosts=("h1",)), {"spread": {"wish": 1}}, lambda: False)
+    made = make_plan(fleet, Listed(workloads), Drain(hosts=("h1",)), {"balanced": {"wish": 1}}, lambda: False)
 
     assert [move.target for move in made.moves] == ["h3"]

@@ -47,7 +47,7 @@ class PlanRequestSchema(Schema):
     budget_seconds = Decimal("How long it may think. Default 30.", least=0.001, most=limits.PLAN_SECONDS)
     hosts = Many(Id(), "drain: the hosts to empty.", least=1, most=limits.HOSTS_PER_LIST)
     zone = Id("drain: all the hosts of this zone.")
-    policy = Name("drain: default `spread`. capacity: default `balanced`.")
+    policy = Name("drain, capacity: default `balanced`.")
     live = Flag("drain, rebalance, consolidate: only moves that can be made live.")
     max_moves = Whole("rebalance, consolidate. Default: no limit.", most=limits.OBJECTS_PER_COLLECTION, allow_none=True)
     tolerance = Decimal("rebalance: the gap in load that may remain between hosts. Default 0.1.", most=1)
