@@ -1,7 +1,7 @@
 """Reads and writes inventory."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from scheduler.managers.attachment import keeping_attachment
 from scheduler.managers.books import Books, removal_of
 from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.completed import CompletedManager
+from scheduler.managers.follower import Follower
 from scheduler.managers.large_documents import (
     needs_steps,
     unlisted_ids,
@@ -50,9 +51,9 @@ class DataManager:
         candidates: CandidateManager,
         completed: CompletedManager,
         writer: Writer,
-        followed: Container[str],
+        followed: Mapping[str, Follower],
     ) -> None:
-        """`followed` has the names of the sources that the service reads by itself."""
+        """`followed` has the sources that the service reads by itself, by name."""
         self._database = database
         self._candidates = candidates
         self._completed = completed
@@ -117,6 +118,7 @@ class DataManager:
             check_precondition(books, collection, fields["id"], if_match)
             [change] = listed_changes(books, collection, {fields["id"]: fields}, is_fresh=True)
             self._check_owner(change)
+            self._refuse_edit_that_cannot_last(change)
             self._take(books, [change], {}, None)
 
         self._writer.run(work)
@@ -132,7 +134,9 @@ class DataManager:
                 after = COLLECTIONS[collection](**edited(_without_agent(before)))
             if isinstance(after, Host):
                 after = signing_cordon(before, keeping_attachment(before, after), transaction.actor, transaction.now_ms)
-            note_observed(books, _make(books, [Change(collection, id, before, after)]), transaction.now_ms)
+            change = Change(collection, id, before, after)
+            self._refuse_edit_that_cannot_last(change)
+            note_observed(books, _make(books, [change]), transaction.now_ms)
 
         self._writer.run(work)
 
@@ -220,6 +224,14 @@ class DataManager:
         if claimant != owner and (are_sources or owner in self._followed):
             message = f"{noun_of(change.collection)} {change.id!r} belongs to the source {owner}; use another id"
             raise ConflictError("id_conflict", f"{message}, or PATCH it to change its fields")
+
+    def _refuse_edit_that_cannot_last(self, change: Change) -> None:
+        """The source's next reading would undo the edit, and nobody would be told."""
+        collection, id, before, after = change
+        follower = self._followed.get(owner_of(before) or "") if before else None
+        if follower and collection in follower.overwrites and before != after and owner_of(after) == follower.name:
+            message = f"{noun_of(collection)} {id!r} belongs to the source {follower.name}, which would undo this edit"
+            raise ConflictError("id_conflict", f"{message}; change it there, or PATCH its source to api")
 
 
 def _refuse_mass_removal(books: Books, removed: Collection[Key]) -> None:

@@ -38,6 +38,9 @@ class LeaseLostError(SchedulerError):
 class Follower(ABC):
     """Holds the lease and keeps the status. One thread writes, so an older reading never replaces a newer one."""
 
+    overwrites: Collection[str] = ()
+    """The collections in which its readings would undo an operator's edit of its objects."""
+
     def __init__(self, name: str, database: Database, writer: Writer) -> None:
         self.name = name
         self._database = database

@@ -25,6 +25,8 @@ AfterReading = Callable[[Books, Sequence[stale.Mark], int | None], None]
 
 
 class Poller(Follower):
+    overwrites = ("zones", "tags", "storages", "networks", "groups", "quotas")
+
     def __init__(self, source: Source, database: Database, writer: Writer, data: DataManager, after: AfterReading):
         super().__init__(source.name, database, writer)
         self._source = source

@@ -210,3 +210,24 @@ def test_document_neither_takes_nor_reverts_a_followed_sources_objects(api):
 
     assert api.get("/v1/hosts/h0").json["cpus"] == 4
     assert failure(api.patch("/v1/inventory", {"hosts": [host("h0")]})) == (409, "id_conflict")
+
+
+@on_sqlite
+@pytest.mark.parametrize("path", ["/v1/storages/s", "/v1/networks/n", "/v1/groups/g"])
+def test_edit_that_a_polled_source_would_undo_is_refused(api, path):
+    Source(api, 1)
+    shown = api.get(path).json
+
+    assert failure(api.patch(path, {"name": "mine"})) == (409, "id_conflict")
+    assert failure(api.put(path, shown | {"name": "mine"})) == (409, "id_conflict")
+    assert api.put(path, shown).json == shown
+
+
+@on_sqlite
+def test_edit_lasts_on_an_object_that_was_taken_from_its_source(api):
+    source = Source(api, 1)
+
+    api.patch("/v1/storages/s", {"source": "api", "enabled": False})
+    source.lists(source.whole | {"storages": [storage("s", name="renamed")]})
+
+    assert api.get("/v1/storages/s").json["enabled"] is False
