@@ -134,6 +134,9 @@ def why_unmovable(box: Sandbox, booking: Booking) -> Stranded | None:
     if booking.pending_placement:
         message = f"It is pending in placement {booking.pending_placement}; confirm or release that first."
         return held_back(booking, "pending", message)
+    if booking.change:
+        message = "A late report disputes its host or size; wait for one that agrees, or up to 10 minutes."
+        return held_back(booking, "pending", message)
     if booking.workload.serves_host:
         return held_back(booking, "serves_host", "It serves the host, and stays with it.")
     if not can_move(booking):

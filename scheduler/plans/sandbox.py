@@ -157,13 +157,16 @@ def entry_of(booking: Booking, shape: Shape) -> Entry:
 
 
 def hosts_of(booking: Booking) -> list[str]:
-    return list(filter(None, (booking.workload.host, booking.workload.standby_host, target_of(booking))))
+    other = booking.change.host if isinstance(booking.change, Move) else None
+    return list(filter(None, (booking.workload.host, booking.workload.standby_host, other)))
 
 
 def target_of(booking: Booking) -> str | None:
-    return booking.change.host if isinstance(booking.change, Move) else None
+    """The host of its reserved move. A disputed workload counts on a second host too, but is not going there."""
+    return booking.change.host if isinstance(booking.change, Move) and not booking.change.is_dispute else None
 
 
 def can_move(booking: Booking) -> bool:
     workload = booking.workload
-    return workload.movable and not (workload.unmodelled or workload.serves_host or booking.pending_placement)
+    is_settled = booking.state == "confirmed" and not booking.change
+    return workload.movable and is_settled and not (workload.unmodelled or workload.serves_host)

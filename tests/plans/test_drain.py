@@ -91,6 +91,20 @@ def test_what_is_pending_on_the_host_is_named_and_what_is_leaving_is_not_moved_a
     assert (made["moves"], made["leaving"], stranded_in(made)) == ([], ["h1-0"], {"new": "pending"})
 
 
+@pytest.mark.parametrize("change", [{"move": "h1-0", "hosts": ["h2"]}, {"resize": "h1-0", "cpus": 2}])
+def test_workload_that_a_late_report_disputes_is_neither_moved_nor_called_leaving(api, change):
+    api.apply(host("h1"), host("h2"), host("h3"), workloads=running("h1", 1) + running("h3", 1))
+    api.place(change, confirm=True)
+    api.apply(workloads=running("h1", 1))
+
+    for drained in {"h1", *change.get("hosts", ())}:
+        made = plan(api, "drain", hosts=[drained])
+        assert (made["moves"], made["leaving"], stranded_in(made)) == ([], [], {"h1-0": "pending"})
+    made = plan(api, "consolidate")
+    assert made["leaving"] == []
+    assert "h1-0" not in dict(moves_of(made))
+
+
 @pytest.mark.parametrize(
     ("asked", "rule"),
     [
