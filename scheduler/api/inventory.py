@@ -9,18 +9,17 @@ from msgspec.structs import asdict
 
 from scheduler.api import views
 from scheduler.api.access import caller
-from scheduler.api.routing import Routes, json_reply, load
+from scheduler.api.routing import Routes, if_match, json_reply, load
 from scheduler.api.schemas import queries, replies
 from scheduler.api.schemas.agents import AgentReportSchema
 from scheduler.api.schemas.base import Schema
 from scheduler.api.schemas.inventory import SCHEMAS, InventorySchema, TolerantHostSchema
 from scheduler.managers.overrides import patched
-from scheduler.managers.preconditions import IfMatch
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model import limits
 from scheduler.model.agent import HARDWARE
 from scheduler.model.books import COLLECTIONS, WorkloadFilter, noun_of
-from scheduler.model.errors import ForbiddenError, InvalidError, PreconditionError
+from scheduler.model.errors import ForbiddenError, InvalidError
 from scheduler.model.inventory import Host, HostFilter, HostType
 from scheduler.model.record import checksum
 
@@ -65,13 +64,7 @@ def replace(manager: SchedulerManager, body: dict[str, Any], query: dict[str, An
 
 
 def _apply(manager: SchedulerManager, body: dict[str, Any], **options: Any) -> views.Document:
-    if (if_match := _if_match()) is not None and "*" not in if_match:
-        raise PreconditionError("If-Match: the inventory as a whole has no ETag; each object has its own")
     return manager.data.apply(body, observed_at_ms=body.pop("observed_at", None), **options)
-
-
-def _if_match() -> IfMatch:
-    return flask.request.if_match if "If-Match" in flask.request.headers else None
 
 
 def _tagged(document: views.Document, record: Any) -> flask.Response:
@@ -104,9 +97,10 @@ def list_candidates(manager: SchedulerManager, query: dict[str, Any]) -> views.D
     query=queries.DeleteHostQuery(),
     replies={204: None},
     conflicts=("in_use",),
+    checks_etag=True,
 )
 def delete_host(manager: SchedulerManager, id: str, query: dict[str, Any]) -> None:
-    manager.data.delete("hosts", id, if_match=_if_match(), **query)
+    manager.data.delete("hosts", id, if_match=if_match(), **query)
 
 
 @routes.add(
@@ -123,9 +117,15 @@ def list_workloads(manager: SchedulerManager, query: dict[str, Any]) -> views.Do
     return views.page(listed, views.workload)
 
 
-@routes.add("DELETE /v1/workloads/<id>", "Release a workload, if it is there", need="place", replies={204: None})
+@routes.add(
+    "DELETE /v1/workloads/<id>",
+    "Release a workload, if it is there",
+    need="place",
+    replies={204: None},
+    checks_etag=True,
+)
 def release_workload(manager: SchedulerManager, id: str) -> None:
-    manager.expire.release_workload(id, _if_match())
+    manager.expire.release_workload(id, if_match())
 
 
 def _host_filter(filters: dict[str, Any]) -> HostFilter:
@@ -156,6 +156,7 @@ def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[Sched
     whole, read_only = schema(), reply().dump_fields.keys() - schema().load_fields.keys()
     writes: dict[str, Any] = {
         "raw_body": True,
+        "checks_etag": True,
         "replies": {200: reply},
         "conflicts": ("in_use", "change_pending", "id_conflict"),
     }
@@ -171,20 +172,20 @@ def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[Sched
     @routes.add(f"PUT {path}", f"Create or replace a {noun}", body=schema(partial=["id"]), **writes)
     def put(manager: SchedulerManager, id: str, body: dict[str, Any]) -> Any:
         if caller().role == "agent":
-            manager.agents.report(id, load(_AGENT_REPORT, _hardware_from_agent(id, stated(id, body))), _if_match())
+            manager.agents.report(id, load(_AGENT_REPORT, _hardware_from_agent(id, stated(id, body))), if_match())
             return show(manager, id)
         # What GET added is ignored, so that an object can be fetched, edited and put back.
         if isinstance(agent := body.get("agent"), dict) and agent.get("silent") and body.get("online") is False:
             body = body | {"online": agent.get("online_if_heard", False)}
         body = {name: value for name, value in body.items() if name not in read_only}
-        manager.data.put(collection, load(whole, stated(id, body)), _if_match())
+        manager.data.put(collection, load(whole, stated(id, body)), if_match())
         return show(manager, id)
 
     @routes.add(f"PATCH {path}", f"Change fields of a {noun}; null resets one", body=schema(partial=True), **writes)
     def patch(manager: SchedulerManager, id: str, body: dict[str, Any]) -> Any:
         changes = stated(id, body)
         if caller().role == "agent":
-            manager.agents.amend(id, _hardware_from_agent(id, changes), partial(load, _AGENT_REPORT), _if_match())
+            manager.agents.amend(id, _hardware_from_agent(id, changes), partial(load, _AGENT_REPORT), if_match())
             return show(manager, id)
 
         def edited(current: Any) -> Any:
@@ -193,7 +194,7 @@ def _add_item_routes(collection: str, reply: type[Schema], show: Callable[[Sched
             kept = {name: value for name, value in fields.items() if name not in (*reset, "checksums")}
             return load(_schema_for_editing(whole, current, body), kept)
 
-        manager.data.edit(collection, id, edited, _if_match())
+        manager.data.edit(collection, id, edited, if_match())
         return show(manager, id)
 
 
@@ -220,9 +221,15 @@ def _add_plain_collection(collection: str, reply: type[Schema]) -> None:
     def list_items(manager: SchedulerManager, query: dict[str, Any]) -> views.Document:
         return views.page(manager.candidates.list_items(collection, queries.split_window(query)[1]), views.item)
 
-    @routes.add(f"DELETE {path}/<id>", f"Remove a {noun_of(collection)}", replies={204: None}, conflicts=("in_use",))
+    @routes.add(
+        f"DELETE {path}/<id>",
+        f"Remove a {noun_of(collection)}",
+        replies={204: None},
+        conflicts=("in_use",),
+        checks_etag=True,
+    )
     def delete(manager: SchedulerManager, id: str) -> None:
-        manager.data.delete(collection, id, if_match=_if_match())
+        manager.data.delete(collection, id, if_match=if_match())
 
 
 _add_plain_collection("zones", SCHEMAS["zones"])

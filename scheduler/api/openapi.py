@@ -36,7 +36,7 @@ def _component_name(schema: Any) -> str:
 def _operation(route: Route, tag: str) -> dict[str, Any]:
     path_parts = _PATH_PART.findall(route.path)
     parameters = [{"in": "path", "name": name, "required": True, "schema": {"type": "string"}} for name in path_parts]
-    if is_conditional := tag == "Inventory" and route.method != "GET":
+    if route.checks_etag:
         parameters.append({"in": "header", "name": "If-Match", "schema": {"type": "string"}})
     errors = {
         400: ("malformed",) if route.method != "GET" else (),
@@ -44,7 +44,7 @@ def _operation(route: Route, tag: str) -> dict[str, Any]:
         403: ("forbidden",),
         404: ("not_found",) if path_parts else (),
         409: route.conflicts,
-        412: ("precondition_failed",) if is_conditional else (),
+        412: ("precondition_failed",) if route.method != "GET" else (),
         413: ("too_large",) if route.body else (),
         422: ("invalid",),
         503: ("unavailable", "overloaded", "ledger_full", "outcome_unknown", "abandoned"),

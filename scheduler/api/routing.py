@@ -15,9 +15,10 @@ from scheduler.api.access import Need
 from scheduler.api.schemas.base import Schema, errors_by_path
 from scheduler.api.schemas.fields import Id
 from scheduler.files.long_lists import PARSED_WHOLE_BYTES, split_json
+from scheduler.managers.preconditions import IfMatch
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model import limits
-from scheduler.model.errors import InvalidError
+from scheduler.model.errors import InvalidError, PreconditionError
 
 Handler = Callable[..., Any]
 
@@ -52,9 +53,13 @@ class Route:
     max_body_bytes: int = limits.REQUEST_BYTES
     raw_body: bool = False
     """The handler gets the body as it came, and validates it once it has added what the path says."""
+    checks_etag: bool = False
+    """The handler honours `If-Match`. Any other write has no ETag to match, and fails with one."""
 
     def respond(self, manager: SchedulerManager, **arguments: Any) -> flask.Response:
         check_path_ids(arguments)
+        if not (self.checks_etag or self.method == "GET" or (tags := if_match()) is None or "*" in tags):
+            raise PreconditionError("If-Match: this has no ETag; only each object of the inventory has one")
         if self.query or flask.request.query_string:
             query = load(self.query or _NO_FIELDS, _read_query(self.query or _NO_FIELDS))
             arguments |= {"query": query} if self.query else {}
@@ -91,6 +96,10 @@ class Routes:
             return handler
 
         return register
+
+
+def if_match() -> IfMatch:
+    return flask.request.if_match if "If-Match" in flask.request.headers else None
 
 
 def check_path_ids(ids: Mapping[str, str]) -> None:

@@ -236,7 +236,21 @@ def test_every_write_of_an_object_needs_its_present_etag(api):
             assert failure(reply) == (412, "precondition_failed")
         assert api.get(path).headers["ETag"] == second
         assert api.delete(path, headers={"If-Match": second}).status_code == 204
-    assert api.patch("/v1/inventory", {}, headers={"If-Match": '"nonsense"'}).status_code == 412
+
+
+@on_sqlite
+def test_write_of_what_has_no_etag_fails_with_if_match_and_changes_nothing(api):
+    api.apply(host("h1"))
+    api.place({"cpus": 1}, id="kept")
+
+    for method, path, body in (
+        ("PATCH", "/v1/inventory", {"hosts": [host("h2")]}),
+        ("PUT", "/v1/hosts/h2/agent", {"cpus": 1, "memory_mib": 1}),
+        ("DELETE", "/v1/placements/kept", None),
+    ):
+        assert failure(api.call(method, path, body, headers={"If-Match": '"nonsense"'})) == (412, "precondition_failed")
+
+    assert (api.get("/v1/placements/kept").json["state"], api.get("/v1/hosts/h2").status_code) == ("pending", 404)
 
 
 @on_sqlite
