@@ -18,6 +18,15 @@ _DELIMITERS = ",;\t|"
 _ROWS_TO_SEARCH = 30
 _QUANTITY = re.compile(r"[0-9][0-9.,' \u00a0\u202f]*([mgtp](ib?|b)?)?", re.IGNORECASE)
 LABEL_PREFIX = "labels."
+# Other headings for the columns that decide what a host may take. As a label, such a column would have no effect.
+_OTHER_NAMES = {
+    "arch": "(cpu_)?arch(itecture)?",
+    "type": "host_type",
+    "zone": "availability_zone|az",
+    "enabled": "disabled|cordon(ed)?|(un)?schedulable",
+    "online": "offline",
+    "gpus": "gpu_count|num(ber_of)?_gpus?",
+}
 
 
 class Header(NamedTuple):
@@ -92,10 +101,15 @@ def _column_name(cell: str) -> str:
     return heading if heading.startswith(LABEL_PREFIX) else re.sub(r"[\s_()\-]+", "_", heading.lower()).strip("_")
 
 
+def _meant(column: str, known: Collection[str]) -> str | None:
+    same = (name for name, others in _OTHER_NAMES.items() if name in known and re.fullmatch(others, column))
+    return next(same, None) or nearest(column, known)
+
+
 def _check_columns(file: TextFile, header: Header, known: Collection[str], required: Sequence[str]) -> None:
     missing = [column for column in required if column not in header.columns]
     for column in filter(None, header.columns):
-        if column not in known and not column.startswith(LABEL_PREFIX) and (near := nearest(column, known)):
+        if column not in known and not column.startswith(LABEL_PREFIX) and (near := _meant(column, known)):
             escape = "" if near in missing else f" If not, name it {LABEL_PREFIX + column!r}"
             raise file.error(f"unknown column {column!r}; did you mean {near!r}?{escape}", header.line)
         if header.columns.count(column) > 1:

@@ -11,6 +11,7 @@ from scheduler.model.units import to_milli
 _WORDS = (
     r"(grand |sub-?|sous-|gran )?total(s|e|es|t)?|sum|summa|suma|somme|soma|totaal|razem|celkem|toplam|yhteensä"
     r"|(gesamt|zwischen|teil)?(summe|ergebnis)|(ins)?gesamt|итого?|всего|[合总總小][计計]|汇总|합계|Σ"
+    r"|average|avg|mean|mittelwert|durchschnitt|moyenne|promedio|平均值?"
 )
 # As a word of its own, so that `total-1` and `sum01` are ordinary names.
 _SAYS_TOTAL = re.compile(rf"(?<![^\s(])({_WORDS})(?![^\s:()])", re.IGNORECASE)
