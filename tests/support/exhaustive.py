@@ -66,6 +66,8 @@ class DrainTrial(NamedTuple):
 
 def drain_trial(chance):
     fleet = SmallFleet(chance, 5, (2, 3, 4, 6))
+    # A drain strands two workloads to move one of a higher priority, so only among equals is the fewest the best.
+    fleet.workloads = [each | {"priority": 0} for each in fleet.workloads]
     sizes = [_size(each) for each in fleet.workloads if each["host"] == "h0"]
     others = [each for each in fleet.workloads if each["host"] != "h0"]
 
