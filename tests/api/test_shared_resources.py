@@ -29,6 +29,7 @@ def test_each_collection_shows_what_is_booked_on_it(region):
     )
     assert region.get("/v1/networks").json["items"][0]["usage"]["free"] == 99
     assert region.get("/v1/groups/g").json["members"] == {"h1": 1}
+    region.apply(networks=[network("x")], tags=[{"id": "x"}])
     assert [region.ids(f"/v1/candidates?{query}") for query in ("storage=s", "network=x", "tag=x")] == [["h1"], [], []]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from operator import attrgetter
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -92,6 +93,7 @@ class DeviceTable:
 
 def _kinds_of(members: Members[Device]) -> Facet[Device]:
     unnamed = [replace(device, id="", path=None, numa_node=None) for device in members.distinct]
-    kinds = sorted(dict.fromkeys(unnamed), key=lambda kind: kind.memory_mib or 1)
+    # Scores break ties by this order. The order in which hosts were written differs between replicas, and in a replay.
+    kinds = sorted(set(unnamed), key=lambda kind: (kind.memory_mib or 1, msgspec.json.encode(kind)))
     code_of = {kind: code for code, kind in enumerate(kinds)}
     return Facet(kinds, np.array([code_of[kind] for kind in unnamed], np.int64)[members.codes])
