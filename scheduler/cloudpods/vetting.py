@@ -29,6 +29,12 @@ class _Guest(msgspec.Struct):
     cpu_numa_pin: object = None
 
 
+class _Size(msgspec.Struct):
+    vcpu_count: int = 0
+    vmem_size: int = 0
+    disk_size: int = 0
+
+
 class _ImageInfo(msgspec.Struct):
     is_public: bool = False
     public_scope: str = ""
@@ -58,6 +64,8 @@ class Vetter:
             return caller
         scopes = self._keystone.scopes(token)
         scope = scopes.placing if reserves else scopes.asking
+        if reserves and scope and request.get("host_id") and not self._has_subject(request):
+            raise ForbiddenError("guest_ids: must name one guest of this size and project on host_id, or one disk")
         if scope == "system":
             return caller._replace(domain=domain, is_domain_admin=True)
         if scope == "domain" and (is_own or self._is_in(caller.domain, request)):
@@ -99,6 +107,17 @@ class Vetter:
         wanted = {"host_id": host.id, "tenant_id": request["project_id"], "status": "change_flavor"}
         changing = self._list(REGION, "servers", _Guest, fields=("cpu_numa_pin",), **wanted)
         return {} if all(guest.cpu_numa_pin for guest in changing) else {"is_unpinned": True}
+
+    def _has_subject(self, request: Request) -> bool:
+        """Whether the region has what a request with a `host_id` moves or pins. No quota counts such a request."""
+        if request["count"] != 1 or len(ids := request.get("guest_ids", ())) != 1:
+            return False
+        if not (request.get("vcpu_count") or request.get("vmem_size")):
+            disks = self._list(REGION, "disks", _Size, fields=("disk_size",), id=ids[0])
+            return any([disk.get("size") for disk in request["disks"]] == [each.disk_size] for each in disks)
+        wanted = {"id": ids[0], "host_id": request["host_id"], "tenant_id": request["project_id"]}
+        guests = self._list(REGION, "servers", _Size, fields=("vcpu_count", "vmem_size"), **wanted)
+        return _Size(request.get("vcpu_count", 0), request.get("vmem_size", 0)) in guests
 
     def _is_in(self, domain: str | None, request: Request) -> bool:
         """A domain's admin acts for its projects, and may also move anyone's guests off the domain's hosts."""

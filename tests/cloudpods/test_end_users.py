@@ -78,18 +78,34 @@ def test_policy_that_covers_a_domain_lets_its_holder_name_any_network_there(clou
 
 def test_domain_admin_may_move_anothers_guest_only_off_a_host_of_its_domain(cloud, api):
     headers = as_user(cloud, {"domain": ["domain-admin"]}, FOREIGN)
+    for host in ("private", "h1"):
+        cloud.region.guest(f"on-{host}", host)
 
-    assert schedule(api, guest_of(OWN, host_id="private"), headers=headers)[0]["host_id"] == "h1"
-    call(api, "", guest_of(OWN, host_id="h1"), 403, headers=headers)
+    assert schedule(api, guest(host_id="private", guest_ids=["on-private"]), headers=headers)[0]["host_id"] == "h1"
+    call(api, "", guest(host_id="h1", guest_ids=["on-h1"]), 403, headers=headers)
 
 
-def test_end_user_cannot_end_the_migration_of_another_projects_guest(cloud, api):
-    cloud.region.guest("vm", "private", status="start_migrate")
-    schedule(api, guest_of(FOREIGN, host_id="private", guest_ids=["vm"], session_id="theirs"))
+@pytest.mark.parametrize(
+    "claim",
+    [{"guest_ids": ["theirs"]}, {"guest_ids": ["made-up"]}, {"guest_ids": []}, {"count": 5}, {"vcpu_count": 16}],
+)
+def test_end_user_cannot_pass_a_reservation_off_as_a_migration(cloud, api, claim):
+    cloud.region.guest("mine", "private")
+    cloud.region.guest("theirs", "private", tenant_id="p2")
+    real, headers = guest(host_id="private", guest_ids=["mine"]), as_user(cloud, None)
 
-    schedule(api, guest(host_id="private", guest_ids=["vm"]), headers=as_user(cloud, None))
+    assert call(api, "", real | claim, 403, headers=headers)["details"].startswith("guest_ids: must name one guest")
+    assert schedule(api, real, headers=headers)[0]["host_id"] == "h1"
 
-    assert api.get("/v1/placements/theirs").json["state"] == "pending"
+
+def test_end_user_migrates_a_disk_only_at_its_real_size(cloud, api):
+    cloud.region.disk("data", "private-local", 1024)
+    headers = as_user(cloud, None)
+
+    for size, status in ((2048, 403), (1024, 200)):
+        call(
+            api, "", guest(0, 0, host_id="private", guest_ids=["data"], disks=[{"size": size}]), status, headers=headers
+        )
 
 
 def test_known_token_places_in_its_own_project_while_keystone_is_down(cloud, api):

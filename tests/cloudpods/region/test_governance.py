@@ -174,4 +174,5 @@ def test_quota_for_one_brand_or_hypervisor_covers_only_its_hosts(region, read, a
 
     api.apply(*document.pop("hosts"), **document)
 
-    assert hosts_open_to(api, domain="default") == ["esxi", "pods"]
+    assert hosts_open_to(api, domain="default") == ["esxi"]
+    assert hosts_open_to(api, domain="default", host_type="container") == ["pods"]
