@@ -31,7 +31,7 @@ def api(cluster, start_replica):
 
 
 def test_arrival_confirms_the_reservation_with_its_devices_and_without_its_pin(cluster, api):
-    taken = api.place({"devices": [gpu()]}).json["id"]
+    taken = api.place({"host_type": "container", "devices": [gpu()]}).json["id"]
     uid = reserve(api, cluster, asking("p1", {GPU: 1}), "n1")
     api.delete(f"/v1/placements/{taken}")
 
@@ -51,7 +51,7 @@ def test_annotation_outranks_a_later_reservation_of_another_device(cluster, api)
 
 
 def test_pod_from_elsewhere_never_gets_a_reserved_device(cluster, api):
-    held = api.place({"devices": [gpu(count=2)]}).json["id"]
+    held = api.place({"host_type": "container", "devices": [gpu(count=2)]}).json["id"]
 
     create_pod(cluster, asking("p1", {GPU: 2}, nodeName="n1"))
     becomes(lambda: problems(api), ["pod default/p1: its node has no free gpu for 1 of the 2 that it asks for"])
@@ -62,7 +62,7 @@ def test_pod_from_elsewhere_never_gets_a_reserved_device(cluster, api):
 
 
 def test_annotation_that_names_a_held_device_is_a_problem_and_the_pod_counts_on_another(cluster, api):
-    api.place({"devices": [gpu()]})
+    api.place({"host_type": "container", "devices": [gpu()]})
 
     create_pod(cluster, asking("p1", {GPU: 1}, {DEVICES: "gpu0"}, nodeName="n1"))
 
@@ -139,7 +139,9 @@ def test_pod_that_comes_and_goes_between_two_writes_frees_its_reservation(cluste
 
 def test_reservations_of_pods_that_ended_while_nobody_watched_are_freed(cluster, api, start_replica):
     uids = {name: reserve(api, cluster, asking(name), "n1") for name in ("deleted", "finished", "replaced", "waiting")}
-    other = api.place({"id": "not-a-pod", "name": "default/spare", "project": "default"}).json["workloads"][0]["id"]
+    other = api.place(
+        {"id": "not-a-pod", "host_type": "container", "name": "default/spare", "project": "default"}
+    ).json["workloads"][0]["id"]
     api.manager.stop()
     for name in ("deleted", "finished", "replaced"):
         bind(cluster, name, "n1")

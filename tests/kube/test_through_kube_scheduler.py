@@ -58,7 +58,7 @@ def test_node_that_is_chosen_is_the_engines_best(served, by_name):
     with served.scheduler(nodeCacheCapable=by_name):
         for number, policy in enumerate(["pack", "pack", "spread", "balanced", "pack", "spread"]):
             dry_run = {"dry_run": True, "policy": policy, "workloads": [{"cpus": 3, "memory_mib": 2048}]}
-            dry_run["workloads"][0]["project"] = "default"
+            dry_run["workloads"][0] |= {"project": "default", "host_type": "container"}
             best = served.client.place(dry_run)["workloads"][0]["host"]
             served.cluster.create(PODS, [our_pod(f"p{number}", 3, policy=policy)])
 

@@ -1,6 +1,5 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import pytest
 import sqlalchemy as sa
@@ -11,7 +10,7 @@ from scheduler.model.inventory import Host
 from scheduler.model.request import PlacementRequest, WorkloadRequest
 from scheduler.store import facts, tables
 from scheduler.store.transaction import read
-from tests.support.api import failure, writer_held
+from tests.support.api import failure, reserving, writer_held
 from tests.support.builders import host, vm
 
 
@@ -127,7 +126,7 @@ def test_ids_that_were_free_when_a_batch_began_are_taken_once_a_request_in_it_us
 
     def submit(writer, id, workload_id):
         request = PlacementRequest(id=id, workloads=(WorkloadRequest(id=workload_id, cpus=1),))
-        return writer.submit(partial(api.manager.tasks._reserve, request, workload_id, 0), request)
+        return writer.submit(reserving(api, request, workload_id), request)
 
     with writer_held(api) as writer:
         first = submit(writer, "p", "w")

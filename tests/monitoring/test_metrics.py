@@ -1,7 +1,6 @@
 import math
 import re
 import threading
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,7 @@ from scheduler.model.errors import UnavailableError
 from scheduler.model.request import PlacementRequest, WorkloadRequest
 from scheduler.model.shortfall import RULE_NAMES
 from scheduler.model.source import Reading, SourceError
-from tests.support.api import writer_held
+from tests.support.api import reserving, writer_held
 from tests.support.builders import GIB, gpu, gpus, host, vm
 from tests.support.cloudpods_calls import guest, schedule
 from tests.support.scrapes import Scraped
@@ -59,7 +58,7 @@ def test_decision_that_is_made_again_after_its_batch_failed_counts_once(api):
     request = PlacementRequest(id="p", workloads=(WorkloadRequest(cpus=1),))
 
     with writer_held(api) as writer:
-        writer.submit(partial(api.manager.tasks._reserve, request, "", 0), request)
+        writer.submit(reserving(api, request), request)
         broken = writer.submit(lambda books: 1 / 0)
     broken.exception()
 

@@ -14,6 +14,7 @@ from jsonschema import Draft202012Validator
 from scheduler.api.blueprint import GROUPS
 from scheduler.api.openapi import openapi_document
 from scheduler.app import create_app
+from scheduler.managers.decider import Decider
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.settings import Settings
 from scheduler.store.columns import NOW_MS_SQL
@@ -127,6 +128,12 @@ def at_once(calls):
 
     with ThreadPoolExecutor(len(calls)) as pool:
         return list(pool.map(run, calls))
+
+
+def reserving(api, request, fingerprint=""):
+    """The writer's task for a placement request, to queue without waiting for its answer."""
+    tasks = api.manager.tasks
+    return lambda books: tasks._reserve(request, fingerprint, books, Decider(tasks._thinker, 0))
 
 
 @contextmanager
