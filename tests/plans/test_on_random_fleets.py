@@ -12,6 +12,12 @@ SEEDS = range(11)
 MEASURED_FROM = 8
 
 
+@pytest.fixture
+def api(start_replica):
+    """Workloads without a type fill container hosts too, so that plans meet hosts of both types."""
+    return start_replica(default_host_types=["hypervisor", "container"])
+
+
 @pytest.fixture(params=SEEDS)
 def chance(request, api):
     """It has filled the region: mostly confirmed, partly pending, some moves, and some hosts shrunk since."""
