@@ -52,7 +52,9 @@ def write_as_released(url):
     with closing(Database("scratch.db")) as scratch:
         schema = create_old_schema(scratch, "0001")
     with closing(Database(url)) as database, IN_USE.open("rb") as file:
-        create_old_schema(database, "0001")
+        own_schema = create_old_schema(database, "0001")
+        # PostgreSQL's driver casts each value to its column's type, and SQLite's integers would be 32 bits there.
+        schema = own_schema if url.startswith("postgres") else schema
         with database.writing() as session:
             _load(session.execute, BackupReader(file, IN_USE.name).rows(schema))
     return schema
