@@ -35,17 +35,19 @@ LIES = (_no_guests, _stale, _all_empty)
 @contextmanager
 def lying(region, is_shown):
     """Is entered once the service has read the false lists, often enough for a second reading to agree."""
-    is_hidden, readings = region.is_hidden, []
+    matching, readings = region.matching, []
 
     def count(request):
         if request.path == "/zones":
             readings.append(request)
 
-    region.is_hidden = lambda collection, row, query: not is_shown(collection, row) or is_hidden(collection, row, query)
+    region.matching = lambda collection, query: [
+        row for row in matching(collection, query) if is_shown(collection, row)
+    ]
     region.intercept = count
     try:
         eventually(lambda: len(readings) >= _LIE_LASTS_READINGS)
         yield
     finally:
-        region.is_hidden = is_hidden
+        region.matching = matching
         region.requests.clear()

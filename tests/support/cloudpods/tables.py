@@ -56,11 +56,11 @@ class Tables(Server):
     def columns(self, collection, query):
         """`distinct-fields`: unpaged, with every value as text."""
         fields = _numbered(query, "field")
-        found = {tuple(_as_text(row.get(field)) for field in fields) for row in self._matching(collection, query)}
+        found = {tuple(_as_text(row.get(field)) for field in fields) for row in self.matching(collection, query)}
         rows = [dict(zip(fields, values, strict=True)) for values in sorted(found)]
         return Reply(200, {collection.removesuffix("s"): {"extra_fields": [], "fields": rows}})
 
-    def _matching(self, collection, query):
+    def matching(self, collection, query):
         rows = self.rows(collection) if query.get("scope") == "system" else []
         if tests := [_test_of(clause) for clause in _numbered(query, "filter")]:
             join = any if query.get("filter_any") == "true" else all
@@ -72,7 +72,7 @@ class Tables(Server):
         return [row for row in rows if not self.is_hidden(collection, row, query)]
 
     def listing(self, collection, query):
-        rows = self._matching(collection, query)
+        rows = self.matching(collection, query)
         order = query.get("order_by", "created_at")
         rows.sort(key=lambda row: (row[order], _key_of(row)), reverse=query.get("order") != "asc")
         limit, offset = min(int(query.get("limit", 0)) or self.page_limit, self.page_limit), int(query.get("offset", 0))
