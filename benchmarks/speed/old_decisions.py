@@ -14,9 +14,9 @@ from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.books import Placement
 from scheduler.model.request import PlacementRequest, WorkloadRequest
 from scheduler.settings import Settings
-from scheduler.store import decisions, placements
+from scheduler.store import decisions, history_size, placements
 from scheduler.store.database import Database
-from scheduler.store.transaction import write
+from scheduler.store.transaction import read, write
 
 PROJECTS = 1000
 
@@ -45,6 +45,17 @@ def add_old_decisions(path, count, hosts):
                     _add_copy(transaction, model, start_ms + number * _SPAN_MS // count, hosts, chance)
                     if number % _DECISIONS_PER_INSERT == 0:
                         transaction.flush()
+        _count_history(database)
+
+
+def _count_history(database):
+    """A service counts new history each time that it prunes, so one that wrote these rows has their totals."""
+    is_complete = False
+    while not is_complete:
+        with read(database) as transaction:
+            size, _, is_complete = history_size.count_more(transaction)
+        with write(database) as transaction:
+            history_size.put(transaction, size)
 
 
 def _real_decisions(url):
