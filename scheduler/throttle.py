@@ -1,10 +1,12 @@
-"""Keeps long background work to a share of the time, so that placements get the ledger and the interpreter."""
+"""Limits long work to a share of the time or to a few slots, so that placements get the ledger and the CPU."""
 
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
+
+from scheduler.model.errors import UnavailableError
 
 T = TypeVar("T")
 
@@ -14,6 +16,17 @@ _LONGEST_STRETCH_SECONDS = 0.005
 
 class StoppingError(Exception):
     """The service is shutting down. What was committed stays, and the rest is done after the next start."""
+
+
+@contextmanager
+def slot_of(slots: threading.Semaphore, wait_seconds: float, refusal: str) -> Iterator[None]:
+    """Holds one of the slots. If none comes free in time, the caller is told that the service is overloaded."""
+    if not slots.acquire(timeout=wait_seconds):
+        raise UnavailableError(refusal, "overloaded")
+    try:
+        yield
+    finally:
+        slots.release()
 
 
 class Throttle:

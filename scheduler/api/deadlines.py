@@ -1,7 +1,6 @@
 """Tells the writer how long an HTTP caller waits: until it hangs up, or until the deadline that it sent."""
 
 import socket
-from datetime import datetime
 from functools import partial
 
 import flask
@@ -9,6 +8,7 @@ import flask
 from scheduler.api.views import timestamp
 from scheduler.model.caller_deadline import Wait, waiting
 from scheduler.model.errors import InvalidError
+from scheduler.model.values.times import zoned_ms_of
 
 DEADLINE = "X-Deadline"
 _TCP_ESTABLISHED = b"\x01"
@@ -34,11 +34,9 @@ def _end(reply: flask.Response) -> flask.Response:
 
 def _read(stated: str) -> int:
     try:
-        if (deadline := datetime.fromisoformat(stated)).tzinfo:
-            return round(deadline.timestamp() * 1000)
+        return zoned_ms_of(stated)
     except ValueError:
-        pass
-    raise InvalidError({DEADLINE: "must be a time with a zone, such as 2030-01-31T12:00:00Z"})
+        raise InvalidError({DEADLINE: "must be a time with a zone, such as 2030-01-31T12:00:00Z"}) from None
 
 
 def _has_hung_up(connection: socket.socket | None) -> bool:

@@ -15,7 +15,7 @@ def rollout_findings(transaction: Transaction, pending: Mapping[str, str]) -> It
     """`pending` has, by workload, the placement that waits to be confirmed."""
     ids, id_by_prefix = set[str](), dict[str, str]()
     claims, moves = defaultdict[str, set[str]](set), set[tuple[str, str | None]]()
-    for row in raw.rollout_rows(transaction):
+    for row in raw.rows(transaction, "rollouts"):
         ids.add(row.id)
         try:
             rollout = msgspec.json.decode(row.body, type=Rollout)
@@ -27,7 +27,7 @@ def rollout_findings(transaction: Transaction, pending: Mapping[str, str]) -> It
         id_by_prefix[f"rollout-{rollout.mark}"] = row.id
         for host in rollout.hosts:
             claims[host].add(row.id)
-    for row in raw.rollout_step_rows(transaction):
+    for row in raw.rows(transaction, "rollout_steps"):
         try:
             step = msgspec.json.decode(row.body, type=Step)
         except ValueError as error:

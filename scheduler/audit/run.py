@@ -25,7 +25,7 @@ def audit(database: Database) -> Audit:
     findings: list[Finding] = []
     inventory: dict[str, dict[str, Any]] = {collection: {} for collection in LOGGED}
     with unreadable_as_invalid(database), read(database) as transaction:
-        for collection, id, body in raw.inventory_bodies(transaction):
+        for collection, id, body in raw.rows(transaction, "inventory"):
             if item := _decode(collection, id, body, findings):
                 inventory[collection][id] = item
         for collection, items in inventory.items():
@@ -34,14 +34,14 @@ def audit(database: Database) -> Audit:
             if host.cordon and host.enabled:
                 findings.append(Finding("unreadable", "hosts", host.id, "it is cordoned, and yet enabled"))
         placement_ids, queue = set[str](), QueueRecount(inventory)
-        for id, body in raw.placement_bodies(transaction):
+        for id, _, body in raw.rows(transaction, "placements"):
             if placement := _decode("placements", id, body, findings):
                 placement_ids.add(id)
                 queue.add_placement(placement)
         recount, workloads = Recount(inventory), 0
         pending: dict[str, str] = {}
         reported = _reported_sizes(transaction, list(inventory["hosts"]), findings)
-        for row in raw.workload_rows(transaction):
+        for row in (each._mapping for each in raw.rows(transaction, "workloads")):
             stored: Booking | None = _decode("workloads", row["id"], row["body"], findings)
             if not stored:
                 continue
@@ -80,7 +80,7 @@ def _reported_sizes(
 ) -> dict[tuple[str, str], tuple[int, int]]:
     """The workload sizes that fresh load reports were matched against, by host and workload id."""
     sizes = {}
-    for host, body in loads.latest_bodies(transaction, hosts, transaction.load_sequence):
+    for _, host, _, body in loads.latest_rows(transaction, hosts, transaction.load_sequence):
         try:
             report = msgspec.json.decode(body, type=MatchedReport)
         except ValueError as error:

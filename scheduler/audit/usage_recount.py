@@ -17,13 +17,13 @@ from scheduler.telemetry.advice.histogram import merged
 def usage_findings(transaction: Transaction) -> Iterator[Finding]:
     # Keep only a digest for each container, since all the histograms together may not fit in memory.
     sums: dict[str, int | None] = {}
-    for id, rows in groupby(raw.usage_slice_bodies(transaction), itemgetter(0)):
+    for id, rows in groupby(raw.rows(transaction, "usage_slices"), itemgetter(0)):
         try:
-            sums[id] = _digest(merged(msgspec.json.decode(body, type=Slice).histograms for _, body in rows))
+            sums[id] = _digest(merged(msgspec.json.decode(row.body, type=Slice).histograms for row in rows))
         except ValueError as error:
             sums[id] = None
             yield Finding("unreadable", "usage_slices", id, str(error))
-    for id, body, totals in raw.usage_profile_bodies(transaction):
+    for id, _, _, body, totals in raw.rows(transaction, "usage_profiles"):
         of_slices = sums.pop(id, _digest({}))
         try:
             key = msgspec.json.decode(body, type=Profile).key

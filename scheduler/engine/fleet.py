@@ -487,6 +487,12 @@ class Fleet:
         self.counters.forget_rows()
 
 
+def host_amounts(fleet: Fleet, amount_of: Callable[[Host, Any], int], key: Hashable) -> Ints:
+    """For `Fleet.derived`: how much each host has of the thing that `key` names."""
+    facet = fleet.hosts.facet(amount_of, key)
+    return np.array(facet.values, np.int64)[facet.codes]
+
+
 def _is_gangs_own(before: Group | None, after: Group | None) -> bool:
     return [each.source for each in (before, after) if each] == [PLACEMENT_SOURCE]
 

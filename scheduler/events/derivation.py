@@ -77,7 +77,7 @@ def _workload_events(row: LogRow) -> list[Event]:
         if before == after:
             continue
         event, known = _changed("workload", before, after), [each for each in (before, after) if each]
-        event.hosts = list(dict.fromkeys(host for each in known for host in _hosts_of(each) if host))
+        event.hosts = list(dict.fromkeys(host for each in known for host in each.hosts))
         event.projects = list(dict.fromkeys(each.workload.project for each in known if each.workload.project))
         found.append(event)
         for transition in _transitions(before, after, row):
@@ -104,10 +104,6 @@ def _move_in(placement: str, event: Event) -> tuple[str, str | None, str] | None
             name = mover_named(booking.id, is_standby=isinstance(booking.change, StandbyMove))
             return name, booking.source_host, booking.target_host
     return None
-
-
-def _hosts_of(booking: Booking) -> tuple[str | None, ...]:
-    return booking.workload.host, booking.workload.standby_host, booking.target_host
 
 
 def _transitions(before: Booking | None, after: Booking | None, row: LogRow) -> Iterator[_Transition]:

@@ -9,12 +9,12 @@ from functools import partial
 from scheduler.events.derivation import events_of
 from scheduler.events.feed import Feed
 from scheduler.metrics import Metrics
-from scheduler.model.errors import UnavailableError
 from scheduler.model.event import Cursor, Event, EventFilter, EventPage
 from scheduler.model.placement.booking import LogPosition
 from scheduler.store.database import Database
 from scheduler.store.queries import events
 from scheduler.store.transaction import Transaction, read
+from scheduler.throttle import slot_of
 
 SEARCH_SECONDS = 3.0
 """How long one call searches the log for events that match. It then answers with how far it has come."""
@@ -66,13 +66,9 @@ class EventManager:
     @contextmanager
     def admitting(self) -> Iterator[None]:
         """Holds a slot for a consumer that waits or streams."""
-        if not self._slots.acquire(blocking=False):
-            raise UnavailableError("too many consumers are waiting for events on this worker", "overloaded")
-        try:
-            with self._waiting.track_inprogress():
-                yield
-        finally:
-            self._slots.release()
+        too_many = "too many consumers are waiting for events on this worker"
+        with slot_of(self._slots, 0, too_many), self._waiting.track_inprogress():
+            yield
 
     def wait(
         self, cursor: Cursor | None, wanted: EventFilter, limit: int, seconds: float, has_hung_up: Callable[[], bool]

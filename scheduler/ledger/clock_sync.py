@@ -8,7 +8,7 @@ from scheduler.ledger.unit_of_work import UnitOfWork
 from scheduler.ledger.writer import Writer
 from scheduler.model.placement.booking import Booking, Change
 from scheduler.model.placement.queue import Queued
-from scheduler.model.values.times import iso_time
+from scheduler.model.values.times import NEVER_MS, iso_time
 from scheduler.store.clock import HOLD_MS
 from scheduler.store.database import Database
 from scheduler.store.queries import bookings, console_sessions, heartbeats, leases, placements
@@ -38,7 +38,7 @@ def _step_if_due(uow: UnitOfWork) -> int:
     if not _is_step_due(transaction):
         return 0
     transaction.cause = "clock"
-    pending = bookings.overdue(transaction, 2**62)
+    pending = bookings.overdue(transaction, NEVER_MS)
     step_ms = transaction.adopt_database_clock()
     leases.postpone(transaction, step_ms)
     console_sessions.postpone(transaction, step_ms)

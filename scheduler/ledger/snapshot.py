@@ -7,10 +7,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from scheduler.engine.fleet import Fleet
-from scheduler.ledger.unit_of_work import UnitOfWork, expiry_of
+from scheduler.ledger.unit_of_work import UnitOfWork
 from scheduler.model.errors import SchedulerError, UnavailableError
 from scheduler.model.load import MatchedReport, Targets
-from scheduler.model.placement.booking import Booking, Change, LogPosition, net_effect
+from scheduler.model.placement.booking import Booking, Change, LogPosition, expiry_of, net_effect
 from scheduler.model.placement.rule_settings import RuleSettings
 from scheduler.queueing.shares import has_guarantees
 from scheduler.store.database import Database
@@ -127,7 +127,7 @@ class Snapshot:
                 return self._catch_up(transaction, revision)
             changes = net_effect(changes)
             reports = self._unread_reports(transaction, fleet, changes)
-            # Set aside, so that a bug leaves no half-updated snapshot behind.
+            # The snapshot is unset during the update, so that a bug cannot leave it half updated.
             self._fleet = None
             fleet.apply(changes)
             fleet.take_reports(reports)

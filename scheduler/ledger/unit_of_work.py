@@ -16,7 +16,7 @@ from scheduler.model.event import Notice
 from scheduler.model.history import HistoryEntry
 from scheduler.model.inventory.objects import PLACEMENT_SOURCE
 from scheduler.model.load import MatchedReport
-from scheduler.model.placement.booking import Booking, Change, net_effect
+from scheduler.model.placement.booking import Booking, Change, expiry_of, net_effect
 from scheduler.model.placement.queue import WaitOutcome
 from scheduler.model.placement.request import PlacementRequest
 from scheduler.store.queries import bookings, changelog, decisions, inventory, loads, observations, placements
@@ -122,14 +122,6 @@ class UnitOfWork:
         affected = placements.by_ids(self.transaction, list(ids_by_placement)).values()
         noted = [replace(each, **{field: (*getattr(each, field), *ids_by_placement[each.id])}) for each in affected]
         placements.replace(self.transaction, noted)
-
-
-def removal_of(booking: Booking) -> Change:
-    return Change("workloads", booking.id, booking, None)
-
-
-def expiry_of(booking: Booking) -> Change:
-    return Change("workloads", booking.id, booking, booking.lapsed())
 
 
 def _ties(booking: Booking | None) -> set[str]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.search.repeats import Repeats
 from scheduler.ledger.snapshot import View
-from scheduler.ledger.unit_of_work import UnitOfWork, removal_of
+from scheduler.ledger.unit_of_work import UnitOfWork
 from scheduler.managers import replacements
 from scheduler.managers.decider import Annotate, Decider, conclude
 from scheduler.managers.expire import extend
@@ -17,7 +17,7 @@ from scheduler.managers.problem import Problem
 from scheduler.managers.queue.records import end_waiting, enqueue
 from scheduler.managers.tasks import answer_again
 from scheduler.model.history import HistoryEntry
-from scheduler.model.placement.booking import Booking, Change, Placement, PlacementStatus
+from scheduler.model.placement.booking import Booking, Change, Placement, PlacementStatus, removal_of
 from scheduler.model.placement.decision import Weights
 from scheduler.model.placement.disruption_budget import DisruptionBudget
 from scheduler.model.placement.request import PlacementRequest
@@ -139,11 +139,11 @@ class Reserving(Edit):
         bookings.look_ahead(self._transaction, ids)
 
     def expect(self, requests: Sequence[PlacementRequest]) -> None:
-        """These very requests will follow in this order, so equal ones can be decided together."""
+        """Announces the request objects that will be reserved next, in order, so equal ones can be decided together."""
         self._uow.repeats = Repeats(self.fleet, requests)
 
     def reserve_or_queue(self, request: PlacementRequest) -> HistoryEntry:
-        """It waits even if it could never fit, since the adapter's caller may add hosts for it."""
+        """A request that does not fit is queued even if no host could take it, since an autoscaler may add one."""
         entry, changes = self._decider.decide(self._uow, request)
         return (enqueue(self._uow, entry, "") if entry.decision.refusal else conclude(self._uow, entry, changes))[0]
 

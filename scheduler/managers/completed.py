@@ -15,7 +15,7 @@ class CompletedManager:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
         self.on_reports: list[Callable[[UnitOfWork, Sequence[Change]], None]] = []
-        """Adapters whose reservations wait for something other than their own id hear of each changed workload."""
+        """Each is given the workloads that a report changed, to end reservations that were made under other ids."""
 
     def confirm(self, placement_id: str) -> PlacementStatus:
         return self._writer.run(partial(_confirm, placement_id), placement_id)

@@ -26,7 +26,7 @@ from scheduler.inventory.removals import mass_removal
 from scheduler.inventory.reports import listed_changes, owner_of, unlisted_changes, write_report
 from scheduler.inventory.source_sync import Judge, Synced, plan_sync
 from scheduler.ledger.snapshot import Snapshot
-from scheduler.ledger.unit_of_work import UnitOfWork, removal_of
+from scheduler.ledger.unit_of_work import UnitOfWork
 from scheduler.ledger.writer import Writer
 from scheduler.managers.completed import CompletedManager
 from scheduler.model.errors import ConflictError, NotFoundError
@@ -34,7 +34,7 @@ from scheduler.model.event import Cursor
 from scheduler.model.inventory.objects import AGENT_SOURCE, API_SOURCE, Host
 from scheduler.model.inventory.source import Fields, Inventory, Keys
 from scheduler.model.page import Page, Window
-from scheduler.model.placement.booking import COLLECTIONS, Booking, Change, Key, WorkloadFilter, noun_of
+from scheduler.model.placement.booking import COLLECTIONS, Booking, Change, Key, WorkloadFilter, noun_of, removal_of
 from scheduler.model.placement.decision import Assignment
 from scheduler.model.placement.workload import Workload
 from scheduler.model.values import limits

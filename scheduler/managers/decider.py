@@ -30,6 +30,7 @@ from scheduler.model.placement.request_mix import Recent
 from scheduler.model.values.units import to_milli
 from scheduler.queueing.holds import HoldGuard
 from scheduler.store.queries import key_value, placements
+from scheduler.throttle import slot_of
 
 T = TypeVar("T")
 
@@ -73,15 +74,10 @@ class Searcher:
         if not is_long:
             with suppress(TrialOverError), copy.caching_afresh():
                 return search(trial(count))
-        slot = self._slots[count > _FEW_WORKLOADS]
-        if not slot.acquire(timeout=_QUEUE_SECONDS):
-            raise UnavailableError("too many long searches are waiting; ask again later", "overloaded")
-        try:
-            # A replay starts with no rankings, and must count the same steps.
-            with copy.caching_afresh():
-                return search(Effort(limit_for(count)))
-        finally:
-            slot.release()
+        too_many = "too many long searches are waiting; ask again later"
+        # A replay starts with no rankings, and must count the same steps.
+        with slot_of(self._slots[count > _FEW_WORKLOADS], _QUEUE_SECONDS, too_many), copy.caching_afresh():
+            return search(Effort(limit_for(count)))
 
 
 class Notes(NamedTuple):

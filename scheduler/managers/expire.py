@@ -5,12 +5,12 @@ from functools import partial
 from msgspec.structs import replace
 
 from scheduler.inventory.preconditions import IfMatch, check_precondition
-from scheduler.ledger.unit_of_work import UnitOfWork, expiry_of, removal_of
+from scheduler.ledger.unit_of_work import UnitOfWork
 from scheduler.ledger.writer import Writer
 from scheduler.managers.placement_status import find_placement, held_by, status_of
 from scheduler.managers.queue.records import end_waiting
 from scheduler.model.errors import ConflictError
-from scheduler.model.placement.booking import Change, PlacementStatus
+from scheduler.model.placement.booking import Change, PlacementStatus, expiry_of, removal_of
 from scheduler.model.values.units import Amount, to_milli
 from scheduler.store.database import Database
 from scheduler.store.queries import bookings, observations, placements

@@ -16,14 +16,13 @@ from scheduler.engine.placement import place
 from scheduler.engine.policies import weights_of
 from scheduler.engine.search.attempt import Question
 from scheduler.ledger.snapshot import Snapshot
-from scheduler.ledger.unit_of_work import expiry_of
 from scheduler.ledger.writer import Writer
 from scheduler.managers.placement_status import States
 from scheduler.managers.pruning import Pruning
 from scheduler.model.errors import ConflictError, InvalidError, NotFoundError
 from scheduler.model.history import HistoryEntry, HistoryFilter, Summary
 from scheduler.model.page import Page, Window
-from scheduler.model.placement.booking import Booking, Fate, net_effect
+from scheduler.model.placement.booking import Booking, Fate, expiry_of, net_effect
 from scheduler.model.placement.decision import Decision, Outcome, Verdict, Weights
 from scheduler.store.database import Database
 from scheduler.store.queries import bookings, changelog, decisions, events, leases, load_sums, placements
@@ -50,7 +49,7 @@ class Replay(NamedTuple):
         return self.decision.first_choices() == self.entry.decision.first_choices()
 
 
-class Cause(NamedTuple):
+class RefusalCause(NamedTuple):
     rule: str | None
     refusals: int
     dry_runs: int
@@ -58,7 +57,7 @@ class Cause(NamedTuple):
 
 
 class Refusals(NamedTuple):
-    causes: list[Cause]
+    causes: list[RefusalCause]
     cut_at: int | None
     """If there may be more, how many of the latest were counted."""
 
@@ -111,7 +110,9 @@ class HistoryManager:
         by_rule = defaultdict[str | None, list[Summary]](list)
         for refusal in recent:
             by_rule[refusal.rule].append(refusal)
-        causes = (Cause(rule, len(own), sum(each.dry_run for each in own), own[0]) for rule, own in by_rule.items())
+        causes = (
+            RefusalCause(rule, len(own), sum(each.dry_run for each in own), own[0]) for rule, own in by_rule.items()
+        )
         cut_at = _MOST_REFUSALS if len(recent) == _MOST_REFUSALS else None
         return Refusals(sorted(causes, key=lambda cause: -cause.refusals), cut_at)
 

@@ -56,7 +56,7 @@ class MetricsSnapshotReader:
             if not (self._thread and self._thread.is_alive()):
                 self._snapshot = MetricsSnapshot()
                 arguments = (self._fill, self._snapshot)
-                self._thread = threading.Thread(target=copy_context().run, args=arguments, name="census", daemon=True)
+                self._thread = threading.Thread(target=copy_context().run, args=arguments, name="scrape", daemon=True)
                 self._thread.start()
             thread, metrics_snapshot = self._thread, self._snapshot
         thread.join(PATIENCE_SECONDS)

@@ -34,7 +34,7 @@ class _LoadedWorkloadReader:
         self._unread = iter(self._bookings)
 
     def on_hosts(self, hosts: Sequence[str]) -> Iterable[Booking]:
-        """All at the first call, which leaves none for the others."""
+        """The first call gives every workload, whatever the hosts, so later calls have none to add."""
         return self._unread
 
     def every(self) -> Iterable[Booking]:

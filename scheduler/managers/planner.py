@@ -7,8 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -25,6 +24,7 @@ from scheduler.plans.registry import make_plan
 from scheduler.plans.search.sandbox import WorkloadReader
 from scheduler.store.queries import bookings, disruption_budgets
 from scheduler.store.transaction import Transaction
+from scheduler.throttle import slot_of
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +33,10 @@ _SECONDS_IN_WORKER = 1
 _MAX_WORKLOADS_IN_WORKER = 5000
 _PROCESSES = 2
 _QUEUE_SECONDS = 15
+_TOO_MANY = "too many plans are being made; ask again later"
 _LOADING_SECONDS = 120
 _MOST_LOGGED_CHARACTERS = 10_000
-# Read before any worker is forked and kept to one of them.
+# Read at import, before a worker is pinned to one core, so that a plan's process may use them all.
 _CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
 
 
@@ -68,12 +69,12 @@ class Planner:
         """A plan that does not end soon starts afresh in a process. The same fleet gives the same plan in either."""
         if plan := self.plan_in_worker(request, _SECONDS_IN_WORKER):
             return plan
-        with _turn_at(self._processes):
+        with slot_of(self._processes, _QUEUE_SECONDS, _TOO_MANY):
             return self._plan_in_process(request)
 
     def plan_in_worker(self, request: PlanRequest, at_most_seconds: float) -> Plan | None:
         """None if it needs longer."""
-        with _turn_at(self._in_worker), self._snapshot.view() as (transaction, fleet):
+        with slot_of(self._in_worker, _QUEUE_SECONDS, _TOO_MANY), self._snapshot.view() as (transaction, fleet):
             check_plan_references(fleet, request)
             is_large = fleet.workload_count(EVERY_HOST).sum() > _MAX_WORKLOADS_IN_WORKER
             if is_large and isinstance(request, Preemption):
@@ -85,19 +86,12 @@ class Planner:
             return plan if not plan.stopped_early or seconds == request.budget_seconds else None
 
     def _plan_in_process(self, request: PlanRequest) -> Plan:
+        arguments = self._database_url, request, self._policies, self._snapshot.targets, self._snapshot.rule_settings
         try:
             done = subprocess.run(
                 [sys.executable, "-P", "-m", "scheduler.managers.plan_process", *map(str, _CORES)],
-                # Not as an argument, which would show the database's password to the whole machine.
-                input=pickle.dumps(
-                    (
-                        self._database_url,
-                        request,
-                        self._policies,
-                        self._snapshot.targets,
-                        self._snapshot.rule_settings,
-                    )
-                ),
+                # On stdin, because a command line would show the database's password to the whole machine.
+                input=pickle.dumps(arguments),
                 capture_output=True,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
                 timeout=request.budget_seconds + _LOADING_SECONDS,
@@ -126,13 +120,3 @@ def plan_within(
 ) -> Plan:
     deadline = time.monotonic() + seconds
     return make_plan(fleet, reader, request, policies, lambda: time.monotonic() > deadline)
-
-
-@contextmanager
-def _turn_at(places: threading.Semaphore) -> Iterator[None]:
-    if not places.acquire(timeout=_QUEUE_SECONDS):
-        raise UnavailableError("too many plans are being made; ask again later", "overloaded")
-    try:
-        yield
-    finally:
-        places.release()

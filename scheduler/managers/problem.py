@@ -92,7 +92,7 @@ class Problem:
 def _subjects(transaction: Transaction, fleet: Fleet, request: PlacementRequest) -> dict[str, Booking]:
     """The workloads that the request changes or releases. Any other of its ids must be free."""
     found = bookings.present_by_ids(transaction, [*request.workload_ids(), *request.release])
-    # One that has gone already is as good as released.
+    # A workload to release that has gone already is skipped.
     subjects = {id: found.pop(id) for id in request.release if id in found}
     for index, entry in enumerate(request.workloads):
         if not entry.subject:

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from scheduler.ledger.unit_of_work import UnitOfWork, expiry_of
-from scheduler.model.placement.booking import Booking, Change, Move
+from scheduler.ledger.unit_of_work import UnitOfWork
+from scheduler.model.placement.booking import Booking, Change, Move, expiry_of
 from scheduler.store.queries import bookings, placements
 from scheduler.store.transaction import Transaction
 

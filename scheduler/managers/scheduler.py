@@ -1,4 +1,4 @@
-"""Composes the six managers and owns their life cycle."""
+"""Composes the managers, and starts and stops their jobs."""
 
 import logging
 import threading

@@ -93,7 +93,7 @@ class TaskManager:
         # Those that wait have the first turn at what has come free.
         self.admissions.catch_up()
         check_request_references(fleet := self._snapshot.copy(), request)
-        work = partial(self._reserve_or_queue, request, fingerprint_of(essentials(request)), why_never(fleet, request))
+        work = partial(self._reserve, request, fingerprint_of(essentials(request)), never=why_never(fleet, request))
         answer = self.run(work, arrived, request)
         is_new_in_queue = answer.entry and answer.entry.decision.queued
         if not is_new_in_queue or order_of(self._snapshot.copy()).is_behind_a_head(request.id):
@@ -101,13 +101,19 @@ class TaskManager:
         self.admissions.catch_up(even_if_not_due=True)
         return answer._replace(status=self.status(request.id))
 
-    def _reserve_or_queue(
-        self, request: PlacementRequest, fingerprint: str, never: Refusal | None, uow: UnitOfWork, decider: Decider
+    def _reserve(
+        self,
+        request: PlacementRequest,
+        fingerprint: str,
+        uow: UnitOfWork,
+        decider: Decider,
+        never: Refusal | None = None,
     ) -> Answer:
+        """`never` says why the request would not fit even on an empty fleet. It is then refused, and not queued."""
         if earlier := answer_again(uow.transaction, request.id, fingerprint):
             return Answer(None, earlier)
         entry, changes = decider.decide(uow, request)
-        if refusal := entry.decision.refusal:
+        if request.queue_seconds and (refusal := entry.decision.refusal):
             if not never:
                 return Answer(*enqueue(uow, entry, fingerprint))
             refusal = replace(refusal, notes=(*refusal.notes, _tell_never(request, never)))
@@ -124,12 +130,6 @@ class TaskManager:
         uow.fleet.apply(change.reversed() for change in changes)
         _record_dry_run(entry, uow)
         return entry
-
-    def _reserve(self, request: PlacementRequest, fingerprint: str, uow: UnitOfWork, decider: Decider) -> Answer:
-        if earlier := answer_again(uow.transaction, request.id, fingerprint):
-            return Answer(None, earlier)
-        entry, status = decider.reserve(uow, request, fingerprint)
-        return Answer(entry, status)
 
 
 def _tell_never(request: PlacementRequest, never: Refusal) -> str:

@@ -19,7 +19,7 @@ from scheduler.engine.search.entries import Entry, entries_of
 from scheduler.engine.search.ranking import ranking_of
 from scheduler.engine.search.shaping import shape_of_new
 from scheduler.engine.state.terms import affinity_terms, marks_of
-from scheduler.model.placement.booking import Booking, Change
+from scheduler.model.placement.booking import Booking, Change, removal_of
 from scheduler.model.placement.decision import Decision, Weights
 from scheduler.model.placement.disruption_budget import disruptions_of
 from scheduler.model.placement.workload import Workload
@@ -152,7 +152,7 @@ class _Search:
 
     def _end_stopping(self, bookings: Iterable[Booking]) -> None:
         ending = [each for each in bookings if each.workload.stopping and each.id not in self._subjects]
-        self._apply([Change("workloads", each.id, each, None) for each in ending if each.id not in self.stopping])
+        self._apply([removal_of(each) for each in ending if each.id not in self.stopping])
         self.stopping.update(each.id for each in ending)
 
     def _admit_nominees(self) -> None:

@@ -2,7 +2,7 @@
 
 Each process knows from its monotonic clock how much time has passed since its last reading. If the database's clock
 disagrees, the ledger's time runs on as before, and the next write stores the offset for all processes. An offset that
-lasts is treated as a deliberate correction, which `managers.clock_step` then adopts.
+lasts is treated as a deliberate correction, which `ledger.clock_sync` then adopts.
 """
 
 import time

@@ -231,7 +231,7 @@ class Transaction:
 
     def flush(self) -> None:
         if self._undeleted:
-            # Or a transaction that replaces a million rows would keep them all.
+            # Forget the rows that were looked up, or a transaction that replaces a million would keep them all.
             self._known.clear()
         while self._undeleted:
             (statement, collection), ids = self._undeleted.popitem()

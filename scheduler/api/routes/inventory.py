@@ -153,6 +153,7 @@ def _add_item_routes(collection: str) -> None:
     whole, reply = schema(), replies.ITEM_REPLIES[collection]
     read_only = replies.reply_fields(reply).keys() - whole.load_fields.keys()
     writes: dict[str, Any] = {
+        "need": "report" if collection == "hosts" else "administer",
         "raw_body": True,
         "checks_etag": True,
         "replies": {200: reply},
@@ -163,7 +164,6 @@ def _add_item_routes(collection: str) -> None:
             *["no_capacity"] * (collection == "capacity_reservations"),
         ),
     }
-    writes["need"] = "report" if collection == "hosts" else "administer"
 
     def stated(id: str, body: Mapping[str, Any]) -> dict[str, Any]:
         if body.get("id", id) != id:

@@ -19,6 +19,13 @@ from scheduler.model.values import limits
 from scheduler.model.values.units import split_sizes
 
 
+def count_problems(
+    stated: Mapping[str, Any], field: str = "workloads", most: int = limits.WORKLOADS_PER_REQUEST
+) -> Mapping[str, str]:
+    is_within = sum(each.count for each in stated.get(field, ())) <= most
+    return {} if is_within else {field: f"the counts must add up to at most {most:,}"}
+
+
 def _tag(stated: dict[str, Any]) -> Mapping[str, str]:
     resource = stated.get("resource", "host")
     request_variables = REQUEST_VARIABLES[resource]
@@ -60,8 +67,8 @@ def _quota(stated: dict[str, Any]) -> Mapping[str, str]:
 def _capacity_reservation(stated: dict[str, Any]) -> Mapping[str, str]:
     if stated.get("starts_at") and stated.get("ends_at") and stated["ends_at"] <= stated["starts_at"]:
         return {"ends_at": "must be after starts_at"}
-    if sum(each.count for each in stated["workloads"]) > limits.WORKLOADS_PER_REQUEST:
-        return {"workloads": f"the counts must add up to at most {limits.WORKLOADS_PER_REQUEST:,}"}
+    if too_many := count_problems(stated):
+        return too_many
     problems = {}
     for at, shape in enumerate(stated["workloads"]):
         if shape.project not in (None, stated["project"]):
@@ -153,16 +160,14 @@ def _capacity(stated: dict[str, Any]) -> Mapping[str, str]:
         return {"workload": "must be one new workload, without move, resize or count"}
     if ("wanted" in stated) != ("like" in stated):
         return {"like": "is required with wanted"} if "wanted" in stated else {"wanted": "is required with like"}
-    if sum(purchase.count for purchase in stated.get("add_hosts", ())) > limits.ADDED_HOSTS:
-        return {"add_hosts": f"the counts must add up to at most {limits.ADDED_HOSTS:,}"}
-    return {}
+    return count_problems(stated, "add_hosts", limits.ADDED_HOSTS)
 
 
 def _make_room(stated: dict[str, Any]) -> Mapping[str, str]:
     if any(each.subject for each in stated["workloads"]):
         return {"workloads": "must be new workloads, without move or resize"}
-    if sum(each.count for each in stated["workloads"]) > limits.WORKLOADS_PER_REQUEST:
-        return {"workloads": f"the counts must add up to at most {limits.WORKLOADS_PER_REQUEST:,}"}
+    if too_many := count_problems(stated):
+        return too_many
     ids = PlacementRequest(id="new", workloads=stated["workloads"]).workload_ids()
     return {} if len(set(ids)) == len(ids) else {"workloads": "an id is also the one made for another workload"}
 

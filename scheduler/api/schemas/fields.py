@@ -54,28 +54,28 @@ class Id(Name):
 class Moment(fields.String):
     """ISO 8601, loaded as milliseconds since the epoch. Without an offset it is UTC."""
 
-    hint = " (in a URL, + is %2B)"
+    wording = "must be a time such as 2026-01-05T10:30:00Z (in a URL, + is %2B)"
+
+    def __init__(self, description: str | None = None, **options: Any) -> None:
+        super().__init__(**described(description, options, format="date-time"))
 
     def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
         try:
-            return self._from_ms(ms_of(value))
+            return self._parse(value)
         except (TypeError, ValueError, OverflowError):
-            raise ValidationError(f"must be a time such as 2026-01-05T10:30:00Z{self.hint}") from None
+            raise ValidationError(self.wording) from None
 
-    def _from_ms(self, at_ms: int) -> Any:
-        return at_ms
+    def _parse(self, text: str) -> Any:
+        return ms_of(text)
 
 
 class Time(Moment):
     """Loaded as text in UTC, to the millisecond, as a record stores it."""
 
-    hint = ""
+    wording = "must be a time such as 2026-01-05T10:30:00Z"
 
-    def __init__(self, description: str | None = None, **options: Any) -> None:
-        super().__init__(**described(description, options, format="date-time"))
-
-    def _from_ms(self, at_ms: int) -> Any:
-        return iso_time(at_ms)
+    def _parse(self, text: str) -> Any:
+        return iso_time(ms_of(text))
 
 
 class OneOf(fields.String):

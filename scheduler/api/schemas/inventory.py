@@ -58,6 +58,6 @@ InventorySchema = Schema.from_dict(
         collection: Many(schema, most=limits.OBJECTS_PER_COLLECTION, unique_by=itemgetter("id"))
         for collection, schema in SCHEMAS.items()
     }
-    | {"observed_at": Moment(metadata={"format": "date-time", "description": "When it was read from the real world."})},
+    | {"observed_at": Moment("When it was read from the real world.")},
     name="InventorySchema",
 )

@@ -1,28 +1,24 @@
 """Load reports."""
 
-from datetime import datetime
 from operator import attrgetter, itemgetter
 from typing import Annotated, Any
 
 import msgspec
-from marshmallow import ValidationError, fields
 
 from scheduler.api.schemas.base import Schema
-from scheduler.api.schemas.fields import Id, Many, Reading, described
+from scheduler.api.schemas.fields import Id, Many, Moment, Reading
 from scheduler.model.load import WorkloadLoad
 from scheduler.model.values import limits
+from scheduler.model.values.times import zoned_ms_of
 
 
-class _Instant(fields.String):
-    """Loaded as milliseconds since the epoch. A guess at the time zone could make an old report look fresh."""
+class _ZonedMoment(Moment):
+    """It must state its offset, because a guess at the time zone could make an old report look fresh."""
 
-    def _deserialize(self, value: Any, *_: Any, **__: Any) -> Any:
-        try:
-            if (moment := datetime.fromisoformat(value)).tzinfo:
-                return round(moment.timestamp() * 1000)
-        except (TypeError, ValueError, OverflowError):
-            pass
-        raise ValidationError("must be a time with its zone, such as 2026-01-05T10:30:00Z")
+    wording = "must be a time with its zone, such as 2026-01-05T10:30:00Z"
+
+    def _parse(self, text: str) -> Any:
+        return zoned_ms_of(text)
 
 
 class WorkloadLoadSchema(Schema):
@@ -62,7 +58,7 @@ class LoadReportSchema(Schema):
     workloads = _Samples(
         WorkloadLoadSchema, most=limits.WORKLOADS_PER_REPORT, unique_by=attrgetter("id"), required=True
     )
-    at = _Instant(**described("When it was measured. Default: when it is received.", {}, format="date-time"))
+    at = _ZonedMoment("When it was measured. Default: when it is received.")
 
 
 class HostReportSchema(LoadReportSchema):

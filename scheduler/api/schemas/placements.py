@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from scheduler.api.schemas.base import Schema
-from scheduler.api.schemas.checks import label_problems
+from scheduler.api.schemas.checks import count_problems, label_problems
 from scheduler.api.schemas.derive import derived_from, optional_field
 from scheduler.api.schemas.fields import Decimal, Id, Name
 from scheduler.model.fields import declared_fields
@@ -85,8 +85,8 @@ class PlacementRequestSchema(Schema):
     id = Id("Makes a retry safe. Default: a new one.", load_default=lambda: uuid.uuid4().hex[:20])
 
     def check(self, stated: dict[str, Any]) -> Mapping[str, str]:
-        if sum(entry.count for entry in stated["workloads"]) > limits.WORKLOADS_PER_REQUEST:
-            return {"workloads": f"the counts must add up to at most {limits.WORKLOADS_PER_REQUEST:,}"}
+        if too_many := count_problems(stated):
+            return too_many
         request = PlacementRequest(**stated)
         for field in ("preempt", "release", "queue_seconds", "gang", "together") if request.best_effort else ():
             if stated.get(field):

@@ -103,8 +103,8 @@ class PlacementQuery(PageQuery):
 
 
 class HistoryQuery(PageQuery):
-    since_ms = Moment(data_key="since", metadata={"format": "date-time"})
-    until_ms = Moment(data_key="until", metadata={"format": "date-time"})
+    since_ms = Moment(data_key="since")
+    until_ms = Moment(data_key="until")
     outcome = OneOf(get_args(Outcome))
     dry_run = _switch()
     project = Name()
@@ -125,8 +125,8 @@ class EventFilterQuery(Schema):
     project = Name()
     actor = Name()
     cause = OneOf(get_args(Cause))
-    since_ms = Moment(data_key="since", metadata={"format": "date-time"})
-    until_ms = Moment(data_key="until", metadata={"format": "date-time"})
+    since_ms = Moment(data_key="since")
+    until_ms = Moment(data_key="until")
 
 
 class EventQuery(EventFilterQuery):

@@ -21,7 +21,7 @@ class SampleSchema(Schema):
     cpus = Reading("Cores in use.", most=limits.CPUS)
     memory_mib = Reading("The working set. Less than 1 MiB is not counted.", most=limits.MEMORY_MIB)
     measured = Flag("It comes from a measured pod. Default false.")
-    at_ms = Moment(data_key="at", metadata={"format": "date-time", "description": "Default: now."})
+    at_ms = Moment("Default: now.", data_key="at")
     oom_killed = Flag("It was killed for want of memory since the last sample.")
     limit_memory_mib = Reading("With `oom_killed`: the limit at which it was killed.", most=limits.MEMORY_MIB)
     throttled_share = Reading("The share of scheduling periods in the last hour in which it was throttled.", most=1)

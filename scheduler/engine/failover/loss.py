@@ -22,7 +22,7 @@ from scheduler.engine.state.claims import is_guest
 from scheduler.engine.state.pools import STORAGES
 from scheduler.engine.state.terms import marks_of
 from scheduler.engine.views.usage import excess_of, overcommitted_hosts
-from scheduler.model.placement.booking import Booking, Change, Move
+from scheduler.model.placement.booking import Booking, Change, Move, removal_of
 from scheduler.model.placement.decision import Weights
 from scheduler.model.placement.parts import DiskUse
 
@@ -140,7 +140,7 @@ class Losses:
         survivors = ((each, self._survivor(each)) for each in bookings) if self._overfilled.any() else ()
         uncertain = [(each, after) for each, after in survivors if after and self._overfilled[self._row_of(after)]]
         uncertain.sort(key=lambda pair: -pair[0].workload.priority)
-        changes = [Change("workloads", each.id, each, None) for each, _ in uncertain]
+        changes = [removal_of(each) for each, _ in uncertain]
         fleet.apply(changes)
         for booking, after in uncertain:
             excess = excess_of(fleet, self._row_of(after))

@@ -86,7 +86,7 @@ def doubts(census: Census, among: Sequence[int] | None = None) -> Iterator[Doubt
     codes, counts, is_short = codes[doubtful], counts[:, doubtful], is_short[:, doubtful]
     counts *= np.logical_or.accumulate(is_short[::-1])[::-1]
     cpus, memory_mib, _ = np.array([census.takers.sorts[each].size for each in sorts.tolist()]).T @ counts
-    order, packer = np.lexsort((-cpus, -memory_mib)), _Packer(census, scarce)
+    order, packer = np.lexsort((-cpus, -memory_mib)), _Packer(census)
     # The heaviest is the likeliest to fail, and a caller may need only one.
     for some in filter(len, (order[:1], order[1:])):
         is_safe = first_fit(census, sorts, counts[:, some], codes[some]) == 0
@@ -155,8 +155,8 @@ def _with_members_on(census: Census, hosts: Ints) -> list[int]:
 
 
 class _Packer:
-    def __init__(self, census: Census, scarce: Sequence[int]) -> None:
-        self._census, self._scarce = census, scarce
+    def __init__(self, census: Census) -> None:
+        self._census = census
         self._hosts: dict[tuple[int, Size], list[tuple[int, int]]] = {}
 
     def doubt(self, domain: int, sorts: set[int]) -> Doubt | None:

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from scheduler.engine.arrays import Ints, Rows
 from scheduler.engine.checks import Check, Rule, Supply
-from scheduler.engine.fleet import Fleet
+from scheduler.engine.fleet import Fleet, host_amounts
 from scheduler.engine.shape import Shape
 from scheduler.model.inventory.objects import Host
 
@@ -16,17 +14,12 @@ def counters(fleet: Fleet, shape: Shape) -> Iterator[Check]:
 
 
 def _enough(fleet: Fleet, name: str, amount: int) -> Supply:
-    totals = fleet.derived(_totals, name)
+    totals = fleet.derived(host_amounts, _total, name)
 
     def free(rows: Rows) -> Ints:
         return totals[rows] - fleet.counters.column(name, fleet.hosts)[rows]
 
     return Supply("counters", "count", amount, free, name, lambda row: {"total": totals.item(row)})
-
-
-def _totals(fleet: Fleet, name: str) -> Ints:
-    facet = fleet.hosts.facet(_total, name)
-    return np.array(facet.values, np.int64)[facet.codes]
 
 
 def _total(host: Host, name: str) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from scheduler.engine.arrays import Bools, Ints, Rows
 from scheduler.engine.checks import Check, Match, Rule, Supply
-from scheduler.engine.fleet import Fleet
+from scheduler.engine.fleet import Fleet, host_amounts
 from scheduler.engine.shape import Shape
 from scheduler.model.inventory.numa import page_count
 from scheduler.model.inventory.objects import Host
@@ -17,7 +17,7 @@ def huge_pages(fleet: Fleet, shape: Shape) -> Iterator[Check]:
     if not (pages := shape.huge_pages) or not pages.count or shape.repin or fleet.rule_settings.version < 2:
         return
     size_kib, label = pages.size_kib, f"huge pages of {pages.size_kib:,} KiB"
-    totals = fleet.derived(_totals, size_kib)
+    totals = fleet.derived(host_amounts, _total, size_kib)
 
     def arithmetic(row: int) -> dict[str, int]:
         return {"total": totals.item(row)}
@@ -30,7 +30,9 @@ def huge_pages(fleet: Fleet, shape: Shape) -> Iterator[Check]:
 
 
 def free_pages(fleet: Fleet, size_kib: int, rows: Rows) -> Ints:
-    return fleet.derived(_totals, size_kib)[rows] - fleet.huge_pages.column(str(size_kib), fleet.hosts)[rows]
+    return (
+        fleet.derived(host_amounts, _total, size_kib)[rows] - fleet.huge_pages.column(str(size_kib), fleet.hosts)[rows]
+    )
 
 
 def page_usage(fleet: Fleet, row: int) -> list[dict[str, int]]:
@@ -48,14 +50,9 @@ def has_overbooked_pages(fleet: Fleet) -> Bools:
     """A host that lists no NUMA nodes does not say how many pages it has."""
     overbooked = np.zeros(len(fleet.hosts), np.bool_)
     for size in fleet.huge_pages:
-        booked, totals = fleet.huge_pages.column(size, fleet.hosts), fleet.derived(_totals, int(size))
+        booked, totals = fleet.huge_pages.column(size, fleet.hosts), fleet.derived(host_amounts, _total, int(size))
         overbooked |= (booked > totals) & fleet.pins.layouts.where(lambda layout: bool(layout.nodes))
     return overbooked
-
-
-def _totals(fleet: Fleet, size_kib: int) -> Ints:
-    facet = fleet.hosts.facet(_total, size_kib)
-    return np.array(facet.values, np.int64)[facet.codes]
 
 
 def _total(host: Host, size_kib: int) -> int:

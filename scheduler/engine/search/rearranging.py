@@ -38,13 +38,8 @@ class Rearranging:
     def __init__(
         self, fleet: Fleet, entries: Sequence[Entry], weights: Weights, question: Question | None, check: Check
     ) -> None:
-        self._fleet, self._entries, self._weights, self._question, self._check = (
-            fleet,
-            entries,
-            weights,
-            question,
-            check,
-        )
+        self._fleet, self._entries, self._weights = fleet, entries, weights
+        self._question, self._check = question, check
         alike: defaultdict[bytes, list[Entry]] = defaultdict(list)
         for entry in entries:
             alike[msgspec.json.encode(entry.shape)].append(entry)
@@ -62,8 +57,7 @@ class Rearranging:
         if has_model and (may_place_all or not all_or_none):
             model, counts = self._model(first, np.arange(len(self._fleet.hosts)))
             worth = None if all_or_none else np.ones(len(self._kinds), np.int64)
-            outcome = place_more(model, counts, worth, lambda counts: self._accept(model, counts), self._check)
-            may_place_all &= outcome.may_place_all
+            may_place_all &= place_more(model, counts, worth, lambda counts: self._accept(model, counts), self._check)
         if not self._accepted:
             first.reapply()
         best = self._accepted or first

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -24,25 +23,19 @@ Accept = Callable[[Ints], int | None]
 """Books an arrangement with the engine. Returns None, or else undoes it and returns the host that refused."""
 
 
-class Outcome(NamedTuple):
-    is_improved: bool
-    """An arrangement was accepted, and is left booked."""
-    may_place_all: bool
-    """False if it is proved that not all of the workloads fit."""
+def place_more(model: Model, counts: Ints, worth: Ints | None, accept: Accept, check: Check) -> bool:
+    """Looks for a place for all the workloads or, given each kind's `worth`, for more than `counts` has.
 
-
-def place_more(model: Model, counts: Ints, worth: Ints | None, accept: Accept, check: Check) -> Outcome:
-    """Looks for a place for all the workloads or, given each kind's `worth`, for more than `counts` has."""
+    An arrangement that is accepted is left booked. Returns False if it is proved that not all of the workloads fit.
+    """
     may_place_all = True
     for _ in range(_PROPOSALS):
         better, is_possible = _propose(model, counts, worth, check)
         may_place_all &= is_possible or not model.is_bound
-        if better is None:
+        if better is None or (host := accept(better)) is None:
             break
-        if (host := accept(better)) is None:
-            return Outcome(True, may_place_all)
         model = model.forbidding(host, better)
-    return Outcome(False, may_place_all)
+    return may_place_all
 
 
 def hosts_in_use(counts: Ints, may_close: Bools) -> int:

@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -29,8 +29,6 @@ from scheduler.plans.drain import hosts_to_drain
 from scheduler.store.database import Database
 from scheduler.store.queries import events, rollouts
 from scheduler.store.transaction import Transaction, read
-
-T = TypeVar("T")
 
 _PLANS_PER_CALL = 3
 _RECHECK_BLOCKED_MS = 5000

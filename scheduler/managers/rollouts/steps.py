@@ -2,11 +2,10 @@
 
 from msgspec.structs import replace
 
-from scheduler.ledger.unit_of_work import expiry_of
 from scheduler.managers.replacements import moves_by_replacement, shorten_wait
 from scheduler.managers.rollouts.progress import Progress
 from scheduler.model.errors import ConflictError, NotFoundError
-from scheduler.model.placement.booking import Booking, Change
+from scheduler.model.placement.booking import Booking, Change, expiry_of
 from scheduler.model.rollout import Rollout, Step, StepReport, StepState
 from scheduler.model.values import limits
 from scheduler.store.queries import bookings, placements, rollouts

@@ -259,7 +259,7 @@ class PlacementFilter(Record, frozen=True, kw_only=True):
 
 
 class Fate(NamedTuple):
-    """What has become of a placement."""
+    """A placement's present state, as history shows it beside the decision."""
 
     state: State
     expires_at_ms: int | None
@@ -322,6 +322,15 @@ class Change(NamedTuple):
 
     def reversed(self) -> "Change":
         return Change(self.collection, self.id, self.after, self.before)
+
+
+def removal_of(booking: Booking) -> Change:
+    return Change("workloads", booking.id, booking, None)
+
+
+def expiry_of(booking: Booking) -> Change:
+    """Gives up what is pending: the workload's arrival, or else only its move or resize."""
+    return Change("workloads", booking.id, booking, booking.lapsed())
 
 
 def net_effect(changes: Iterable[Change]) -> list[Change]:

@@ -20,7 +20,7 @@ class Queued(Record, frozen=True, kw_only=True):
     id: str
     request: PlacementRequest
     priority: int
-    """The request's, which would take a look at each of its entries."""
+    """A copy of `request.priority`, which is slow to work out for a request with many entries."""
     turn: int
     """Its place in the order of arrival."""
     queued_at_ms: int

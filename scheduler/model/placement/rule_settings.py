@@ -15,7 +15,8 @@ class RuleSettings(Record, frozen=True, kw_only=True):
     Version 1 refuses a device of unknown memory for `min_memory_mib`, takes the smallest device before the fullest,
     rates a host by the first scarce device that is asked for, and fails safe on a condition that cannot be evaluated.
     It also keeps moves and standbys to their host's type and architecture, and copies nothing from an offline host.
-    Version 2 scores a crowded domain of a group by its rank among the domains, and not by its count.
+    Version 2 scores a crowded domain of a group by its rank among the domains, and not by its count. It also
+    counts huge pages for each host as a whole.
     """
 
 

@@ -16,3 +16,10 @@ def ms_of(text: str) -> int:
     """A time without an offset is UTC."""
     moment = datetime.fromisoformat(text)
     return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+
+
+def zoned_ms_of(text: str) -> int:
+    """Raises `ValueError` for a time without an offset, for callers to whom a wrong guess would do harm."""
+    if not datetime.fromisoformat(text).tzinfo:
+        raise ValueError(text)
+    return ms_of(text)

@@ -100,8 +100,8 @@ def _rearrange(goal: Goal) -> bool:
                 box.back_to(mark)
             return refusing
 
-        outcome = place_more(around.model, around.counts_of(rows), goal.worth_in(around), accept, box.check)
-        is_proved = not outcome.may_place_all and len(needs) == len(goal.needs)
+        may_place_all = place_more(around.model, around.counts_of(rows), goal.worth_in(around), accept, box.check)
+        is_proved = not may_place_all and len(needs) == len(goal.needs)
     goal.keep_if_better()
     goal.restore_best()
     return is_proved

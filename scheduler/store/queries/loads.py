@@ -36,11 +36,7 @@ def after(transaction: Transaction, sequence: int) -> list[MatchedReport]:
 
 
 def latest(transaction: Transaction, hosts: Sequence[str], up_to: int) -> list[MatchedReport]:
-    return [_decode(body) for _, body in latest_bodies(transaction, hosts, up_to)]
-
-
-def latest_bodies(transaction: Transaction, hosts: Sequence[str], up_to: int) -> list[tuple[str, bytes]]:
-    return [(row.host, row.body) for row in latest_rows(transaction, hosts, up_to)]
+    return [_decode(row.body) for row in latest_rows(transaction, hosts, up_to)]
 
 
 def latest_rows(transaction: Transaction, hosts: Sequence[str], up_to: int) -> Iterator[sa.Row[*tuple[Any, ...]]]:

@@ -5,8 +5,8 @@ import threading
 import pytest
 
 from scheduler.adapters.kubernetes.client import watcher
-from scheduler.ledger.unit_of_work import removal_of
 from scheduler.model.errors import UnavailableError
+from scheduler.model.placement.booking import removal_of
 from scheduler.store.queries import bookings, changelog_pruning, stale_hosts
 from tests.support.kubernetes import NODES, PODS, node, pod
 from tests.support.waiting import becomes

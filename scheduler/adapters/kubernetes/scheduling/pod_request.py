@@ -23,7 +23,7 @@ from scheduler.managers.gateway import Gateway
 from scheduler.managers.replacements import is_left_to_replacement
 from scheduler.model.errors import InvalidError
 from scheduler.model.history import HistoryEntry
-from scheduler.model.placement.booking import Booking, Change
+from scheduler.model.placement.booking import Booking, expiry_of, removal_of
 from scheduler.model.placement.decision import Weights
 from scheduler.model.placement.request import PlacementRequest, WorkloadRequest
 from scheduler.model.placement.workload import Constraints, Requested, Workload, fields_of
@@ -73,7 +73,7 @@ class PodRequest:
         if not move:
             return edit.reserve(self.request(edit, nodes))
         request = self.request(edit, (node,))
-        edit.fleet.apply([freeing := takeover.freeing(move)])
+        edit.fleet.apply([freeing := expiry_of(move)])
         try:
             fits = edit.would_fit(request)
         finally:
@@ -85,13 +85,13 @@ class PodRequest:
     def fleet_and_reserved_node(self, view: Preview, nodes: Container[str]) -> tuple[Fleet, str | None]:
         """As `fleet_without_pod`, and without the reservation that the pod would take over. Gives its node."""
         if move := self.inheritance(view, nodes):
-            view.fleet.apply([takeover.freeing(move)])
+            view.fleet.apply([expiry_of(move)])
         return self.fleet_without_pod(view), takeover.node_of(move) if move else None
 
     def fleet_without_pod(self, view: Preview) -> Fleet:
         """Takes the pod's own reservation off the view's fleet, so that the pod does not compete with itself."""
         if booking := self.booking(view):
-            view.fleet.apply([Change("workloads", booking.id, booking, None)])
+            view.fleet.apply([removal_of(booking)])
         return view.fleet
 
     def ranking(self, fleet: Fleet) -> Ranking:

@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable
 
-from scheduler.model.placement.booking import Booking, Change
+from scheduler.model.placement.booking import Booking
 from scheduler.model.placement.workload import Workload
 
 
@@ -14,11 +14,6 @@ def meant_for(reserved: Iterable[Booking], pod: Workload, nodes: Container[str])
 
 def node_of(reserved: Booking) -> str:
     return reserved.target_host or reserved.workload.host
-
-
-def freeing(reserved: Booking) -> Change:
-    """Frees the target. A pod that is still stopping goes on counting on its own node."""
-    return Change("workloads", reserved.id, reserved, reserved.lapsed())
 
 
 def _kind_of(pod: Workload) -> tuple[object, ...]:
