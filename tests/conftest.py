@@ -70,6 +70,7 @@ _SLOW_PATHS = (
     "cli/test_completion.py",
     "console/test_every_page.py",
     "console/test_in_browser.py",
+    "demo/",
     "engine/rules/test_numa_on_random_fleets.py",
     "engine/test_against_plain_loop.py",
     "engine/test_failover_against_exhaustive.py",

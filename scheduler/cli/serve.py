@@ -39,7 +39,6 @@ def serve(
     from scheduler.adapters.prometheus.adapter import check_prometheus_settings
     from scheduler.cli.preview import load_preview, settings_for
     from scheduler.config.settings import Settings, load_settings
-    from scheduler.demo import load_demo
     from scheduler.managers.scheduler import SchedulerManager
     from scheduler.runtime.server import Server, listen, url_of
     from scheduler.store.schema import prepare_schema
@@ -61,14 +60,17 @@ def serve(
             settings = msgspec.structs.replace(settings, database=str(directory / f"{scratch}.db"))
         if reading := read_files(paths, importing) if preview else None:
             settings = settings_for(reading.document, settings)
-        manager, findings = SchedulerManager(settings), []
+        manager, findings, add_jobs = SchedulerManager(settings), [], None
         try:
             check_settings(manager.policies, settings.kubernetes)
             prepare_schema(manager.database)
             if scratch:
                 manager.start()
             if demo:
+                from scheduler.demo import keep_advancing, load_demo
+
                 load_demo(manager)
+                add_jobs = keep_advancing
             if reading:
                 findings = load_preview(manager, reading.document, url)
                 if reading.has_gaps:
@@ -84,7 +86,7 @@ def serve(
         suggestion = f"{_program()} {'explain warehouse' if demo else 'hosts'}{flag}"
         metrics = cleanup.enter_context(_scratch_directory("metrics"))
         greeting = "\n".join([f"Serving {url} ({ledger})", f"Open that in a browser, or try: {suggestion}", *findings])
-        Server(settings, listener, lambda: click.echo(greeting), metrics_directory=metrics, is_demo=demo).run()
+        Server(settings, listener, lambda: click.echo(greeting), metrics_directory=metrics, add_jobs=add_jobs).run()
 
 
 @contextmanager

@@ -1,21 +1,22 @@
-"""An example region, generated from a fixed seed and filled by the real engine."""
+"""An example region, generated from a fixed seed and filled by the real engine. `advance` keeps it in use."""
 
 import random
+from contextlib import suppress
 from functools import partial
 
 from scheduler.api.schemas.inventory import InventorySchema
 from scheduler.api.schemas.placements import PlacementRequestSchema
 from scheduler.api.schemas.usage import SamplesSchema
-from scheduler.demo.queue import jobs, promises
+from scheduler.demo.queue import renew_reservation, replace_finished_jobs, start_queue
 from scheduler.demo.region import inventory
-from scheduler.demo.requests import requests
-from scheduler.demo.usage import reports, samples
+from scheduler.demo.requests import repeat_refusals, requests
+from scheduler.demo.rollout import drive_rollout, start_rollout
+from scheduler.demo.usage import report_load, samples
 from scheduler.managers.scheduler import SchedulerManager
-from scheduler.model.page import Window
-from scheduler.model.placement.booking import WorkloadFilter
-from scheduler.model.values import limits
+from scheduler.model.errors import ConflictError, InvalidError, NotFoundError
 
-_REPORT_SECONDS = 120
+# A load report goes stale in three minutes.
+ADVANCE_SECONDS = 60
 
 
 def load_demo(manager: SchedulerManager) -> None:
@@ -25,17 +26,21 @@ def load_demo(manager: SchedulerManager) -> None:
     schema = PlacementRequestSchema()
     for request in requests(random.Random(7)):
         manager.tasks.place(schema.load(request))
-    manager.data.apply(InventorySchema().load(promises(manager.snapshot.copy().now_ms)))
-    for request in jobs():
-        manager.tasks.place(schema.load(request))
-    _report_load(manager)
+    start_queue(manager)
+    start_rollout(manager)
+    report_load(manager)
 
 
-def keep_reporting(manager: SchedulerManager) -> None:
-    """A load report goes stale in three minutes, so the demo keeps sending new ones."""
-    manager.every(_REPORT_SECONDS, "demo-load", partial(_report_load, manager))
+def keep_advancing(manager: SchedulerManager) -> None:
+    manager.every(ADVANCE_SECONDS, "demo", partial(advance, manager))
 
 
-def _report_load(manager: SchedulerManager) -> None:
-    running = manager.data.list_workloads(WorkloadFilter(state="confirmed"), Window(limits.PAGE_SIZE))
-    manager.loads.report(reports(running.items, random.Random(7)), skip_unknown=True)
+def advance(manager: SchedulerManager) -> None:
+    """Does what the region's users, its rollout's driver and its hosts' agents would have done by now.
+
+    Every worker runs this. Each part reads what is due from the ledger, and is safe to repeat.
+    """
+    for part in (replace_finished_jobs, renew_reservation, repeat_refusals, drive_rollout, report_load):
+        # Another worker was first, or the user has changed what this part needs. The user's change stands.
+        with suppress(ConflictError, InvalidError, NotFoundError):
+            part(manager)

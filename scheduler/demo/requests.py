@@ -3,13 +3,19 @@
 import random
 from collections.abc import Iterator
 
+from scheduler.api.schemas.placements import PlacementRequestSchema
 from scheduler.demo.region import GIB, TIB, Fields
+from scheduler.managers.scheduler import SchedulerManager
+
+# The Fleet page shows the refusals of the last day.
+_REPEAT_REFUSALS_MS = 12 * 3_600_000
 
 _DOMAINS = {"storefront": "retail", "payments": "retail", "platform": "engineering", "research": "engineering"}
 
 _LOCAL_ROOT = {"size_mib": 40 * GIB, "type": "local", "medium": "ssd"}
 _SHARED_ROOT = {"size_mib": 40 * GIB, "type": "rbd"}
 _VM = {"host_type": "hypervisor", "arch": "x86_64", "disks": [_LOCAL_ROOT], "nics": [{}]}
+_POD = {"cpus": 0.5, "memory_mib": 2 * GIB, "host_type": "container", "nics": [{}]}
 
 
 def _vm(cpus: float, memory_gib: int, **fields: object) -> Fields:
@@ -35,7 +41,10 @@ _SERVICES: dict[str, tuple[str, int, int, Fields]] = {
     "etcd": ("platform", 1, 5, _vm(2, 8, groups=["etcd"])),
     "router": ("platform", 1, 2, _vm(4, 8, zone="north", nics=[{"network": "north-fast", "device": {"type": "nic"}}])),
     "build": ("platform", 2, 8, _vm(16, 48, arch="aarch64")),
-    "cron": ("platform", 3, 40, {"cpus": 0.5, "memory_mib": 2 * GIB, "host_type": "container", "nics": [{}]}),
+    # Each keeps to its zone, so that the rollout changes nothing in the north, which the guides use.
+    "cron-north": ("platform", 1, 45, {**_POD, "zone": "north"}),
+    "cron-east": ("platform", 1, 45, {**_POD, "zone": "east"}),
+    "cron-south": ("platform", 1, 30, {**_POD, "zone": "south"}),
     "queue": ("platform", 1, 3, _QUEUE),
     "analytics": ("research", 1, 4, _vm(8, 32, disks=[_LOCAL_ROOT, {"size_mib": 2 * TIB}], groups=["analytics"])),
     "train": ("research", 3, 2, _vm(48, 384, devices=[{"type": "gpu", "count": 4, "models": ["A100"]}])),
@@ -55,9 +64,7 @@ def requests(chance: random.Random) -> Iterator[Fields]:
     ]
     chance.shuffle(running)
     yield from running
-    training = {"cpus": 96, "memory_mib": 768 * GIB, "devices": [{"type": "gpu", "count": 8}]}
-    yield _request("big-training-run", "research", 4, training)
-    yield _request("warehouse", "payments", 1, {"cpus": 32, "memory_mib": 640 * GIB, "zone": "south", "arch": "x86_64"})
+    yield from _too_large()
     # One GPU with most of its host's CPUs, which strands the other seven.
     feeder = _vm(104, 256, devices=[{"type": "gpu", "models": ["A100"]}])
     yield _request("video-decode", "research", 1, feeder, confirm=True)
@@ -65,6 +72,19 @@ def requests(chance: random.Random) -> Iterator[Fields]:
     yield _request("holiday-peak", "storefront", 60, _vm(4, 8), dry_run=True, policy="spread")
     yield _request("checkout", "storefront", 2, _vm(4, 8))
     yield {"id": "maintenance", "workloads": [{"move": "web-1-0", "live": True}]}
+
+
+def repeat_refusals(manager: SchedulerManager) -> None:
+    for request in _too_large():
+        last = manager.history.get(request["id"])
+        if last.decision.outcome == "refused" and manager.snapshot.copy().now_ms - last.at_ms > _REPEAT_REFUSALS_MS:
+            manager.tasks.place(PlacementRequestSchema().load(request))
+
+
+def _too_large() -> Iterator[Fields]:
+    training = {"cpus": 96, "memory_mib": 768 * GIB, "devices": [{"type": "gpu", "count": 8}]}
+    yield _request("big-training-run", "research", 4, training)
+    yield _request("warehouse", "payments", 1, {"cpus": 32, "memory_mib": 640 * GIB, "zone": "south", "arch": "x86_64"})
 
 
 def _request(id: str, project: str, count: int, shape: Fields, **options: object) -> Fields:

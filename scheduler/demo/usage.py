@@ -1,12 +1,15 @@
 """Generated use: samples from containers, and load reports as the hosts' agents would send them."""
 
 import random
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
+from scheduler.demo.region import inventory
+from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.load import LoadReport, WorkloadLoad
-from scheduler.model.placement.booking import Booking
+from scheduler.model.page import Window
+from scheduler.model.placement.booking import WorkloadFilter
+from scheduler.model.values import limits
 
 _SAMPLES = 120
 
@@ -34,11 +37,15 @@ def samples(chance: random.Random) -> Iterator[dict[str, Any]]:
         yield key | asked | {"oom_killed": workload == "indexer"}
 
 
-def reports(bookings: Iterable[Booking], chance: random.Random) -> list[LoadReport]:
-    by_host = defaultdict[str, list[WorkloadLoad]](list)
-    for workload in (booking.workload for booking in bookings):
-        if (busy := _BUSY_SHARES.get(workload.project or "")) and workload.host_type != "baremetal":
+def report_load(manager: SchedulerManager) -> None:
+    """An empty host reports too: otherwise its last report would go stale once it had been drained."""
+    hosts = (each for each in inventory()["hosts"] if each.get("type") != "baremetal" and each.get("online", True))
+    by_host: dict[str, list[WorkloadLoad]] = {each["id"]: [] for each in hosts}
+    running = manager.data.list_workloads(WorkloadFilter(state="confirmed"), Window(limits.PAGE_SIZE))
+    chance = random.Random(7)
+    for workload in (booking.workload for booking in running.items):
+        if (busy := _BUSY_SHARES.get(workload.project or "")) and workload.host in by_host:
             cpus, memory_mib = workload.cpus * busy, workload.memory_mib * (0.4 + busy / 2)
             use = round(cpus * chance.uniform(0.7, 1.15), 2), round(memory_mib * chance.uniform(0.9, 1.1))
             by_host[workload.host].append(WorkloadLoad(workload.id, *use))
-    return [LoadReport(host, workloads) for host, workloads in by_host.items()]
+    manager.loads.report([LoadReport(host, workloads) for host, workloads in by_host.items()], skip_unknown=True)

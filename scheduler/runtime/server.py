@@ -18,7 +18,6 @@ from gunicorn.app.base import BaseApplication
 
 from scheduler.app import create_app
 from scheduler.config.settings import Settings, TlsSettings, ignored_variables
-from scheduler.demo import keep_reporting
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.metrics import count_in_slot, vacate_slot
 from scheduler.model.errors import InvalidError, SchedulerError
@@ -72,11 +71,11 @@ class Server(BaseApplication):  # type: ignore[misc]
         on_ready: Callable[[], None],
         *,
         metrics_directory: Path,
-        is_demo: bool,
+        add_jobs: Callable[[SchedulerManager], None] | None,
     ) -> None:
         self._settings = settings
         self._metrics_directory = metrics_directory
-        self._is_demo = is_demo
+        self._add_jobs = add_jobs
         self._manager: SchedulerManager | None = None
         self._options = {
             "bind": f"fd://{listener.detach()}",
@@ -120,8 +119,8 @@ class Server(BaseApplication):  # type: ignore[misc]
         # If the writer thread dies, stop this worker so that the master replaces it.
         self._manager.writer.on_death = lambda: os.kill(os.getpid(), signal.SIGTERM)
         app = create_app(self._manager, self._settings)
-        if self._is_demo:
-            keep_reporting(self._manager)
+        if self._add_jobs:
+            self._add_jobs(self._manager)
         tune_interpreter()
         self._manager.start()
         return app

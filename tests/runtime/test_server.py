@@ -146,6 +146,7 @@ def test_demo_is_a_working_region_that_leaves_nothing_behind(tmp_path):
     with Service("--demo", cwd=tmp_path) as service:
         hosts, history = every_item(service, "/v1/hosts"), every_item(service, "/v1/history")
         assert "explain warehouse" in service.greeting
+        assert b'scheduler_job_failing{job_name="demo"} 0' in service.call("GET", "/metrics").data
         assert (len(hosts), len({each["zone"] for each in hosts})) == (60, 3)
         assert {each["type"] for each in hosts} == {"hypervisor", "container", "baremetal"}
         assert not any(each["overcommitted"] for each in hosts)
