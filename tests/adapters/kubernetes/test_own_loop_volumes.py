@@ -4,10 +4,11 @@ from functools import partial
 
 import pytest
 
+from scheduler.adapters.kubernetes.loop import pod_loop
 from scheduler.adapters.kubernetes.names import BIND_COMPLETED, GANG, SELECTED_NODE
 from tests.support.extended import our_pod
-from tests.support.kubernetes import HOSTNAME, NODES, PODS
-from tests.support.own_loop import condition_of, node_of, scheduler_for, waits
+from tests.support.kubernetes import HOSTNAME, NODES, PODS, node
+from tests.support.own_loop import condition_of, member, node_of, scheduler_for, waits
 from tests.support.volumes import (
     CAPACITIES,
     CLAIMS,
@@ -152,9 +153,9 @@ def test_member_of_a_gang_keeps_its_place_and_asks_again_if_its_volume_cannot_be
     late_class(cluster)
     for name in "ab":
         cluster.call("POST", CLAIMS, claim(name, storageClassName="late"))
-        member = our_pod(name, spec={"volumes": mounting(name)}, gang_size=2)
-        member["metadata"]["labels"] = {GANG: "job"}
-        create_pod(cluster, member)
+        document = our_pod(name, spec={"volumes": mounting(name)}, gang_size=2)
+        document["metadata"]["labels"] = {GANG: "job"}
+        create_pod(cluster, document)
     first, other = (eventually(partial(selected_node, cluster, name)) for name in "ab")
 
     cluster.call("PATCH", f"{CLAIMS}/a", {"metadata": {"annotations": {SELECTED_NODE: None}}})
@@ -167,9 +168,9 @@ def test_no_member_of_a_gang_is_bound_until_all_have_their_volumes(cluster, api)
     late_class(cluster)
     for name, claims in {"a": ["a"], "b": ["b"], "launcher": []}.items():
         cluster.create(CLAIMS, [claim(each, storageClassName="late") for each in claims])
-        member = our_pod(name, spec={"volumes": mounting(*claims)}, gang_size=3)
-        member["metadata"]["labels"] = {GANG: "job"}
-        create_pod(cluster, member)
+        document = our_pod(name, spec={"volumes": mounting(*claims)}, gang_size=3)
+        document["metadata"]["labels"] = {GANG: "job"}
+        create_pod(cluster, document)
     nodes = {name: eventually(partial(selected_node, cluster, name)) for name in "ab"}
 
     def provision(name):
@@ -182,3 +183,30 @@ def test_no_member_of_a_gang_is_bound_until_all_have_their_volumes(cluster, api)
 
     provision("b")
     assert ({name: node_of(cluster, name) for name in "ab"}, bool(node_of(cluster, "launcher"))) == (nodes, True)
+
+
+@pytest.mark.parametrize("names", [["db"], ["db", "launcher"]], ids=["alone", "gang"])
+def test_pods_that_wait_too_long_for_a_volume_give_their_node_to_the_queue(cluster, start_replica, monkeypatch, names):
+    monkeypatch.setattr(pod_loop, "_LAST_RETRY_SECONDS", 0.2)
+    with storage_removed_afterwards(cluster):
+        cluster.create(NODES, [node("n1", 4)])
+        late_class(cluster)
+        cluster.call("POST", CLAIMS, claim("data", storageClassName="late"))
+        for name in names:
+            waiting = member(name, cpus=2) if len(names) > 1 else our_pod(name, 2)
+            waiting["spec"]["volumes"] = mounting("data") if name == "db" else []
+            create_pod(cluster, waiting)
+        api = scheduler_for(start_replica, cluster)
+        becomes(lambda: {condition_of(cluster, name).get("reason") for name in names}, {"WaitingForVolumes"})
+        create_pod(cluster, our_pod("other", 4))
+        assert "short of CPUs" in waits(cluster, "other")
+
+        monkeypatch.setattr(pod_loop, "_VOLUMES_SECONDS", 0)
+        assert node_of(cluster, "other") == "n1"
+        becomes(lambda: {condition_of(cluster, name)["reason"] for name in names}, {"Unschedulable"})
+        assert (api.get("/v1/queue").json["total"], any(is_bound(cluster, name) for name in names)) == (1, False)
+
+        cluster.call("POST", VOLUMES, volume("made", within=(HOSTNAME, "n1")))
+        complete(cluster, "data", "made")
+        delete_pod(cluster, "other")
+        assert {node_of(cluster, name) for name in names} == {"n1"}

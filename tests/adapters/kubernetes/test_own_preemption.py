@@ -137,6 +137,24 @@ def test_only_what_budgets_allow_is_evicted_and_never_for_a_pod_that_does_not_pr
     assert (len(terminating(cluster)), nominated(cluster, "patient")) == (1, None)
 
 
+def test_pod_within_its_guarantee_evicts_only_what_another_namespace_has_borrowed(cluster, schedule):
+    others = "/api/v1/namespaces/kube-public/pods"
+    api = schedule([pod(name, 2, nodeName="n1") for name in "ab"])
+    guarantees = {"default": 2, "kube-public": 4}
+    api.apply(quotas=[{"id": name, "project": name, "guaranteed": {"cpus": n}} for name, n in guarantees.items()])
+    try:
+        cluster.call("POST", others, our_pod("owed", 2))
+        [victim] = eventually(lambda: terminating(cluster))
+        delete_pod(cluster, victim)
+        becomes(lambda: cluster.call("GET", f"{others}/owed")["spec"].get("nodeName"), "n1")
+
+        cluster.call("POST", others, our_pod("second", 2))
+        searched_again(api)
+        assert terminating(cluster) == []
+    finally:
+        cluster.call("DELETE", others, {"gracePeriodSeconds": 0})
+
+
 def test_one_refusal_spares_all_victims_and_others_are_found(cluster, schedule, monkeypatch):
     # The ledger does not know that the budget covers the pod, so only the API server can refuse.
     monkeypatch.setattr("scheduler.adapters.kubernetes.source.budgets.Budgets.covering", lambda *_: ())

@@ -53,6 +53,13 @@ def test_bad_annotation_is_named_and_a_bound_member_keeps_its_gang_all_the_same(
     assert (list(raised.value.errors), bound_pod(document).workload.gang) == ([annotation], "ml.train")
 
 
+def test_gang_is_told_by_its_annotations_name_that_no_node_has_its_domain(cluster, api):
+    cluster.create(NODES, [racked("a1", "a")])
+    cluster.create(PODS, [member("m0", 1, together="rakc")])
+
+    says(cluster, "m0", f"Gang train: {names.TOGETHER}: no host says which 'rakc' it is in")
+
+
 def test_gang_gathers_is_queued_as_one_and_is_bound_in_one_domain(cluster, api):
     cluster.create(NODES, [racked("a1", "a"), racked("b1", "b")])
     cluster.create(PODS, [member("m0", together="rack")])

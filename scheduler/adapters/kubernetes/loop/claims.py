@@ -1,7 +1,8 @@
 """Pending pods' volume claims: what they ask of a node, and getting them their volumes before the pod is bound."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -41,72 +42,86 @@ class _Write(NamedTuple):
     """None to have one provisioned."""
 
 
+@dataclass
+class _Claimant:
+    pod: PendingPod
+    """As the watch gave it, without its volumes."""
+    asked_in: str | None = None
+    """The placement that it had when its volumes were last asked for."""
+    failed_nodes: dict[str, None] = field(default_factory=dict)
+
+
 class Claims:
     """`prepare` runs on the threads that bind, and the rest on the loop's. The lock of `Volumes` covers both."""
 
     def __init__(self, cluster: Connection, volumes: Volumes) -> None:
         self._cluster, self._volumes, self._storage = cluster, volumes, volumes.storage
-        self._pods: dict[str, PendingPod] = {}
-        """Only those that have claims, as the watch gave them."""
-        self._asked: dict[str, str | None] = {}
-        """The pods for which volumes have been asked for, each with the placement that it had then."""
-        self._failed_nodes: dict[str, dict[str, None]] = {}
-        self._awaiting: dict[str, tuple[Booking, int]] = {}
-        """Each with the version of the storage at which it was last seen waiting."""
-        self._version_seen = -1
+        self._claimants: dict[str, _Claimant] = {}
+        """The pending pods that have claims."""
+        self._resolved_version = -1
         self._unready: dict[str | None, list[str]] = {}
         """For the placement of each gang that is starting, the members whose claims may not be bound yet."""
+        self._awaiting: dict[str, Booking] = {}
+        """The pods that hold a node while they wait for volumes: their own, or their gang's."""
+        self._checked: set[str] = set()
+        """Those of them that still had to wait at `_checked_version` of the storage."""
+        self._checked_version = -1
 
     def with_attachments(self, event: WatchEvent[PendingPod]) -> WatchEvent[PendingPod]:
-        """After a change to the cluster's storage, it has every pod with claims."""
+        """Adds their volumes to the pods. After a change to the cluster's storage, it has every pod with claims."""
         having = {uid: pod for uid, pod in event.present.items() if pod.claims}
-        if not (having or self._pods):
+        claimants = self._claimants
+        if not (having or claimants):
             return event
         with self._volumes.lock:
-            gone = self._pods.keys() if event.is_whole else self._pods.keys() & {*event.ended, *event.present}
-            for uid in gone - having.keys():
-                for known in (self._pods, self._asked, self._failed_nodes):
-                    known.pop(uid, None)
-            self._pods |= having
-            due = having if self._version_seen == self._volumes.version else self._pods
-            self._version_seen = self._volumes.version
-            resolved = {uid: self._resolved(pod) for uid, pod in due.items()}
+            touched = claimants.keys() if event.is_whole else claimants.keys() & {*event.ended, *event.present}
+            for uid in touched - having.keys():
+                del claimants[uid]
+                # Its gang may have waited only for this pod's volumes.
+                self._checked.clear()
+            for uid, pod in having.items():
+                claimants.setdefault(uid, _Claimant(pod)).pod = pod
+            due = having if self._resolved_version == self._volumes.version else claimants
+            self._resolved_version = self._volumes.version
+            resolved = {uid: self._resolved(claimants[uid]) for uid in due}
         return WatchEvent(event.present | resolved, event.ended, event.is_whole)
 
     def latest(self, pod: PendingPod) -> PendingPod:
-        """With what its last failure has taught. An obstacle is left for the next event, which reports it."""
-        if pod.uid not in self._pods:
+        """The pod, now avoiding the node that just failed it. An obstacle is left for the next event to report."""
+        if not (claimant := self._claimants.get(pod.uid)):
             return pod
         with self._volumes.lock:
-            resolved = self._resolved(self._pods[pod.uid])
+            resolved = self._resolved(claimant)
         return resolved if resolved.request else pod
 
     def note_gang(self, placement: str, members_of: Callable[[str], Iterable[str]]) -> None:
         """No member is bound until all have their volumes, because there may not be enough for all."""
-        if self._pods and placement not in self._unready:
+        if self._claimants and placement not in self._unready:
             members = list(members_of(placement))
             with self._volumes.lock:
                 self._unready = {id: each for id, each in self._unready.items() if self._lacks_volumes(id)}
                 self._unready[placement] = members
 
     def note_answer(self, booking: Booking, error: ClusterError | None) -> None:
-        self._awaiting.pop(booking.id, None)
+        self.forget(booking.id)
         if isinstance(error, VolumesPendingError):
-            self._awaiting[booking.id] = booking, -1
+            self._awaiting[booking.id] = booking
 
-    def take_settled(self) -> Iterator[str]:
+    def forget(self, uid: str) -> None:
+        self._awaiting.pop(uid, None)
+        self._checked.discard(uid)
+
+    def take_settled(self) -> list[str]:
         """The pods that wait no longer, because their claims are bound or never will be."""
-        for uid, (booking, version) in list(self._awaiting.items()):
-            with self._volumes.lock:
-                pod = self._pods.get(uid)
-                if not (pod and self._is_unready(uid)):
-                    if self._lacks_volumes(booking.placement):
-                        continue
-                elif version == self._volumes.version or self._is_waiting(pod, booking.workload.host):
-                    self._awaiting[uid] = booking, self._volumes.version
-                    continue
+        if not self._awaiting:
+            return []
+        if self._checked_version != self._volumes.version:
+            self._checked, self._checked_version = set(), self._volumes.version
+        settled = [uid for uid, each in self._awaiting.items() if uid not in self._checked and not self._waits(each)]
+        for uid in settled:
             del self._awaiting[uid]
-            yield uid
+        self._checked = set(self._awaiting)
+        return settled
 
     def prepare(self, pod: PendingPod, booking: Booking) -> None:
         """Returns only if every claim is bound to a volume that the node reaches. Raises `ClusterError` otherwise."""
@@ -125,7 +140,7 @@ class Claims:
 
     def _is_unready(self, uid: str) -> bool:
         try:
-            claims = self._storage.usable_claims(pod.claims, uid) if (pod := self._pods.get(uid)) else ()
+            claims = self._storage.usable_claims(each.pod.claims, uid) if (each := self._claimants.get(uid)) else ()
         except ClaimError:
             return True
         return not all(claim.is_bound for claim in claims)
@@ -134,8 +149,10 @@ class Claims:
         node = booking.workload.host
         with self._volumes.lock:
             unbound, writes = self._remaining(pod, node)
-            if writes and pod.uid in self._asked and self._asked[pod.uid] == booking.placement:
-                self._failed_nodes.setdefault(pod.uid, {})[node] = None
+            claimant = self._claimants.get(pod.uid) or _Claimant(pod)
+            # A provisioner that fails takes the request off the claim, so there is something to write again.
+            if writes and claimant.asked_in == booking.placement:
+                claimant.failed_nodes[node] = None
                 raise NodeUnfitError(f"no volume could be provided on {node} for {writes[0].claim.id}")
             # The cache shows the writes at once, so that no other pod is given the same volume meanwhile.
             assumed = [self._assume(each, node) for each in writes]
@@ -146,11 +163,11 @@ class Claims:
                 self._take_back(writes[done:], assumed[done:])
                 raise
         if unbound:
-            with self._volumes.lock:
-                self._asked |= {pod.uid: booking.placement} if pod.uid in self._pods else {}
+            claimant.asked_in = booking.placement
             raise VolumesPendingError(f"Waiting on {node} for the volumes of {', '.join(each.id for each in unbound)}")
 
-    def _resolved(self, pod: PendingPod) -> PendingPod:
+    def _resolved(self, claimant: _Claimant) -> PendingPod:
+        pod = claimant.pod
         assert pod.request
         if kinds := ", ".join(self._volumes.unreadable):
             return pod._replace(
@@ -163,16 +180,20 @@ class Claims:
         request = copy.copy(pod.request)
         request.workload = workload = pending_with_volumes(request.workload, claims, self._storage)
         # Only a preference, because the provisioner's failure may pass, and no other node may suit.
-        if failed := tuple(self._failed_nodes.get(pod.uid, ())):
+        if failed := tuple(claimant.failed_nodes):
             elsewhere = HostPreference(exclude_hosts=failed, weight=limits.PREFERENCE_WEIGHT)
             request.workload = replace(workload, prefer_hosts=(*workload.prefer_hosts, elsewhere))
         return checkable(pod._replace(request=request))
 
-    def _is_waiting(self, pod: PendingPod, node: str) -> bool:
-        try:
-            unbound, writes = self._remaining(pod, node)
-        except ClusterError as error:
-            return isinstance(error, VolumesPendingError)
+    def _waits(self, booking: Booking) -> bool:
+        """Whether the pod has asked for volumes that have yet to come or, if it has its own, another member has."""
+        with self._volumes.lock:
+            if not self._is_unready(booking.id):
+                return self._lacks_volumes(booking.placement)
+            try:
+                unbound, writes = self._remaining(self._claimants[booking.id].pod, booking.workload.host)
+            except ClusterError as error:
+                return isinstance(error, VolumesPendingError)
         return bool(unbound and not writes)
 
     def _remaining(self, pod: PendingPod, node: str) -> tuple[list[Claim], list[_Write]]:

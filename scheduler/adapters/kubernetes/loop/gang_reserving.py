@@ -141,7 +141,9 @@ def _reserve_whole(edit: Reserving, gang: Gang, pods: Sequence[PodRequest]) -> W
         request = _request(edit, gang, pods)
         refusal = edit.reserve_or_queue(request).decision.refusal
     except (InvalidError, ConflictError) as error:
-        return Invalid(f"Gang {gang.name}: {error.message}".replace("together.domain", names.TOGETHER))
+        # The pod's owner wrote an annotation, and does not know the request's field.
+        problem = error.errors.get("together.domain") if isinstance(error, InvalidError) else None
+        return Invalid(f"Gang {gang.name}: " + (f"{names.TOGETHER}: {problem}" if problem else error.message))
     if not refusal:
         return None
     where = f" in one {gang.together.domain}" if gang.together and gang.together.strict else ""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from http import HTTPStatus
 from itertools import islice, takewhile
+from typing import NamedTuple
 
 from scheduler.adapters.kubernetes.client.connection import ClusterError, Connection, Document
 from scheduler.adapters.kubernetes.client.watcher import Watcher
@@ -38,6 +39,8 @@ _LOOK_SECONDS = 0.1
 _EARLY_SECONDS = 0.5
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.25, 30
 _RIVAL_SECONDS = 10
+# How long a pod may hold a node while it waits for volumes. It is kube-scheduler's default too.
+_VOLUMES_SECONDS = 600
 
 
 class PodLoop:
@@ -94,8 +97,19 @@ def _ended(term: "Term | None") -> "Term | None":
     return None
 
 
+class _Unbound(NamedTuple):
+    """A pod that has a reservation, and is not known to be bound."""
+
+    pod: PendingPod
+    placement: str
+    since: float
+
+
 class Term:
-    """What is known under one lease. Each pod that is to be scheduled is due, delayed, queued or being bound."""
+    """What is known under one lease. Each pod that is to be scheduled is due, delayed, queued or being bound.
+
+    Each of those states has its own collection, so that a step reads only the pods that it can advance.
+    """
 
     def __init__(
         self,
@@ -125,9 +139,9 @@ class Term:
         self._tries: dict[str, int] = {}
         self._queued: dict[str, str] = {}
         """The placement of each."""
-        self._unbound: dict[str, tuple[str, str]] = {}
-        """The pods that have a reservation and may not be bound, each with its name and its placement."""
+        self._unbound: dict[str, _Unbound] = {}
         self._to_withdraw: dict[str, str] = {}
+        """The placement of each. Like `_unbound`, it may have pods that have gone."""
         self._is_listed = False
         self._queue_seen: object = None
         self._rival: str | None = None
@@ -144,7 +158,7 @@ class Term:
         self._refuse_rival()
         for answered in self._bindings.take_answers():
             self._note_answer(answered)
-        settled = list(self._claims.take_settled())
+        settled = self._claims.take_settled()
         self._take_news()
         self._decide_again(self._gangs.to_decide_again(self._queued))
         if self._is_listed:
@@ -204,7 +218,7 @@ class Term:
             if self._pods[uid].request:
                 self._make_due([uid])
             elif uid in self._unbound and uid not in self._bindings.under_way:
-                self._to_withdraw[uid] = self._unbound.pop(uid)[1]
+                self._to_withdraw[uid] = self._unbound.pop(uid).placement
 
     def _forget(self, uid: str) -> None:
         self._due.pop(uid, None)
@@ -217,8 +231,8 @@ class Term:
         """The watch reports a pod that was bound just as one that was deleted, so the cluster is asked which."""
         gone = [uid for uid in self._unbound.keys() - self._bindings.under_way if uid not in self._pods]
         for uid in gone:
-            name, placement = self._unbound[uid]
-            if (has_ended := has_pod_ended(self._cluster, uid, name)) is None:
+            pod, placement, _ = self._unbound[uid]
+            if (has_ended := has_pod_ended(self._cluster, uid, pod.name)) is None:
                 break
             self._to_withdraw |= {uid: placement} if has_ended else {}
             del self._unbound[uid]
@@ -292,7 +306,10 @@ class Term:
         # A confirmed workload is a pod that is bound already, which the watch of pending pods has yet to say.
         if booking.state == "pending":
             self._reports.forget(pod.uid)
-            self._unbound[pod.uid] = pod.name, booking.placement or ""
+            unbound = _Unbound(pod, booking.placement or "", time.monotonic())
+            if (former := self._unbound.get(pod.uid)) and former.placement == unbound.placement:
+                unbound = unbound._replace(since=former.since)
+            self._unbound[pod.uid] = unbound
             if booking.placement and is_of_gang(booking.placement):
                 self._claims.note_gang(booking.placement, self._members_of)
             self._bindings.start(pod, booking)
@@ -309,6 +326,8 @@ class Term:
             if (present := self._pods.get(pod.uid)) and present.request:
                 self._delayed[pod.uid] = time.monotonic() + _LAST_RETRY_SECONDS
                 self._reports.waits(present, error.message, WAITING_FOR_VOLUMES)
+                if time.monotonic() > self._unbound[pod.uid].since + _VOLUMES_SECONDS:
+                    self._stop_waiting_for_volumes(present.request)
             return
         if not error:
             del self._unbound[pod.uid]
@@ -319,13 +338,32 @@ class Term:
         # So does that of a gang's member, since the others need it, unless its volumes rule the node out.
         is_refused = _is_refusal(error) and not (pod.request and pod.request.gang)
         if isinstance(error, NodeUnfitError) or (is_refused and self._is_known_unbound(pod)):
-            self._to_withdraw[pod.uid] = self._unbound.pop(pod.uid)[1]
+            self._to_withdraw[pod.uid] = self._unbound.pop(pod.uid).placement
         if (present := self._pods.get(pod.uid)) and present.request:
             self._pods[pod.uid] = self._claims.latest(present)
             self._reports.waits(
                 present, f"The binding failed, and will be tried again: {error.message}", "SchedulerError"
             )
             self._try_later(pod.uid, error.retry_after_seconds)
+
+    def _stop_waiting_for_volumes(self, overdue: PodRequest) -> None:
+        """Frees the node, which the queue gets first. A gang's unbound members go as one, since they start as one."""
+        uids = [overdue.uid]
+        if overdue.gang_id:
+            requests = filter(None, (each.pod.request for each in self._unbound.values()))
+            uids = [each.uid for each in requests if each.gang_id == overdue.gang_id and each.uid in self._pods]
+        # A member that is under way may be bound at any moment. If it has to wait too, its answer leads here again.
+        if not self._bindings.under_way.isdisjoint(uids):
+            return
+        self._gateway.submit(partial(reserving.release_unbound, uids))
+        why = f"Its node was released after {_VOLUMES_SECONDS} s of waiting for volumes. It will be tried again."
+        for uid in uids:
+            del self._unbound[uid]
+            self._claims.forget(uid)
+            if (pod := self._pods[uid]).request:
+                self._due.pop(uid, None)
+                self._reports.waits(pod, why, "SchedulerError")
+                self._try_later(uid)
 
     def _is_known_unbound(self, pod: PendingPod) -> bool:
         """An earlier try may have bound it, and an API server that is starting refuses every role for a moment."""

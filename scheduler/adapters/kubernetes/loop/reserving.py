@@ -96,6 +96,11 @@ def give_up(placements: Mapping[str, str], why: str, edit: Edit) -> None:
     )
 
 
+def release_unbound(uids: Sequence[str], edit: Edit) -> None:
+    """Unlike `give_up`, it keeps no place for a gang's member."""
+    edit.release(each for each in edit.workloads(uids).values() if each.state == "pending")
+
+
 def _as_replacement(edit: Reserving, pod: PodRequest, *, may_be_early: bool) -> Outcome | None:
     """Takes over the node that a plan reserved for the pod that this one replaces, if it still fits there."""
     if not (move := pod.inheritance(edit)):
