@@ -35,10 +35,15 @@ def csrf_token() -> str:
 
 
 def with_cookie(reply: flask.Response, name: str, value: str, seconds: int | None = None) -> flask.Response:
-    # Lax rather than Strict, so that a link from a chat opens the page. A proxy may have ended the TLS.
-    is_secure = flask.request.is_secure or (flask.request.origin or "").startswith("https://")
-    reply.set_cookie(name, value, seconds, secure=is_secure, httponly=True, samesite="Lax")
+    # Lax rather than Strict, so that a link from a chat opens the page.
+    reply.set_cookie(name, value, seconds, secure=_came_over_https(flask.request), httponly=True, samesite="Lax")
     return reply
+
+
+def _came_over_https(request: flask.Request) -> bool:
+    """A proxy may have ended the TLS. Any sender's headers are believed: they only make its own cookie stricter."""
+    is_forwarded = request.headers.get("X-Forwarded-Proto", "").startswith("https")
+    return request.is_secure or is_forwarded or (request.origin or "").startswith("https://")
 
 
 def _kept_token() -> str | None:
