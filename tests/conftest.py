@@ -9,7 +9,7 @@ from werkzeug.routing import Rule
 from scheduler.demo import load_demo
 from tests.support.api import Api, Clock
 from tests.support.databases import KINDS
-from tests.support.kubernetes import ControlPlane
+from tests.support.kubernetes import DRA_GATE, ControlPlane
 from tests.support.outside_data import OPENB_TRACE, is_skip_for_absent_data
 from tests.support.service import Service
 
@@ -229,7 +229,7 @@ def served_demo():
 
 @pytest.fixture(scope="session")
 def shared_control_plane():
-    with ControlPlane() as running:
+    with ControlPlane(DRA_GATE) as running:
         yield running
 
 

@@ -27,6 +27,7 @@ import urllib3
 
 from tests.support.service import find_program, free_port
 
+DRA_GATE = "--feature-gates=DRAExtendedResource=true"
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler")
 PODS = "/api/v1/namespaces/default/pods"
 NODES = "/api/v1/nodes"

@@ -23,6 +23,9 @@ NUMA = "region-scheduler/numa"
 # The label that opens a node's GPUs to shares.
 SHARED_GPUS = "region-scheduler/shared-gpus"
 
+# The start of the label that a host gets for each kind of device that only its ResourceSlices offer.
+FROM_SLICES = "region-scheduler/from-slices"
+
 # The annotation by which a pod opts out of right-sizing, and the one that records its original requests.
 RIGHT_SIZE = "region-scheduler/right-size"
 ORIGINAL_RESOURCES = "region-scheduler/original-resources"

@@ -15,7 +15,7 @@ from tests.support.extended import gpu_node, our_pod
 from tests.support.kubernetes import HOSTNAME, NODES, PODS, node, pod
 from tests.support.own_loop import condition_of, events_of, member, node_of, scheduler_for, waits
 from tests.support.waiting import becomes, eventually
-from tests.support.watched import delete_pod, offering
+from tests.support.watched import delete_pod, gpu_class, gpu_slice, offering
 
 
 @pytest.fixture
@@ -104,6 +104,22 @@ def test_pod_that_cannot_be_checked_or_read_is_never_bound_and_says_what_to_do(c
 
     api.apply(groups=[{"id": "g"}])
     assert node_of(cluster, "late") == "n1"
+
+
+def test_pod_is_not_bound_to_gpus_that_only_a_resource_slice_offers(cluster, schedule):
+    dra = "/apis/resource.k8s.io/v1"
+    cluster.create(f"{dra}/deviceclasses", [gpu_class()])
+    cluster.create(f"{dra}/resourceslices", [gpu_slice("sliced", "gpu")])
+    try:
+        api = schedule([node("sliced")], [our_pod("train", gpus=1), our_pod("web")])
+        assert ("label" in waits(cluster, "train"), node_of(cluster, "web")) == (True, "sliced")
+        assert len(api.get("/v1/hosts/sliced").json["devices"]) == 1
+
+        cluster.create(NODES, [gpu_node("plugged", 1)])
+        assert node_of(cluster, "train") == "plugged"
+    finally:
+        for kind in ("resourceslices", "deviceclasses"):
+            cluster.call("DELETE", f"{dra}/{kind}")
 
 
 def test_backlog_is_shared_between_namespaces_by_weight_and_not_by_age(cluster, start_replica):

@@ -7,12 +7,10 @@ import subprocess
 import pytest
 
 from tests.support.extended import Installation, gpu_node, mixed_cluster, our_pod
-from tests.support.kubernetes import NODES, PODS, ControlPlane, node, pod
+from tests.support.kubernetes import DRA_GATE, NODES, PODS, ControlPlane, node, pod
 from tests.support.service import COMMAND, clean_environment
 from tests.support.waiting import becomes, eventually
 from tests.support.watched import gpu_class, gpu_slice
-
-DRA_GATE = "--feature-gates=DRAExtendedResource=true"
 
 
 @pytest.fixture(scope="module")

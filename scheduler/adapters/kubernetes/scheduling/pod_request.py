@@ -10,6 +10,7 @@ from scheduler.adapters.kubernetes.client.connection import Document
 from scheduler.adapters.kubernetes.scheduling import assumed_pods, takeover
 from scheduler.adapters.kubernetes.scheduling.booked_shares import placement_id
 from scheduler.adapters.kubernetes.translation.evictions import controller_of
+from scheduler.adapters.kubernetes.translation.extended_resources import slice_label_of
 from scheduler.adapters.kubernetes.translation.gangs import gang_id_of, gang_of
 from scheduler.adapters.kubernetes.translation.objects import Pod, decode
 from scheduler.adapters.kubernetes.translation.pods import request_of
@@ -38,6 +39,10 @@ class PodRequest:
         """`own_name` is the `schedulerName` that our own loop serves, or empty."""
         self.workload = request_of(pod)
         self.is_ours = bool(own_name) and pod["spec"].get("schedulerName") == own_name
+        if self.is_ours and self.workload.devices:
+            # A device from a ResourceSlice has to be allocated through a claim, which only kube-scheduler does.
+            unusable = dict.fromkeys(map(slice_label_of, self.workload.devices), ())
+            self.workload = replace(self.workload, exclude_labels=unusable)
         self.preempts = self.is_ours and pod["spec"].get("preemptionPolicy") != "Never"
         self.uid = self.workload.id or ""
         self.controller = controller_of(decoded := decode(pod, Pod))

@@ -51,6 +51,10 @@ def devices_of(allocatable: Millis, labels: Mapping[str, str], beside: Sequence[
             yield Device(id=id, type=type, vendor=vendor, slots=min(count, limits.SLOTS_PER_DEVICE))
 
 
+def slice_label_of(device: Device | DeviceRequest) -> str:
+    return ".".join(filter(None, (names.FROM_SLICES, device.vendor, device.type)))
+
+
 def _memory_mib(label: str) -> int | None:
     try:
         return min(parse_mib(label), limits.MEMORY_MIB) or None

@@ -9,7 +9,7 @@ from scheduler.adapters.kubernetes import names
 from scheduler.adapters.kubernetes.client.connection import Document
 from scheduler.adapters.kubernetes.translation.allocatable import ceilings_of, original_allocatable
 from scheduler.adapters.kubernetes.translation.constraints import EFFECTS
-from scheduler.adapters.kubernetes.translation.extended_resources import devices_of
+from scheduler.adapters.kubernetes.translation.extended_resources import devices_of, slice_label_of
 from scheduler.adapters.kubernetes.translation.objects import Node, decode
 from scheduler.adapters.kubernetes.translation.quantities import (
     count_of,
@@ -78,8 +78,9 @@ def with_sliced_devices(node: ListedNode, counts: Mapping[str, int]) -> ListedNo
     if not counts:
         return node
     host = node.host
-    added = devices_of({resource: count * 1000 for resource, count in counts.items()}, host.labels, host.devices)
-    return node._replace(host=replace(host, devices=(*host.devices, *added)[: limits.DEVICES_PER_HOST]))
+    added = list(devices_of({resource: count * 1000 for resource, count in counts.items()}, host.labels, host.devices))
+    labels = host.labels | {slice_label_of(each): "true" for each in added}
+    return node._replace(host=replace(host, labels=labels, devices=(*host.devices, *added)[: limits.DEVICES_PER_HOST]))
 
 
 def zone_for(host: Host) -> Zone | None:
