@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from scheduler.cli.agent_merge import merge
+from scheduler.cli.groups import Group
 from scheduler.cli.options import ca_file_option, config_option, token_option, url_option, with_client
 from scheduler.cli.output import print_json, print_lines
 from scheduler.cli.parsers import FILE_NAME
@@ -22,7 +23,7 @@ _TIMEOUT_SECONDS = 10
 _config_option = config_option(envvar="SCHEDULER_AGENT_CONFIG", help="A TOML file of settings.")
 
 
-@click.group(commands=[merge])
+@click.group(cls=Group, commands=[merge])
 def agent() -> None:
     """The agent that runs on each host."""
 

@@ -36,7 +36,7 @@ _TIMEOUT_SECONDS = 1800
 @click.option(
     "--observed-at",
     type=parse_moment,
-    metavar="TIME",
+    metavar="WHEN",
     help="When FILE was read from the real world. For another system's export, by default when the file was written.",
 )
 @click.option("--dry-run", is_flag=True, help="List each change by field, and make none.")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from scheduler.adapters.cloudpods.compare.causes import UNEXPLAINED, Difference, by_cause
+from scheduler.cli.groups import Group
 from scheduler.cli.options import config_option, json_option
 from scheduler.cli.output import print_json, print_lines, print_table, progress
 from scheduler.model.errors import InvalidError, UnavailableError
@@ -27,7 +28,7 @@ _ALL_EXPLAINED, _SOME_UNEXPLAINED = 3, 4
 _count_option = partial(click.option, type=click.IntRange(0, _MOST_FORECASTS), metavar="N", show_default=True)
 
 
-@click.group()
+@click.group(cls=Group)
 def cloudpods() -> None:
     """Work with a Cloudpods region."""
 

@@ -65,7 +65,7 @@ def host_status(host: types.Host) -> str:
     if not host["online"]:
         status = "offline"
     elif not host["enabled"]:
-        status = "disabled"
+        status = "cordoned" if host["cordon"] else "disabled"
     elif host["available"]:
         status = "available"
     else:
@@ -74,8 +74,10 @@ def host_status(host: types.Host) -> str:
 
 
 def cordon_text(cordon: types.Cordon) -> str:
+    reason = cordon["reason"] or "no reason given"
     by, at = cordon["by"] and f"by {cordon['by']}", cordon["at"] and f"at {to_the_second(cordon['at'])}"
-    return ", ".join(filter(None, [cordon["reason"] or "no reason given", by, at]))
+    # A rollout's reason already names the rollout.
+    return ", ".join(filter(None, [reason, None if by and reason.endswith(by) else by, at]))
 
 
 def devices_text(uses: Iterable[types.DeviceUse]) -> str:

@@ -10,7 +10,7 @@ import click
 from scheduler.cli.display import to_the_second
 from scheduler.cli.options import with_client
 from scheduler.cli.output import print_json, print_lines, print_note, print_records
-from scheduler.cli.parsers import parse_moment
+from scheduler.cli.parsers import parse_count, parse_moment
 from scheduler.client import Client, Event, Events
 
 _LAST = 50
@@ -28,7 +28,12 @@ _LAST = 50
 @click.option("--until", type=parse_moment, metavar="WHEN", help="An age or a time, as for --since.")
 @click.option("--after", metavar="CURSOR", help="All events after this cursor, or after now.")
 @click.option(
-    "--last", type=click.IntRange(0), metavar="N", help=f"Only the newest N: {_LAST} without --since or --after."
+    "--last",
+    "--limit",
+    "last",
+    type=parse_count,
+    metavar="N",
+    help=f"Only the newest N: {_LAST} without --since or --after.",
 )
 @with_client
 def events(client: Client, follow: bool, after: str | None, last: int | None, as_json: bool, **filters: Any) -> None:

@@ -5,6 +5,7 @@ from typing import Any, cast, get_args
 import click
 
 from scheduler.cli.display import changes_text, first_few, parts_of, state_text, to_the_second
+from scheduler.cli.mistaken_ids import advice_on_id
 from scheduler.cli.options import limit_option, offset_option, with_client
 from scheduler.cli.output import print_json, print_lines, print_table
 from scheduler.cli.pages import print_page, read_pages
@@ -17,7 +18,7 @@ from scheduler.model.values.units import format_mib
 @click.command()
 @click.option("--since", type=parse_moment, metavar="WHEN", help="An age such as 2h, or a time (UTC by default).")
 @click.option("--until", type=parse_moment, metavar="WHEN", help="An age or a time, as for --since.")
-@click.option("--outcome", type=click.Choice(get_args(Outcome)))
+@click.option("--outcome", type=click.Choice(get_args(Outcome)), help="Only those with this outcome.")
 @click.option("--dry-run/--no-dry-run", default=None, help="Only dry runs, or none of them.")
 @click.option("--project", metavar="NAME", help="Requests with a workload of this project.")
 @click.option("--host", metavar="ID", help="Decisions that chose this host, or changed a workload on it.")
@@ -61,14 +62,15 @@ def _state(item: HistoryItem) -> str | None:
 def explain(client: Client, id: str, host: str | None, workload: str | None, as_json: bool) -> None:
     """Say why a request was placed where it was, is waiting, or was refused. For a pod, ID may be NAMESPACE/NAME."""
     answer: Decision | Verdict
-    if "/" in id and (host, workload) != (None, None):
-        id = client.explain(id)["id"]
-    if host is not None:
-        answer = client.explain_host(id, host, workload=workload)
-    elif workload is not None:
-        answer = _explain_workload(client, id, workload)
-    else:
-        answer = client.explain(id)
+    with advice_on_id(client, id):
+        if "/" in id and (host, workload) != (None, None):
+            id = client.explain(id)["id"]
+        if host is not None:
+            answer = client.explain_host(id, host, workload=workload)
+        elif workload is not None:
+            answer = _explain_workload(client, id, workload)
+        else:
+            answer = client.explain(id)
     if as_json:
         print_json(answer)
         return
@@ -95,7 +97,8 @@ def replay(client: Client, id: str, policy: str | None, as_json: bool) -> None:
 
     Nothing is reserved or recorded.
     """
-    again = client.replay(id, policy=policy)
+    with advice_on_id(client, id):
+        again = client.replay(id, policy=policy)
     if as_json:
         print_json(again)
         return

@@ -18,7 +18,7 @@ _FIGURES = ("FREE CPUS", "FREE GiB", "FREE DEVICES", "WORKLOADS")
 
 @click.command()
 @click.argument("id", required=False)
-@click.option("--type", type=click.Choice(["hypervisor", "container", "baremetal"]))
+@click.option("--type", type=click.Choice(["hypervisor", "container", "baremetal"]), help="Only those of this type.")
 @click.option("--zone", metavar="ID", help="Only those in this zone.")
 @click.option("--tag", metavar="TAG", help="Only those that list this tag, or whose zone does.")
 @click.option(

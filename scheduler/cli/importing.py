@@ -81,7 +81,7 @@ def import_(paths: Sequence[str], importing: Options) -> None:
     reading = read_files(paths, importing)
     if not reading.is_imported:
         raise reading.document.file.error(
-            "is no export that is known; if it is an inventory, `apply` takes it as it is"
+            "is not an export of a known system; if it is an inventory, `apply` takes it as it is"
         )
     content = reading.document.content
     # An object on each line, so that two imports can be compared with diff.

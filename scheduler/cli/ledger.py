@@ -12,6 +12,7 @@ from typing import IO
 
 import click
 
+from scheduler.cli.groups import Group
 from scheduler.cli.options import json_option, with_database_url
 from scheduler.cli.output import print_json, print_lines, print_note, print_table
 from scheduler.cli.parsers import FILE_NAME
@@ -42,11 +43,11 @@ def check(url: str, as_json: bool) -> int:
         print_table(("PROBLEM", "IN", "ID", "DETAIL"), rows)
         print_note(f"{plural(len(rows), 'finding')} in {scope}.")
     else:
-        print_lines(f"The books hold: {scope}.")
+        print_lines(f"The ledger is consistent: {scope}.")
     return 1 if report.findings else 0
 
 
-@click.group()
+@click.group(cls=Group)
 def db() -> None:
     """Upgrade, back up or restore the ledger."""
 

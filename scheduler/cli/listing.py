@@ -9,16 +9,32 @@ from scheduler.cli.options import limit_option, offset_option, stated_flags, wit
 from scheduler.cli.pages import print_page, read_pages
 from scheduler.cli.rows import FIGURES, ROW_OF, plain_row
 from scheduler.client import Client
-from scheduler.model.errors import InvalidError
 from scheduler.model.placement.booking import COLLECTIONS, Kind, State
+from scheduler.model.values.suggestions import did_you_mean
 
-# Hosts have a command of their own.
-_LISTED = (*(collection for collection in COLLECTIONS if collection != "hosts"), "placements")
+# What other commands list.
+_ELSEWHERE = {
+    "hosts": "hosts",
+    "rollouts": "rollout list",
+    "sources": "sources list",
+    "events": "events",
+    "queue": "queue",
+    "decisions": "history",
+}
+_LISTED = (*(collection for collection in COLLECTIONS if collection not in _ELSEWHERE), "placements")
+_NAMES = f"{', '.join(_LISTED[:-1])} or {_LISTED[-1]}"
 _FILTERS = {"workloads": ("state", "project", "host"), "placements": ("state", "project", "host", "kind")}
 
 
-@click.command(help=f"List {', '.join(_LISTED[:-1])} or {_LISTED[-1]}.")
-@click.argument("collection", type=click.Choice(_LISTED), metavar="COLLECTION")
+class _Collection(click.Choice[str]):
+    def get_invalid_choice_message(self, value: Any, ctx: click.Context | None) -> str:
+        if value in _ELSEWHERE:
+            return f"for {value}, run `scheduler {_ELSEWHERE[value]}`"
+        return f"there is no collection {value!r}{did_you_mean(value, _LISTED) or f'; choose from {_NAMES}'}"
+
+
+@click.command(help=f"List {_NAMES}.")
+@click.argument("collection", type=_Collection(_LISTED), metavar="COLLECTION")
 @click.option("--state", type=click.Choice(get_args(State)), help="Workloads or placements in this state.")
 @click.option("--project", metavar="NAME", help="Workloads or placements of this project.")
 @click.option("--host", metavar="ID", help="Workloads or placements on this host, and moves away from it.")
@@ -33,8 +49,5 @@ def list(client: Client, collection: str, as_json: bool, limit: int | None, offs
             takers = " and ".join(each for each, names in _FILTERS.items() if name in names)
             raise click.UsageError(f"--{name} applies only to {takers}")
     fetch: Any = getattr(client, collection) if filters else partial(client.list, collection)
-    try:
-        page = read_pages(fetch, limit, offset, **filters)
-    except InvalidError as error:
-        raise InvalidError({f"--{name}": problem for name, problem in error.errors.items()}) from None
+    page = read_pages(fetch, limit, offset, **filters)
     print_page(page, collection, ROW_OF.get(collection, plain_row), FIGURES, as_json)

@@ -9,7 +9,9 @@ from typing import Any
 import click
 
 from scheduler.cli.output import print_json
-from scheduler.client import DEFAULT_URL, Client, ServiceError
+from scheduler.cli.parsers import parse_count
+from scheduler.client import DEFAULT_URL, Client, ServiceError, UnreachableError
+from scheduler.model.errors import InvalidError
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -22,8 +24,8 @@ token_option = partial(click.option, "--token", metavar="TOKEN", envvar="SCHEDUL
 ca_file_option = partial(
     click.option, "--ca-file", type=click.Path(exists=True, dir_okay=False), envvar="SCHEDULER_CA_FILE"
 )
-limit_option = partial(click.option, "--limit", type=click.IntRange(0), metavar="N", help="At most N; by default all.")
-offset_option = partial(click.option, "--offset", type=click.IntRange(0), metavar="N", help="Skip the first N.")
+limit_option = partial(click.option, "--limit", type=parse_count, metavar="N", help="At most N; by default all.")
+offset_option = partial(click.option, "--offset", type=parse_count, metavar="N", help="Skip the first N.")
 
 
 def with_options(*options: Decorator) -> Decorator:
@@ -50,9 +52,25 @@ def with_client(command: Command, **client_options: Any) -> Command:
             except ServiceError as error:
                 if options["as_json"]:
                     print_json(error.body)
+                if error.code == "unauthorized" and not token:
+                    error.message = "a token is needed; give --token, or set SCHEDULER_TOKEN"
                 raise
+            except UnreachableError as error:
+                if url is None and not error.maybe_received:
+                    error.message += "; start it with `scheduler serve`, or give --url"
+                raise
+            except InvalidError as error:
+                raise _naming_flags(error) from None
 
     return run
+
+
+def _naming_flags(error: InvalidError) -> InvalidError:
+    """The service names a field, where the user gave a flag."""
+    context = click.get_current_context()
+    given = (each for each in context.command.params if isinstance(each, click.Option))
+    flags = {each.name: each.opts[0] for each in given if context.params.get(each.name or "")}
+    return InvalidError({flags.get(field, field): problem for field, problem in error.errors.items()})
 
 
 def with_database_url(command: Command) -> Command:

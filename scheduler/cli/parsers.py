@@ -22,6 +22,12 @@ def parse_amount(text: str) -> float:
     return int(text) if text.isdigit() else float(text)
 
 
+def parse_count(text: str | int) -> int:
+    if not re.fullmatch("[0-9]{1,12}", str(text)):
+        raise ValueError(f"{text!r} is not a whole number from 0")
+    return int(text)
+
+
 def parse_size(text: str) -> int:
     """MiB. A small number without a unit gets a note, because people who type 16 mostly mean GiB."""
     number, context = text.strip(), click.get_current_context(silent=True)

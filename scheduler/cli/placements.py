@@ -145,7 +145,7 @@ def _place_file(
     from scheduler.files.text import read_text
 
     if shape:
-        raise click.UsageError(f"{_FLAGS[next(iter(shape))]} cannot be used with a file, which has the workloads")
+        raise click.UsageError(f"{_FLAGS[next(iter(shape))]} cannot be used with a file, and {path!r} is taken as one")
     document = parse_request(read_text(path))
     request = {**document.content, **options}
     if wait and request.get("queue_seconds") is None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from scheduler.cli.groups import Group
 from scheduler.cli.options import stated_flags, with_client, with_options
 from scheduler.cli.output import print_json, print_note, progress
 from scheduler.cli.parsers import parse_seconds
@@ -41,7 +42,7 @@ def _parse_purchase(text: str) -> dict[str, Any]:
     return {"like": match[1], "count": int(match[2])} if match else {"like": text}
 
 
-@click.group()
+@click.group(cls=Group)
 def plan() -> None:
     """Plan moves, test failures or count capacity. Without --reserve, nothing changes."""
 
@@ -60,7 +61,7 @@ def drain(client: Client, **flags: Any) -> None:
 @_with_moves
 @with_client
 def rebalance(client: Client, **flags: Any) -> None:
-    """Fix what breaks its own rules, honour preferences, and even out CPUs and memory."""
+    """Even out CPUs and memory, and move workloads that break their rules or miss their preferences."""
     _run(client, "rebalance", **flags)
 
 

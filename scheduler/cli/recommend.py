@@ -14,9 +14,9 @@ _FIGURES = ("COPIES", "ASKS CPUS", "NEEDS CPUS", "ASKS MEMORY", "NEEDS MEMORY", 
 
 
 @click.command()
-@click.option("--namespace", metavar="NAME")
-@click.option("--workload", metavar="NAME")
-@click.option("--container", metavar="NAME")
+@click.option("--namespace", metavar="NAME", help="Only those in this namespace.")
+@click.option("--workload", metavar="NAME", help="Only those of this workload.")
+@click.option("--container", metavar="NAME", help="Only those of this name.")
 @click.option(
     "--order",
     type=click.Choice(["name", "cpus", "memory"]),

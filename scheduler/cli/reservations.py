@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from scheduler.cli.display import print_placement
+from scheduler.cli.mistaken_ids import advice_on_id
 from scheduler.cli.options import with_client
 from scheduler.cli.output import print_json, print_lines, print_note
 from scheduler.cli.parsers import parse_seconds
@@ -23,7 +24,7 @@ _ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 @with_client
 def confirm(client: Client, ids: tuple[str, ...], as_json: bool) -> None:
     """Make pending placements permanent. Each is tried, and it exits with 1 if any fails."""
-    _for_each(ids, client.confirm, print_placement, as_json=as_json)
+    _for_each(client, ids, client.confirm, print_placement, as_json=as_json)
 
 
 @click.command()
@@ -41,7 +42,7 @@ def extend(client: Client, ids: tuple[str, ...], ttl: float, as_json: bool) -> N
                 raise click.UsageError(f"--ttl: {error.errors['ttl_seconds']} (seconds)") from None
             raise
 
-    _for_each(ids, extended, print_placement, as_json=as_json)
+    _for_each(client, ids, extended, print_placement, as_json=as_json)
 
 
 @click.command()
@@ -59,7 +60,7 @@ def release(client: Client, ids: tuple[str, ...], workload: bool, as_json: bool)
         said[id] = (_release_workload if workload else _release_placement)(client, id)
         return {"id": id, "state": "released"}
 
-    _for_each(ids, released, lambda reply: print_lines(said[reply["id"]]), as_json=as_json)
+    _for_each(client, ids, released, lambda reply: print_lines(said[reply["id"]]), as_json=as_json)
 
 
 def _release_placement(client: Client, id: str) -> str:
@@ -79,10 +80,13 @@ def _release_workload(client: Client, id: str) -> str:
     return f"Released workload {id}."
 
 
-def _for_each(ids: Sequence[str], act: Callable[[str], T], show: Callable[[T], None], *, as_json: bool) -> None:
+def _for_each(
+    client: Client, ids: Sequence[str], act: Callable[[str], T], show: Callable[[T], None], *, as_json: bool
+) -> None:
     """For several ids, JSON is `{items, total, failed}`."""
     if len(ids) == 1:
-        (print_json if as_json else show)(act(ids[0]))
+        with advice_on_id(client, ids[0]):
+            (print_json if as_json else show)(act(ids[0]))
         return
     done, failed, distinct = [], [], list(dict.fromkeys(ids))
     outage: SchedulerError | None = None
@@ -90,7 +94,8 @@ def _for_each(ids: Sequence[str], act: Callable[[str], T], show: Callable[[T], N
         try:
             if outage:
                 raise SchedulerError("not_tried", "not tried")
-            done.append(act(id))
+            with advice_on_id(client, id):
+                done.append(act(id))
         except SchedulerError as error:
             failed.append({"id": id, "code": error.code, "message": error.message})
             print_note(f"error: {shlex.quote(id)}: {error.message}")

@@ -1,6 +1,7 @@
 """`scheduler rollout`."""
 
 import os
+import shlex
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import Any, NoReturn
 
 import click
 
+from scheduler.cli.groups import Group
 from scheduler.cli.options import limit_option, offset_option, stated_flags, with_client, with_options
 from scheduler.cli.output import print_json, print_lines, print_note, progress
 from scheduler.cli.pages import print_page, read_pages
@@ -54,14 +56,14 @@ _with_limits = with_options(
 )
 
 
-@click.group()
+@click.group(cls=Group)
 def rollout() -> None:
     """Carry a plan to its end, or service hosts in waves."""
 
 
 @rollout.group()
 def start() -> None:
-    """Store a goal with its limits. Nothing moves until a driver runs."""
+    """Create a rollout, for `rollout run` to carry out. Nothing moves until then."""
 
 
 @start.command()
@@ -85,7 +87,7 @@ def drain(client: Client, **flags: Any) -> None:
 @with_rebalance_flags
 @_with_limits
 def rebalance(client: Client, **flags: Any) -> None:
-    """Fix what breaks its own rules, honour preferences, and even out CPUs and memory."""
+    """Even out CPUs and memory, and move workloads that break their rules or miss their preferences."""
     _start(client, "rebalance", **flags)
 
 
@@ -117,9 +119,8 @@ def _start(client: Client, kind: str, as_json: bool, **flags: Any) -> None:
         click.get_current_context().exit(bool(started["forecast"]["stuck_hosts"]))
     if not as_json:
         commands = "--move COMMAND" + " --service COMMAND" * (kind == "maintenance")
-        print_lines(
-            f"{started['id']} is {started['state']}. Drive it: scheduler rollout run {started['id']} {commands}"
-        )
+        drive = f" Drive it: scheduler rollout run {shlex.quote(started['id'])} {commands}"
+        print_lines(f"{started['id']} is {started['state']}.{'' if started['ended_at'] else drive}")
 
 
 @rollout.command("list")
@@ -222,7 +223,9 @@ def run(client: Client, id: str, parallel: int, logs: Path | None, as_json: bool
         directory.rmdir()
     _print(standing, print_standing, as_json)
     if standing["state"] == "paused":
-        print_note(f"To service it again: scheduler rollout resume {id}. To leave it out, add --skip HOST.")
+        print_note(
+            f"To service it again: scheduler rollout resume {shlex.quote(id)}. To leave it out, add --skip HOST."
+        )
     context.exit(standing["state"] != "done")
 
 

@@ -41,9 +41,12 @@ def standing_row(standing: RolloutStanding) -> Mapping[str, object]:
     }
 
 
+def standing_text(standing: RolloutStanding) -> str:
+    return f"{standing['id']} ({standing['kind']}) is {standing['state']}: {progress_text(standing)}."
+
+
 def print_standing(standing: RolloutStanding) -> None:
-    heading = f"{standing['id']} ({standing['kind']}) is {standing['state']}: {progress_text(standing)}."
-    print_lines(heading, *(f"  {reason}" for reason in standing["reasons"]))
+    print_lines(standing_text(standing), *(f"  {reason}" for reason in standing["reasons"]))
 
 
 def print_rollout(rollout: Rollout) -> None:
@@ -81,7 +84,7 @@ def print_forecast(forecast: Forecast, *, with_waves: bool) -> None:
         {
             "WAVE": number,
             "MOVES": wave["moves"],
-            "GIB COPIED": gib(wave["copied_mib"]),
+            "GiB COPIED": gib(wave["copied_mib"]),
             "HOSTS": " ".join(wave["hosts"]),
         }
         for number, wave in enumerate(forecast["waves"] if with_waves else (), 1)
@@ -92,7 +95,7 @@ def print_forecast(forecast: Forecast, *, with_waves: bool) -> None:
     ]
     for rows in filter(None, (waves, left)):
         print_lines("")
-        print_records(rows, right=("WAVE", "MOVES", "GIB COPIED"))
+        print_records(rows, right=("WAVE", "MOVES", "GiB COPIED"))
     if unlisted := sorted(set(forecast["stuck_hosts"]).difference(each["host"] for each in forecast["stranded"])):
         print_lines(f"These cannot be emptied either: {', '.join(unlisted)}")
 

@@ -3,12 +3,13 @@
 import click
 
 from scheduler.cli.display import to_the_second
+from scheduler.cli.groups import Group
 from scheduler.cli.options import with_client
 from scheduler.cli.output import print_json, print_lines, print_note, print_table
 from scheduler.client import Client, Source
 
 
-@click.group()
+@click.group(cls=Group)
 def sources() -> None:
     """Show the sources that the service follows, and accept a held removal."""
 

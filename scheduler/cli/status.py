@@ -7,6 +7,7 @@ import click
 from scheduler.cli.display import gib, to_the_second
 from scheduler.cli.options import with_client
 from scheduler.cli.output import print_json, print_lines, print_records
+from scheduler.cli.rollout_display import standing_text
 from scheduler.cli.sources import source_age, source_state
 from scheduler.client import Client, GpuTotals, HostTotals, Status
 from scheduler.model.values.units import plural
@@ -24,7 +25,7 @@ def status(client: Client, as_json: bool) -> None:
         print_json(fleet)
         return
     counts = f"{plural(fleet['hosts'], 'host')} and {plural(fleet['workloads'], 'workload')}"
-    print_lines(f"{counts}, as of {to_the_second(fleet['at'])}.", *_warnings(fleet))
+    print_lines(f"{counts}, as of {to_the_second(fleet['at'])}.", *_warnings(fleet), *_under_way(client))
     if fleet["hosts"]:
         largest = sorted(fleet["zones"], key=lambda zone: -zone["hosts"])[:_MOST_ROWS]
         rows = [_zone_row(zone["id"] or "(none)", zone) for zone in fleet["zones"] if zone in largest]
@@ -44,12 +45,23 @@ def _print_section(rows: list[dict[str, object]], count: int, noun: str) -> None
 
 
 def _warnings(fleet: Status) -> Iterator[str]:
+    if not fleet["hosts"]:
+        yield "The inventory has no hosts: load some with `scheduler apply FILE`."
     if count := fleet["closed_hosts"]:
         yield f"{plural(count, 'host')} closed to new work: see `scheduler hosts --unavailable`."
     if count := fleet["overcommitted_hosts"]:
         yield f"{plural(count, 'host')} overcommitted: see `scheduler hosts --overcommitted`."
     if count := fleet["silent_agents"]:
         yield f"{plural(count, 'agent')} silent."
+
+
+def _under_way(client: Client) -> Iterator[str]:
+    if count := client.placements(state="queued", limit=0)["total"]:
+        yield f"{plural(count, 'request')} waiting: see `scheduler queue`."
+    # Those that have not ended are listed first.
+    for rollout in client.rollouts(limit=_MOST_ROWS)["items"]:
+        if not rollout["ended_at"]:
+            yield f"Rollout {standing_text(rollout)}"
 
 
 def _zone_row(name: str, totals: HostTotals) -> dict[str, object]:

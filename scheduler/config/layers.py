@@ -57,10 +57,13 @@ def unknown_variables(struct: type[msgspec.Struct], prefix: str, environment: Ma
 
 
 def read_toml(file: Path) -> dict[str, Any]:
+    text = read_possibly_empty(str(file)).text
     try:
-        return tomllib.loads(read_possibly_empty(str(file)).text)
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        raise InvalidError({str(file): f"is not valid TOML: {error}"}) from None
+        # Text that is copied from a web page often has these, and they look like plain spaces.
+        advice = "; replace its no-break spaces with plain ones" * ("\N{NO-BREAK SPACE}" in text)
+        raise InvalidError({str(file): f"is not valid TOML: {error}{advice}"}) from None
 
 
 def _variables(struct: type[msgspec.Struct], prefix: str) -> dict[str, str]:

@@ -52,7 +52,8 @@ def listen(bind: str, *, is_guarded: bool) -> socket.socket:
         except OSError as error:
             if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
                 reason = os.strerror(error.errno or 0).lower()
-                raise SchedulerError("cannot_listen", f"cannot listen on {bind}: {reason}") from None
+                advice = "; stop what listens there, or give another --bind" * (error.errno == errno.EADDRINUSE)
+                raise SchedulerError("cannot_listen", f"cannot listen on {bind}: {reason}{advice}") from None
             time.sleep(0.1)
 
 

@@ -94,7 +94,7 @@ def test_given_database_keeps_a_sound_fleet_and_is_not_used_twice(bench, command
 
     assert bench("--hosts", 3, "--workloads", 50, "--workers", 1, *flags)[0] == 0
 
-    assert command("check", *flags)[1].startswith("The books hold: 3 hosts and 50 workloads")
+    assert command("check", *flags)[1].startswith("The ledger is consistent: 3 hosts and 50 workloads")
     assert bench(*flags) == (2, f"error: --database: {flags[1]} holds a ledger that has been used\n")
 
 

@@ -85,3 +85,20 @@ def test_history_takes_a_removed_host_that_a_decision_chose(run, shared_service)
 
     assert run("history", "--host", "kvm-one", "--until", "9w").status == 0
     assert shared_service.call("GET", "/v1/workloads?host=kvm-one").status == 422
+
+
+def test_id_of_a_workload_in_place_of_its_placement_s_gets_the_command_that_was_meant(run):
+    run("place", "--id", "mistaken", "--cpus", 1)
+
+    errors = {command: run(command, "mistaken-0").err for command in ("explain", "confirm", "release")}
+
+    assert errors["explain"].endswith("so run `scheduler explain mistaken --workload mistaken-0`\n")
+    assert errors["confirm"].endswith("so run `scheduler confirm mistaken`\n")
+    assert errors["release"].endswith("add --workload\n")
+    assert run("release", "never-used") == (1, "", "error: there is no placement 'never-used'\n")
+
+
+def test_confirming_a_refused_request_points_to_its_explanation(run):
+    run("place", "--id", "too-large", "--cpus", 1000)
+
+    assert "has nothing reserved, and `scheduler explain too-large`" in run("confirm", "too-large").err

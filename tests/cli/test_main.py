@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from scheduler import __version__
-from tests.support.service import COMMAND
+from tests.support.service import COMMAND, Service
 
 
 def test_help_loads_no_heavy_package():
@@ -19,6 +19,14 @@ def test_help_loads_no_heavy_package():
     assert not {"numpy", "flask", "sqlalchemy", "rich", "yaml", "urllib3"} & set(words)
 
 
+@pytest.mark.parametrize("group", ["", "plan", "rollout", "rollout start", "sources", "db", "agent", "cloudpods"])
+def test_help_cuts_no_command_s_description_short(run, group):
+    usage, *lines = run(*group.split(), "--help").out.splitlines()
+
+    assert usage.startswith("Usage:")
+    assert [line for line in lines if line.endswith("...")] == []
+
+
 def test_version_is_the_package_s(run):
     assert run("--version") == (0, f"scheduler {__version__}\n", "")
 
@@ -27,6 +35,17 @@ def test_version_is_the_package_s(run):
     ("arguments", "status", "message"),
     [
         (["hots"], 2, "there is no command 'hots'; did you mean 'hosts'?"),
+        (["help"], 2, "there is no command 'help'; see `scheduler --help`"),
+        (["rollout", "strat"], 2, "there is no command 'strat'; did you mean 'start'?"),
+        (["place", "--mem", "4G"], 2, "there is no flag '--mem'; did you mean '--memory'?"),
+        (["serve", "--port", "80"], 2, "there is no flag '--port'; see `scheduler serve --help`"),
+        (["--json", "hosts"], 2, "there is no flag '--json'; give it after the command"),
+        (["list", "hosts"], 2, "invalid value for 'COLLECTION': for hosts, run `scheduler hosts`"),
+        (["list", "quota"], 2, "invalid value for 'COLLECTION': there is no collection 'quota'; did you mean 'quotas'"),
+        (["hosts", "--limit", "-1"], 2, "invalid value for '--limit': '-1' is not a whole number from 0"),
+        (["events", "--limit", "1", "--kind", "hots"], 2, "--kind: there is no kind 'hots'"),
+        (["history", "--host", "absent"], 2, "--host: there is no host 'absent'"),
+        (["place", "--memory", "4096", "MiB"], 2, "--memory cannot be used with a file, and 'MiB' is taken as one"),
         (["apply", "absent.csv"], 2, "absent.csv: no such file or directory"),
         (["apply", "\x1b[2J\n.csv"], 2, "\\x1b[2J\\n.csv: no such file or directory"),
         (["hosts", "--url", "ftp://127.0.0.1"], 2, "url: 'ftp://127.0.0.1' is not an address"),
@@ -49,6 +68,22 @@ def test_service_that_is_down_is_one_line(run, monkeypatch):
         url = f"http://127.0.0.1:{not_listening.getsockname()[1]}"
 
         assert run("place", "--cpus", 1, "--url", url) == (1, "", f"error: no answer from {url}: connection refused\n")
+
+        monkeypatch.delenv("SCHEDULER_URL")
+        monkeypatch.setattr("scheduler.cli.options.DEFAULT_URL", url)
+        assert run("hosts").err.endswith("connection refused; start it with `scheduler serve`, or give --url\n")
+
+
+def test_missing_token_is_asked_for_by_its_flag(run, tmp_path):
+    (tmp_path / "guarded.toml").write_text('[[auth.tokens]]\nname = "ops"\nrole = "admin"\ntoken = "let-me-in"')
+
+    with Service("--config", "guarded.toml", "--workers", 1, cwd=tmp_path) as guarded:
+        errors = [run("hosts", "--url", guarded.url, *flags).err for flags in ((), ("--token", "wrong"))]
+
+    assert errors == [
+        "error: a token is needed; give --token, or set SCHEDULER_TOKEN\n",
+        "error: the token is not valid\n",
+    ]
 
 
 def test_closed_pipe_ends_quietly(shared_service):

@@ -32,6 +32,31 @@ def test_start_stores_the_limits_and_says_how_to_drive(run, id):
     assert run("rollout", "list").rows[1][:3] == [id, "maintenance", "running"]
 
 
+def test_start_that_is_repeated_after_the_end_offers_no_driver(run, id):
+    run("rollout", "start", "drain", "h1", "--id", id)
+    run("rollout", "cancel", id)
+
+    assert run("rollout", "start", "drain", "h1", "--id", id).out.endswith(f"{id} is cancelled.\n")
+
+
+def test_status_tells_of_a_rollout_until_it_ends_and_of_waiting_requests(run, id):
+    run("rollout", "start", "drain", "h1", "--id", id)
+    run("place", "--id", id, "--cpus", 1, "--host", "h1", "--queue", "1h")
+    during = run("status").out
+    run("rollout", "cancel", id)
+    run("release", id)
+    after = run("status").out
+
+    assert f"1 request waiting: see `scheduler queue`.\nRollout {id} (drain) is running: 0 moves done" in during
+    assert ("Rollout" in after, "waiting" in after) == (False, False)
+
+
+def test_host_that_a_rollout_closed_is_cordoned_and_names_the_rollout_once(run, id):
+    run("rollout", "start", "drain", "h1", "--id", id)
+
+    assert f"status  cordoned\ncordon  drain by rollout {id}, at " in run("hosts", "h1").out
+
+
 def test_dry_run_prints_the_waves_and_stores_nothing(run, id):
     forecast = run("rollout", "start", "maintenance", "h1", "h2", "--id", id, "--dry-run")
     assert (forecast.status, [(row[0], row[1], row[-1]) for row in forecast.rows[-2:]]) == (

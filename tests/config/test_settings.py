@@ -49,6 +49,7 @@ def test_file_saved_on_windows_reads_like_a_clean_one(tmp_path, encoding):
         ("workers = '3'", {}, {}, "s.toml: workers: expected int"),
         ("history = 3", {"SCHEDULER_HISTORY_MAX_DECISIONS": "4"}, {}, "history: expected object"),
         ("workers =", {}, {}, "not valid TOML"),
+        ("workers =\N{NO-BREAK SPACE}2", {}, {}, "replace its no-break spaces"),
         ("", {"SCHEDULER_HISTORY_MAX_AGE_DAYS": "nan"}, {}, "^SCHEDULER_HISTORY_MAX_AGE_DAYS: "),
         ("[overcommit]\ncpu_target = 1.0", {}, {}, "overcommit.cpu_target: expected float <= 0.999"),
         ("[overcommit]\nmemory_estimate = 0.0", {}, {}, "overcommit.memory_estimate: expected float >= 0.001"),

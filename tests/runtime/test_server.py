@@ -195,7 +195,7 @@ def test_busy_port_is_reported_in_one_line(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         status, message = serve("--bind", f"127.0.0.1:{taken.getsockname()[1]}", cwd=tmp_path)
 
-    assert (status, "already in use" in message, list(tmp_path.iterdir())) == (1, True, [])
+    assert (status, "already in use; stop what" in message, list(tmp_path.iterdir())) == (1, True, [])
 
 
 @pytest.mark.parametrize(

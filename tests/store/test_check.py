@@ -25,7 +25,7 @@ def test_demo_region_holds(api, database, command):
 
     status, output = command("check", "--database", database)
 
-    assert (status, output.startswith("The books hold: 60 hosts")) == (0, True), output
+    assert (status, output.startswith("The ledger is consistent: 60 hosts")) == (0, True), output
 
 
 def test_findings_are_listed_with_exit_status_1(api, database, command):
