@@ -27,6 +27,7 @@ from scheduler.managers.metrics_snapshot import MetricsSnapshotReader, SourceSta
 from scheduler.managers.planner import Planner
 from scheduler.managers.plugins import load_plugins
 from scheduler.managers.queue.manager import QueueManager
+from scheduler.managers.queue.restored import end_those_that_started
 from scheduler.managers.queue.totals import queue_totals
 from scheduler.managers.queue.victims import Victims
 from scheduler.managers.rollouts.manager import RolloutManager
@@ -69,7 +70,7 @@ class SchedulerManager:
         self.completed = CompletedManager(self.writer)
         self.expire = ExpireManager(self.database, self.writer)
         self.rollouts = RolloutManager(self.database, self.writer, self.tasks, self.planner)
-        self.completed.on_reports.append(self.rollouts.note_reports)
+        self.completed.on_reports += [self.rollouts.note_reports, end_those_that_started]
         self.followers: dict[str, Follower] = {}
         self.data = DataManager(self.database, self.snapshot, self.completed, self.writer, self.followers)
         self.agents = AgentManager(self.database, self.writer, settings.agents.offline_after_seconds)

@@ -39,6 +39,8 @@ class Standing(NamedTuple):
     is_over_limit: bool
     is_guaranteed: bool
     share_at_turn: float
+    paused_until_ms: int | None = None
+    """After a restore of the ledger."""
 
     @property
     def reasons(self) -> Sequence[Reason]:
@@ -81,6 +83,9 @@ def standings(
 
 def tell_wait(standing: Standing) -> str:
     """One line."""
+    if standing.paused_until_ms:
+        until = iso_time(standing.paused_until_ms)
+        return f"The ledger was restored, so it waits until {until} for the inventory to be brought up to date."
     if standing.is_over_limit:
         return f"Project {standing.share.project} is at the limit of its quota, so others go ahead."
     if standing.ahead_count:

@@ -1,12 +1,13 @@
 """The whole service in this process, with a clock that tests can move."""
 
 import functools
+import io
 import random
 import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import msgspec
 import sqlalchemy as sa
@@ -19,7 +20,10 @@ from scheduler.config.settings import Settings
 from scheduler.managers.decider import Decider
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.store import tables
+from scheduler.store.backup import back_up, restore
+from scheduler.store.backup_format import BackupReader
 from scheduler.store.columns import NOW_MS_SQL
+from scheduler.store.database import Database
 from scheduler.store.schema import prepare_schema
 from scheduler.store.transaction import read
 
@@ -140,6 +144,17 @@ def checkpoint(api):
                     session.execute(table.insert(), [dict(row) for row in kept])
 
     return go_back
+
+
+def backup_of(api):
+    back_up(api.manager.database, file := io.BytesIO())
+    return file
+
+
+def restore_into(url, backup, clock):
+    with closing(Database(url)) as database:
+        clock.install(database)
+        restore(database, BackupReader(backup, "backup"))
 
 
 def at_once(calls):

@@ -50,6 +50,12 @@ def settle(api):
         pass
 
 
+def promise(api, id, *shapes, starts=None, ends=None, **fields):
+    """A capacity reservation for the project `p`."""
+    times = {field: in_seconds(api, each) for field, each in (("starts_at", starts), ("ends_at", ends)) if each}
+    return api.put(f"/v1/capacity_reservations/{id}", {"project": "p", "workloads": shapes, **times, **fields})
+
+
 def finish(api, *ids):
     for id in ids:
         assert api.delete(f"/v1/placements/{id}").status_code == 204

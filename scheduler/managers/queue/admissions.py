@@ -18,6 +18,7 @@ from scheduler.ledger.unit_of_work import UnitOfWork
 from scheduler.ledger.writer import Writer
 from scheduler.managers.decider import Decider, Searcher, conclude, deciding
 from scheduler.managers.queue.records import end_waiting, take_out
+from scheduler.managers.queue.restored import paused
 from scheduler.model.errors import ConflictError, InvalidError
 from scheduler.model.placement.booking import Change
 from scheduler.model.placement.queue import Queued
@@ -82,13 +83,15 @@ class Admissions:
             if not (self._is_due.is_set() or even_if_not_due):
                 return False
             self._is_due.clear()
-            fleet = self._snapshot.copy()
+            with self._snapshot.view() as (transaction, fleet):
+                passed_over = paused(transaction, fleet)
+            if (fleet.queue.column(expiry_of) <= fleet.now_ms).any():
+                self._writer.run(_expire)
+            fleet.apply([Change("queue", id, fleet.queue.get(id), None) for id in passed_over])
             with fleet.caching_afresh():
                 return self._round(fleet)
 
     def _round(self, fleet: Fleet) -> bool:
-        if (fleet.queue.column(expiry_of) <= fleet.now_ms).any():
-            self._writer.run(_expire)
         admitted, keeps_set_asides = 0, fleet.now_ms < self._plan_again_at_ms
         for step in Round(fleet, self._policies, keeps_set_asides=keeps_set_asides).steps():
             if isinstance(step, Change):

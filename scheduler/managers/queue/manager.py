@@ -9,6 +9,7 @@ import numpy as np
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.policies import Policies
 from scheduler.ledger.snapshot import Snapshot
+from scheduler.managers.queue.restored import paused
 from scheduler.managers.queue.victims import Named, Victims, named_victims
 from scheduler.model.page import Page, Window
 from scheduler.queueing.estimates import starts_in_line
@@ -50,26 +51,30 @@ class QueueManager:
         if not ids:
             return {}
         with self._snapshot.view() as (transaction, fleet):
-            named = named_victims(transaction)
+            named, pauses = named_victims(transaction), paused(transaction, fleet)
         order = order_of(fleet)
         positions = sorted(at for id in ids if (at := order.position_of(fleet.queue.find(id))) is not None)
-        return {each.standing.queued.id: each for each in self._at(fleet, order, positions, named)}
+        return {each.standing.queued.id: each for each in self._at(fleet, order, positions, named, pauses)}
 
     def list_queue(self, window: Window, project: str | None = None) -> QueuePage:
         with self._snapshot.view() as (transaction, fleet):
             named, cursor = named_victims(transaction), events.newest_cursor(transaction)
+            pauses = paused(transaction, fleet)
         order = order_of(fleet)
         positions = np.flatnonzero(order.projects.where(lambda each: project in (None, each))[order.rows])
-        items = self._at(fleet, order, positions[window.span].tolist(), named)
+        items = self._at(fleet, order, positions[window.span].tolist(), named, pauses)
         return QueuePage(Page(items, len(positions), cursor), _shares(fleet, order), fleet.now_ms)
 
-    def _at(self, fleet: Fleet, order: Order, positions: list[int], named: Mapping[str, Named]) -> list[Waiting]:
+    def _at(
+        self, fleet: Fleet, order: Order, positions: list[int], named: Mapping[str, Named], pauses: Mapping[str, int]
+    ) -> list[Waiting]:
         with fleet.caching_afresh():
             starts: dict[int, Mapping[str, int | None]] = {}
             for line in set(order.lines[order.rows[positions]].tolist()):
                 starts[line] = self._starts_in(fleet, order, line)
             estimates = [_estimate(order, starts[order.lines[order.rows[at]]], at) for at in positions]
             found = standings(fleet, order, positions, estimates, self._policies)
+        found = [each._replace(paused_until_ms=pauses.get(each.queued.id)) for each in found]
         return [Waiting(each, _still_named(fleet, each, named.get(each.queued.id))) for each in found]
 
     def _starts_in(self, fleet: Fleet, order: Order, line: int) -> Mapping[str, int | None]:

@@ -10,6 +10,7 @@ from scheduler.ledger.snapshot import Snapshot
 from scheduler.ledger.unit_of_work import UnitOfWork
 from scheduler.ledger.writer import Writer
 from scheduler.managers.planner import Planner
+from scheduler.managers.queue.restored import paused
 from scheduler.model.errors import InvalidError
 from scheduler.model.event import Notice, some_of
 from scheduler.model.placement.booking import Change
@@ -68,8 +69,9 @@ class Victims:
         """Victims are sought again when those that were named have gone, when their basis changes, and each minute."""
         if not (self._snapshot.has_queue or self._snapshot.has_claims):
             return
-        fleet = self._snapshot.copy()
-        claimants = {each.id: each for each in _claimants(fleet) if only in (None, each.id)}
+        with self._snapshot.view() as (transaction, fleet):
+            pauses = paused(transaction, fleet)
+        claimants = {each.id: each for each in _claimants(fleet) if only in (None, each.id) and each.id not in pauses}
         with read(self._database) as transaction:
             named = named_victims(transaction)
             due = [
