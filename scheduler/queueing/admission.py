@@ -44,7 +44,9 @@ class Admitted(msgspec.Struct, frozen=True):
 
 def why_never(fleet: Fleet, request: PlacementRequest) -> Refusal | None:
     """Its refusal on the fleet without workloads, if that is certain. Cordoned and offline hosts count too."""
-    wanted = tuple(replace(each, ignore_rules=(*each.ignore_rules, "status")) for each in request.workloads)
+    # The rule `failover` takes no closed host for a spare, so it decides only while all hosts are open.
+    ignored = ("status",) if fleet.derived_by_host(open_hosts).all() else ("status", "failover")
+    wanted = tuple(replace(each, ignore_rules=(*each.ignore_rules, *ignored)) for each in request.workloads)
     emptied = fleet.emptied()
     refusal = place(emptied, replace(request, workloads=wanted), {}).decision.refusal
     emptied.stop_caching()

@@ -86,7 +86,7 @@ class Sorter:
         self._items: dict[object, Item | None] = {}
         self._profiles: dict[object, _Profile] = {}
         self._is_sized: dict[bytes, bool] = {}
-        self._stances: dict[str, _Stance | None] = {}
+        self._stances: dict[str, _Stance] = {}
         self._members: dict[str, dict[str, int]] = {}
         self._groups_on: defaultdict[int, set[str]] = defaultdict(set)
         self._terms = dict(fleet.neighbours.terms)
@@ -168,7 +168,11 @@ class Sorter:
                 if resident.need.groups:
                     groups.update(resident.need.groups)
         for id in groups & self._members.keys():
-            if self._members[id] != fleet.group_members.by_host(id) and self._stances[id] != self._take_stance(id):
+            if not fleet.groups.get(id):
+                # A gang's own group goes with its last member, and the fleet keeps its censuses then.
+                self.digest -= hash((id, frozenset(self._members.pop(id).items())))
+                del self._stances[id]
+            elif self._members[id] != fleet.group_members.by_host(id) and self._stances[id] != self._take_stance(id):
                 yield from map(fleet.hosts.row_of.__getitem__, self._members[id])
 
     def _item(self, resident: Resident, host: int, told: object) -> Item | None:
@@ -242,7 +246,7 @@ class Sorter:
     def _take_stance(self, id: str) -> _Stance | None:
         fleet, group = self._fleet, self._fleet.groups.need(id)
         if not group.strict:
-            return self._stances.setdefault(id)
+            return None
         self.digest -= hash((id, frozenset(self._members.get(id, {}).items()))) if id in self._members else 0
         members = self._members[id] = dict(fleet.group_members.by_host(id))
         self.digest += hash((id, frozenset(members.items())))
