@@ -52,7 +52,7 @@ def plan() -> None:
 @_with_moves
 @with_client
 def drain(client: Client, **flags: Any) -> None:
-    """Empty hosts. Exits with 1 if any workload would be left."""
+    """Empty hosts. Exits with 1 if a workload would be left, or a capacity reservation short."""
     _run(client, "drain", **drain_fields(flags))
 
 
@@ -153,6 +153,7 @@ def _run(
     if (
         is_left
         or made.get("waiting")
+        or made.get("newly_short")
         or not (made.get("safe", True) and made.get("fits_after", True))
         or (fields.get("wanted") and made.get("hosts_needed") is None)
         or None in held.values()

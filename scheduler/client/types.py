@@ -905,6 +905,7 @@ class Plan(Thought):
     unresolved: NotRequired[list[Unresolved]]
     unresolved_scope: NotRequired[Literal["fleet", "involved_hosts"]]
     newly_unsafe: NotRequired[list[Exposure]]
+    newly_short: NotRequired[dict[str, int]]
     stranded: NotRequired[list[Stranded]]
     leaving: NotRequired[list[str]]
     waiting: NotRequired[list[str]]

@@ -13,7 +13,7 @@ from scheduler.model.placement.queue import CapacityReservation
 from scheduler.model.values import limits
 from scheduler.model.values.times import iso_time
 from scheduler.model.values.units import plural
-from scheduler.queueing.holds import moments, outlook_of, reserved
+from scheduler.queueing.holds import moments, outlook_of, reserved, shortages
 from scheduler.queueing.outlook import applied
 from scheduler.queueing.reservations import slots_left, window_of
 
@@ -27,16 +27,12 @@ def usages(fleet: Fleet, collection: str, rows: list[int]) -> list[ItemUsage]:
     """As `item_usages`, which is in the engine and so knows nothing of what is held for later."""
     if collection != "capacity_reservations":
         return item_usages(fleet, collection, rows)
-    holds = reserved(fleet)
-    in_force = dict(moments(holds, fleet.now_ms))
+    short = shortages(fleet, {fleet.capacity_reservations.ids[row] for row in rows})
 
     def derived(reservation: CapacityReservation) -> dict[str, Any]:
         starts_at_ms, ends_at_ms = window_of(reservation)
-        left, at_ms = slots_left(fleet, reservation), max(starts_at_ms, fleet.now_ms)
-        if ends_at_ms <= fleet.now_ms:
-            return {"state": "ended", "left": left, "short": 0}
-        short = min(outlook_of(fleet, at_ms, in_force[at_ms]).missing, sum(left))
-        return {"state": "upcoming" if at_ms > fleet.now_ms else "active", "left": left, "short": short}
+        state = "ended" if ends_at_ms <= fleet.now_ms else "upcoming" if starts_at_ms > fleet.now_ms else "active"
+        return {"state": state, "left": slots_left(fleet, reservation), "short": short.get(reservation.id, 0)}
 
     return [ItemUsage(each, derived(each)) for each in map(fleet.capacity_reservations.__getitem__, rows)]
 

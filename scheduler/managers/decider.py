@@ -223,7 +223,7 @@ def _rechecked(problem: Problem, proposal: Proposal, effort: Effort) -> Result |
     """Other writes may also have taken the capacity that would have been left for what is held."""
     guard = problem.hold_guard()
     result = recheck(problem.fleet, proposal, problem.subjects, problem.now_ms, effort)
-    if result and guard.broken_by(result.changes):
+    if result and not guard.is_evacuation and guard.broken_by(result.changes):
         problem.fleet.apply(change.reversed() for change in result.changes)
         return None
     return result

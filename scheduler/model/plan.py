@@ -222,6 +222,9 @@ class MovePlan(Plan, frozen=True, kw_only=True):
     newly_unsafe: Annotated[
         tuple[Exposure, ...], Spec("The losses that would strand more after the moves, with the emptied hosts gone.")
     ] = ()
+    newly_short: Annotated[
+        dict[str, int], Spec("The capacity reservations that would be shorter then, each with its `short`.")
+    ] = field(default_factory=dict)
 
 
 class DrainPlan(MovePlan, frozen=True, kw_only=True, tag_field="kind", tag="drain"):
@@ -243,6 +246,8 @@ class WavesPlan(Plan, frozen=True, kw_only=True):
     leaving: tuple[str, ...] = ()
     waiting: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    needed: dict[str, str] = field(default_factory=dict)
+    """The hosts that cannot go down because a capacity reservation needs them, with the reason."""
 
 
 class PlannedHost(Struct, frozen=True, kw_only=True):

@@ -47,6 +47,8 @@ def plan_consolidate(box: Sandbox, request: Consolidate, policies: Policies) -> 
     freed = _freed_rows(box, in_use)
     if request.free == "hosts":
         box.fleet.retire(freed)
+        if box.promises:
+            box.promises.take_down(freed)
     hosts = tuple(host for host in map(box.fleet.hosts.ids.__getitem__, freed) if host not in emptying)
     used = {device for step in box.steps for device in _devices_of(step.before)}
     used -= {device for step in box.assumed for device in _devices_of(step.before)}
@@ -81,6 +83,7 @@ def _free_hosts(box: Sandbox, weights: Weights, in_use: Bools, max_moves: float)
     def restore_best() -> None:
         box.fleet.close(range(len(box.fleet.hosts)), is_closed=False)
         box.fleet.retire(range(len(box.fleet.hosts)), is_retired=False)
+        _keep_for_reservations(box, range(len(box.fleet.hosts)))
         if box.steps != best:
             box.back_to(0)
             box.take(best)
@@ -100,7 +103,7 @@ def _free_hosts(box: Sandbox, weights: Weights, in_use: Bools, max_moves: float)
         counts = (len(staying_on(box, row)) for row in np.flatnonzero(in_use & is_shared).tolist())
         may_gain = may_gain and moves + min(filter(None, counts), default=0) <= max_moves
         is_tighter = may_gain and tighten(box, in_use & is_shared, set(best_freed), max_moves)
-        if is_tighter and _can_spare(box, _freed_rows(box, in_use)):
+        if is_tighter and not _is_promised(box, freed := _freed_rows(box, in_use)) and _can_spare(box, freed):
             keep_if_better()
     finally:
         restore_best()
@@ -113,6 +116,16 @@ def _can_spare(box: Sandbox, freed: Sequence[int]) -> bool:
     """A freed host is there to be switched off, so a zone with a `failover_domain` must do without it."""
     guard = guard_of(box.fleet)
     return not guard or guard.retires(freed)
+
+
+def _is_promised(box: Sandbox, rows: Sequence[int]) -> bool:
+    return bool(box.promises and box.promises.short_without(rows))
+
+
+def _keep_for_reservations(box: Sandbox, rows: Sequence[int], *, is_kept: bool = True) -> None:
+    """Capacity reservations can count on every host but those that are freed."""
+    if box.promises:
+        box.promises.take_down(rows, is_down=not is_kept)
 
 
 def _freed_rows(box: Sandbox, in_use: Bools) -> list[int]:
@@ -158,18 +171,22 @@ class _Freeing:
         fleet.close(range(len(fleet.hosts)))
         fleet.close(order, is_closed=False)
         fleet.retire(order, is_retired=False)
+        _keep_for_reservations(box, order)
         for row in order:
-            if not is_bare_metal(host := fleet.hosts[row]):
+            box.check_time()
+            if not (is_bare_metal(host := fleet.hosts[row]) or _is_promised(box, [row])):
                 staying, mark = staying_on(box, row), len(box.steps)
                 workloads = [each for each in staying if each.workload.host == host.id]
                 standbys = [each for each in staying if each.workload.host != host.id]
                 fleet.close([row])
-                if not self._move_all(workloads, standbys=standbys):
-                    fleet.close([row], is_closed=False)
-                elif not _can_spare(box, [row]):
+                _keep_for_reservations(box, [row], is_kept=False)
+                if (is_empty := self._move_all(workloads, standbys=standbys)) and _can_spare(box, [row]):
+                    continue
+                if is_empty:
                     box.back_to(mark)
                     self._moved -= {each.id for each in staying}
-                    fleet.close([row], is_closed=False)
+                fleet.close([row], is_closed=False)
+                _keep_for_reservations(box, [row])
 
     def free_devices(self) -> None:
         box, users = self._box, defaultdict[_DeviceKey, list[str]](list)

@@ -74,8 +74,7 @@ def drain(box: Sandbox, hosts: Sequence[str], weights: Weights) -> Drained:
     """Move the hosts' workloads away. The moves stay in the sandbox, and the hosts stay closed."""
     drained = set(hosts)
     box.read(hosts)
-    box.fleet.close(rows := [box.fleet.hosts.row_of[host] for host in hosts])
-    box.fleet.retire(rows)
+    box.take_down(hosts)
     settled = _empty(box, hosts, weights)
     leaving = {step.after.id for step in box.assumed if step.source in drained}
     stranded, waiting = {}, set()
@@ -163,8 +162,8 @@ def _why_left(box: Sandbox, booking: Booking, host: str, stopped_early: bool) ->
     if not stuck and (stopped_early or box.is_late()):
         stuck = held_back(booking, "time", "The time ran out before a host was found for it.")
     if not stuck:
-        ranking = (
-            box.standby_ranking(booking, {}) if is_standby else Ranking(box.fleet, box.shape_of(booking.workload), {})
-        )
-        stuck = without_capacity(booking, ranking, has_rivals=bool(box.steps))
+        shape = box.standby_ranking(booking, {}).shape if is_standby else box.shape_of(booking.workload)
+        if box.promises and (kept := box.promises.kept_from.get(booking.id)):
+            shape = replace(shape, kept=(kept,))
+        stuck = without_capacity(booking, Ranking(box.fleet, shape, {}), has_rivals=bool(box.steps))
     return replace(stuck, host=host, message=f"Its standby is on {host}. " * is_standby + stuck.message)

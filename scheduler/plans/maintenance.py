@@ -1,6 +1,7 @@
 """Takes hosts down in waves, and moves each workload as few times as it can."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 from operator import attrgetter
 
 import numpy as np
@@ -17,10 +18,12 @@ from scheduler.plans.exposure import exposes_guarded_zone
 from scheduler.plans.report import move_fields, plan_fields, why_unmovable
 from scheduler.plans.search.costs import largest_first, mib_to_copy
 from scheduler.plans.search.preferences import as_preferred
+from scheduler.plans.search.promises import tell_short
 from scheduler.plans.search.sandbox import OutOfTimeError, Sandbox, can_move
 
 # A rollout asks again at once, so that one call need not search for every host that cannot be emptied.
 _FAILURES_PER_CALL = 4
+_NEEDED_TOLD = 5
 _MEMORY_MIB = attrgetter("memory_mib")
 
 
@@ -59,6 +62,7 @@ def plan_waves(box: Sandbox, request: Waves, policies: Policies) -> WavesPlan:
         stranded=drained.stranded if request.down else maintenance.stranded(),
         leaving=drained.leaving,
         waiting=drained.waiting,
+        needed=maintenance.needed,
     )
 
 
@@ -78,6 +82,8 @@ class _Maintenance:
         self._is_target[rows] = False
         self._left: dict[str, list[Stranded]] = {}
         """By host, what stayed on it at the last try."""
+        self.needed: dict[str, str] = {}
+        """By host, why a capacity reservation kept it in service at the last try."""
         self._exposing: list[str] = []
         """The hosts without which their zone does not keep its `failover_domain`."""
 
@@ -91,20 +97,25 @@ class _Maintenance:
             if not hosts:
                 break
             waves.append(_wave(box, hosts, mark))
-            self._take_down(hosts, is_down=False)
+            box.take_down(hosts, is_down=False)
             self._is_target[self._rows_of(hosts)] = True
         done, copied = sum(len(wave.hosts) for wave in waves), sum(wave.copied_mib for wave in waves)
         taken = plural(total, "host") if done == total else f"{done:,} of {plural(total, 'host')}"
         message = f"It takes {plural(len(waves), 'wave')} and {plural(len(box.steps), 'move')} to service {taken}."
         message += f" The moves copy {copied / 1024:,.1f} GiB." * bool(box.steps)
         message += f" {plural(len(self._left), 'host')} cannot be emptied now." * bool(self._left)
+        message += f" Capacity reservations need {plural(len(self.needed), 'host')}." * bool(self.needed)
         warning = (
             f"A zone lacks the capacity for its failover_domain while any of these is down: {some_of(self._exposing)}."
         )
-        warnings = (warning,) if self._exposing else ()
+        warnings = (*[warning] * bool(self._exposing), *islice(self.needed.values(), _NEEDED_TOLD))
         stopped_early = bool(self._todo) and box.is_late()
         return WavesPlan(
-            **plan_fields(message, stopped_early), waves=tuple(waves), stranded=self.stranded(), warnings=warnings
+            **plan_fields(message, stopped_early),
+            waves=tuple(waves),
+            stranded=self.stranded(),
+            warnings=warnings,
+            needed=self.needed,
         )
 
     def stranded(self) -> tuple[Stranded, ...]:
@@ -114,6 +125,14 @@ class _Maintenance:
         """The moves stay in the sandbox, and the hosts stay closed. There are no hosts if none can be emptied."""
         box, mark, tried, size = self._box, len(self._box.steps), set[str](), self._request.max_hosts_down
         while len(tried) < most_failures and (hosts := self._candidates(tried, size)):
+            if box.promises and (short := box.promises.short_without(self._rows_of(hosts))):
+                if box.is_late():
+                    return (), Drained(stopped_early=True)
+                if len(hosts) == 1:
+                    self._put_off(hosts[0], tried)
+                    self.needed[hosts[0]] = f"Without {hosts[0]}, {tell_short(short)}."
+                size = len(hosts) - 1 or self._request.max_hosts_down
+                continue
             before = box.fleet.copy() if guard_of(box.fleet) else None
             left = unplaced((drained := self.empty(hosts)).stranded)
             is_exposing = bool(before and not left and exposes_guarded_zone(box, before, self._rows_of(hosts)))
@@ -123,22 +142,28 @@ class _Maintenance:
                 for host in hosts:
                     del self._todo[host]
                     self._left.pop(host, None)
+                    self.needed.pop(host, None)
                 return hosts, drained
             box.back_to(mark)
-            self._take_down(hosts, is_down=False)
+            box.take_down(hosts, is_down=False)
             if drained.stopped_early:
                 return (), Drained(stopped_early=True)
             if len(hosts) == 1:
-                tried.add(hosts[0])
+                self._put_off(hosts[0], tried)
                 self._left[hosts[0]], size = left, self._request.max_hosts_down
-                self._todo[hosts[0]] = self._todo.pop(hosts[0])
             else:
                 size = max(len(hosts) - max(len({each.host for each in left}), 1), 1)
         return (), Drained()
 
+    def _put_off(self, host: str, tried: set[str]) -> None:
+        tried.add(host)
+        self._todo[host] = self._todo.pop(host)
+        self._left.pop(host, None)
+        self.needed.pop(host, None)
+
     def empty(self, hosts: Sequence[str]) -> Drained:
         box, mark = self._box, len(self._box.steps)
-        self._take_down(hosts)
+        box.take_down(hosts)
         try:
             self._move_for_good(hosts)
         except OutOfTimeError:
@@ -149,10 +174,6 @@ class _Maintenance:
         # The first moves may have taken the only capacity that suits another workload.
         box.back_to(mark)
         return drain(box, hosts, self._weights)
-
-    def _take_down(self, hosts: Sequence[str], *, is_down: bool = True) -> None:
-        self._box.fleet.close(self._rows_of(hosts), is_down)
-        self._box.fleet.retire(self._rows_of(hosts), is_down)
 
     def _rows_of(self, hosts: Sequence[str]) -> list[int]:
         return [self._box.fleet.hosts.row_of[host] for host in hosts]

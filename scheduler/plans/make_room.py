@@ -14,6 +14,8 @@ from scheduler.plans.search.settling import settle
 
 def plan_make_room(box: Sandbox, request: MakeRoom, policies: Policies) -> MakeRoomPlan:
     asked = PlacementRequest(id="new", workloads=request.workloads)
+    if box.promises:
+        box.promises.arriving = asked
     # The slash keeps these ids distinct from every real workload's.
     entries = [each._replace(ids=[f"/{id}" for id in each.ids]) for each in entries_of(box.fleet, asked, {}, 0)]
     steered = DomainSearch(box.fleet, entries).next_entries()

@@ -29,6 +29,7 @@ from scheduler.plans.maintenance import plan_waves
 from scheduler.plans.make_room import plan_make_room
 from scheduler.plans.preemption import plan_preemption
 from scheduler.plans.rebalance import plan_rebalance
+from scheduler.plans.report import with_shortages
 from scheduler.plans.search.sandbox import Sandbox, WorkloadReader
 
 _PLANNERS: dict[type[PlanRequest], Callable[[Sandbox, Any, Policies], Plan]] = {
@@ -52,8 +53,11 @@ def make_plan(
     box = Sandbox(fleet, reader, is_late, request if isinstance(request, Relocation) else None)
     if isinstance(request, Relocation):
         box.assume_reserved_moves()
+        box.keep_promises()
     try:
         plan = _PLANNERS[type(request)](box, request, policies)
-        return with_exposures(plan, box) if isinstance(plan, MovePlan) else plan
+        return with_shortages(with_exposures(plan, box), box) if isinstance(plan, MovePlan) else plan
     finally:
         box.fleet.stop_caching()
+        if box.promises:
+            box.promises.fleet.stop_caching()

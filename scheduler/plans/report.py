@@ -15,11 +15,12 @@ from scheduler.engine.search.ranking import Ranking
 from scheduler.engine.search.selection import select
 from scheduler.model.placement.booking import Booking
 from scheduler.model.placement.shortfall import Reason
-from scheduler.model.plan import HostLoad, Load, LoadChange, PlannedMove, ResourceLoad, Stranded, Unresolved
+from scheduler.model.plan import HostLoad, Load, LoadChange, MovePlan, PlannedMove, ResourceLoad, Stranded, Unresolved
 from scheduler.model.values.units import plural
 from scheduler.plans.search.costs import Gauge, local_disk_mib, shared_hosts
 from scheduler.plans.search.dependencies import dependencies_of
 from scheduler.plans.search.faults import Faults
+from scheduler.plans.search.promises import tell_short
 from scheduler.plans.search.sandbox import Sandbox, can_move
 
 OUT_OF_TIME = "The time ran out, so this is not the whole answer."
@@ -161,6 +162,12 @@ def why_unmovable(box: Sandbox, booking: Booking, *, is_drained: bool = False) -
     if obstacle := box.shape_of(booking.workload).obstacle:
         return held_back(booking, "source", f"It cannot be moved: {obstacle}.")
     return None
+
+
+def with_shortages(plan: MovePlan, box: Sandbox) -> MovePlan:
+    if not (box.promises and (short := box.promises.newly_short())):
+        return plan
+    return replace(plan, message=f"{plan.message} Afterwards {tell_short(short)}.", newly_short=short)
 
 
 def with_leaving(message: str, leaving: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """Keeps a request off the capacity that is held for later, for the head of a line or by a capacity reservation."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from itertools import count
 
 import msgspec
@@ -18,13 +18,12 @@ from scheduler.model.placement.queue import Kept, Queued, SetAside
 from scheduler.model.placement.request import PlacementRequest, WorkloadRequest
 from scheduler.model.placement.shortfall import Shortfall
 from scheduler.model.values.times import NEVER_MS
-from scheduler.queueing.nominations import kept_for_nominees
+from scheduler.queueing.nominations import HOLDERS_NAMED, kept_for_nominees
 from scheduler.queueing.order import run_ms_of
 from scheduler.queueing.outlook import Hold, Outlook, applied, starts_of
 from scheduler.queueing.reservations import slots_left, window_of
 
-_HOLDERS_NAMED = 3
-_MOST_HOSTS_TRIED = 8
+MOST_HOSTS_TRIED = 8
 _MOST_OUTLOOKS_CACHED = 2048
 # How far a request is kept from one outlook: not at all, within limits on its hosts, off its hosts, off every host.
 _FREE, _LIMITED, _OFF_ITS_HOSTS, _OFF_EVERY_HOST = range(4)
@@ -79,11 +78,21 @@ def outlook_of(fleet: Fleet, at_ms: int, holds: Sequence[Hold], allowed: int | N
     return outlook
 
 
+def shortages(fleet: Fleet, among: Container[str] | None = None) -> dict[str, int]:
+    """For each capacity reservation that has not ended, how many of its workloads would not fit at its start."""
+    holds = reserved(fleet)
+    in_force = dict(moments(holds, fleet.now_ms))
+    starts = (
+        (hold, max(hold.starts_at_ms, fleet.now_ms)) for hold in holds if among is None or hold.holder.id in among
+    )
+    return {hold.holder.id: min(outlook_of(fleet, at, in_force[at]).missing, sum(hold.slots)) for hold, at in starts}
+
+
 def holds_binding(fleet: Fleet, request: PlacementRequest, *, after_drawing: bool = False) -> list[Hold]:
-    """Nothing binds a move. A set-aside binds only new workloads, of a lower priority or behind it in the queue."""
+    """A set-aside binds only new workloads, of a lower priority or behind it in the queue."""
     if not (len(fleet.capacity_reservations) or len(fleet.set_asides)):
         return []
-    if all(each.move or each.placeholder == "target" for each in request.workloads):
+    if all(each.placeholder == "target" for each in request.workloads):
         return []
     holds = reserved(fleet, request if after_drawing else None)
     if request.capacity_reservation or all(each.subject or each.placeholder for each in request.workloads):
@@ -106,7 +115,7 @@ def veto_for(fleet: Fleet, wanted: WorkloadRequest) -> Veto | None:
 
     def veto(row: int, picked: Picked) -> Shortfall | None:
         limit = next((each for each in limits if isinstance(each, Supply) and not each.free(only(row)).item()), None)
-        if limit and next(trials) < _MOST_HOSTS_TRIED:
+        if limit and next(trials) < MOST_HOSTS_TRIED:
             # The hold may fit elsewhere.
             with applied(fleet, [entry.book(entry.ids[0], fleet.hosts.ids[row], picked)[1]]) as changes:
                 limit = limit if guard.broken_by(changes) else None
@@ -124,6 +133,8 @@ class HoldGuard:
         self._outlooks: list[Outlook] = []
         self._allowed: list[int] = []
         """For each outlook, how many of its workloads were missing before. A request must not add to those."""
+        self.is_evacuation = all(_leaves_offline_host(fleet, each, subjects) for each in request.workloads)
+        """Its workloads are down until they move, so they may take what is held if nothing else suits them."""
         # A gang has had its turn in the queue, so the place that was kept for it is not the head's to take.
         is_replacement = any(each.is_kept_place for each in subjects.values())
         if not (holds := [each for each in holds_binding(fleet, request) if not (is_replacement and each.set_aside)]):
@@ -144,6 +155,9 @@ class HoldGuard:
             result = attempt(kept := self._kept(levels))
             if is_guess and result.decision.refusal:
                 levels = [_FREE] * len(levels)
+            elif self.is_evacuation and kept and result.decision.refusal:
+                self._fleet.apply(change.reversed() for change in result.changes)
+                return attempt(()), ()
             elif broken := [at for at in self.broken_by(result.changes) if levels[at] < _OFF_EVERY_HOST]:
                 for at in broken:
                     levels[at], self._outlooks[at].is_tight = levels[at] + 1, True
@@ -155,6 +169,10 @@ class HoldGuard:
     def broken_by(self, changes: Sequence[Change]) -> list[int]:
         """The positions of the outlooks that the request's changes, which are on the fleet, leave too little for."""
         return [at for at in range(len(self._outlooks)) if changes and self._breaks(at, changes)]
+
+    def holders(self, at: int) -> list[str]:
+        """Of the outlook at that position."""
+        return [hold.holder.id for hold in self._outlooks[at].holds]
 
     def limits(self) -> tuple[Kept, ...]:
         """Limits within which one workload is safe on any host, for callers that choose among hosts themselves."""
@@ -201,10 +219,17 @@ class HoldGuard:
                 from_ms = min(starts_of(outlook.holds, outlook.at_ms, fleet.now_ms))
                 limit = Kept(
                     rule="queue" if heads else "capacity_reservation",
-                    holders=tuple((heads or [hold.holder.id for hold in outlook.holds])[:_HOLDERS_NAMED]),
+                    holders=tuple((heads or [hold.holder.id for hold in outlook.holds])[:HOLDERS_NAMED]),
                     from_ms=from_ms if from_ms > fleet.now_ms else None,
                     most_workloads=most,
                 )
                 closed = dict.fromkeys(outlook.hosts, 0)
                 kept.append(replace(limit, most_workloads=closed) if level == _OFF_ITS_HOSTS else limit)
         return tuple(kept)
+
+
+def _leaves_offline_host(fleet: Fleet, wanted: WorkloadRequest, subjects: Mapping[str, Booking]) -> bool:
+    if not wanted.move:
+        return False
+    workload = subjects[wanted.move].workload
+    return not fleet.hosts.need((wanted.moves_standby and workload.standby_host) or workload.host).is_up

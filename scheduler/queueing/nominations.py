@@ -6,7 +6,7 @@ from scheduler.engine.fleet import Fleet
 from scheduler.model.placement.queue import Kept, Queued
 from scheduler.model.placement.request import PlacementRequest
 
-_HOLDERS_NAMED = 3
+HOLDERS_NAMED = 3
 
 
 def is_nominated(queued: Queued) -> int:
@@ -33,6 +33,6 @@ def kept_for_nominees(fleet: Fleet, request: PlacementRequest) -> tuple[Kept, ..
     own = queued.nominated.values() if (queued := fleet.queue.get(request.id)) else ()
     holders = {host: each.id for each in waiting for host in each.nominated.values() if host not in own}
     holders = {host: id for host, id in holders.items() if host in fleet.hosts.row_of}
-    named = tuple(dict.fromkeys(holders.values()))[:_HOLDERS_NAMED]
+    named = tuple(dict.fromkeys(holders.values()))[:HOLDERS_NAMED]
     closed = dict.fromkeys(holders, 0)
     return (Kept(rule="queue", holders=named, from_ms=None, most_workloads=closed),) if closed else ()

@@ -3,13 +3,12 @@
 import pytest
 
 from tests.support.api import failure
-from tests.support.plans import carry_out, plan
 from tests.support.queue import (
     events,
     finish,
-    in_seconds,
     job,
     nodes,
+    promise,
     rules_of,
     seconds_until,
     settle,
@@ -17,11 +16,6 @@ from tests.support.queue import (
     states,
     submit,
 )
-
-
-def reserve(api, id, *shapes, starts=None, ends=None, **fields):
-    times = {field: in_seconds(api, each) for field, each in (("starts_at", starts), ("ends_at", ends)) if each}
-    return api.put(f"/v1/capacity_reservations/{id}", {"project": "p", "workloads": shapes, **times, **fields})
 
 
 def shown(api, *fields):
@@ -33,13 +27,13 @@ def shown(api, *fields):
 def launch(api):
     """Two of three nodes, from 100 s to 1,000 s."""
     api.apply(*nodes(3))
-    assert reserve(api, "r", job(count=2), starts=100, ends=1000).status_code == 200
+    assert promise(api, "r", job(count=2), starts=100, ends=1000).status_code == 200
     return api
 
 
 def test_reservation_starts_now_and_holds_against_any_priority(api):
     api.apply(*nodes(2))
-    assert seconds_until(api, reserve(api, "r", job()).json["starts_at"]) == 0
+    assert seconds_until(api, promise(api, "r", job()).json["starts_at"]) == 0
     start(api, "other", job())
 
     refused = api.place(job(1, priority=1000), id="refused", run_seconds=1)
@@ -53,17 +47,17 @@ def test_reservation_starts_now_and_holds_against_any_priority(api):
 def test_reservation_that_cannot_be_promised_is_refused_and_changes_nothing(launch):
     start(launch, "ends", job(), run_seconds=500)
 
-    assert failure(reserve(launch, "s", job(), starts=499)) == (409, "no_capacity")
+    assert failure(promise(launch, "s", job(), starts=499)) == (409, "no_capacity")
     assert failure(launch.patch("/v1/capacity_reservations/r", {"workloads": [job(count=3)]})) == (409, "no_capacity")
     assert (launch.ids("/v1/capacity_reservations"), shown(launch, "left")) == (["r"], [[2]])
-    assert reserve(launch, "s", job(), starts=500).status_code == 200
+    assert promise(launch, "s", job(), starts=500).status_code == 200
 
 
 def test_reservations_at_different_times_share_hosts(launch):
-    assert failure(reserve(launch, "early", job(count=3), ends=101)) == (409, "no_capacity")
+    assert failure(promise(launch, "early", job(count=3), ends=101)) == (409, "no_capacity")
 
-    assert reserve(launch, "early", job(count=3), ends=100).status_code == 200
-    assert reserve(launch, "late", job(count=3), starts=1000).status_code == 200
+    assert promise(launch, "early", job(count=3), ends=100).status_code == 200
+    assert promise(launch, "late", job(count=3), starts=1000).status_code == 200
     start(launch, "drawn", job(count=3, project="p"), capacity_reservation="early")
 
 
@@ -87,7 +81,7 @@ def test_work_that_overruns_is_named_as_a_victim_whatever_its_priority(launch):
 def test_rest_of_a_host_stays_held_while_work_overruns_there(api):
     api.apply(*nodes(1))
     start(api, "late", job(1), run_seconds=10)
-    reserve(api, "r", job(), starts=10)
+    promise(api, "r", job(), starts=10)
     api.clock.advance(500)
 
     assert rules_of(api.place(job(1))) == ["capacity_reservation"]
@@ -131,23 +125,23 @@ def test_draw_that_it_does_not_cover_says_why(launch, seconds, workload, id, sta
     assert (reply.status_code, words in reply.json["message"]) == (status, True)
 
 
-def test_it_is_tied_to_no_host_and_never_blocks_a_drain(launch):
+def test_it_is_tied_to_no_host(launch):
     for host in ("n00", "n01", "n02"):
         assert launch.place(job(hosts=[host]), dry_run=True).status_code == 200
-    [host] = start(launch, "vm", job())
-    launch.patch(f"/v1/hosts/{host}", {"enabled": False})
 
-    carry_out(launch, made := plan(launch, "drain", hosts=[host]))
 
-    assert (len(made["moves"]), shown(launch, "short")) == (1, [1])
-    assert "capacity_reservation" in rules_of(launch.place(job(1)))
+def test_one_that_is_short_keeps_what_it_has_left(launch):
+    for host in ("n00", "n01"):
+        launch.patch(f"/v1/hosts/{host}", {"enabled": False})
+
+    assert (shown(launch, "short"), "capacity_reservation" in rules_of(launch.place(job(1)))) == ([1], True)
     assert launch.place({"cpus": 1}).status_code == 201
 
 
 def test_resize_cannot_take_what_is_reserved(api):
     api.apply(*nodes(1))
     start(api, "vm", {"cpus": 1})
-    reserve(api, "r", job())
+    promise(api, "r", job())
 
     assert api.place({"resize": "vm-0", "cpus": 56}, dry_run=True).status_code == 200
     assert "capacity_reservation" in rules_of(api.place({"resize": "vm-0", "cpus": 57}))
@@ -155,8 +149,8 @@ def test_resize_cannot_take_what_is_reserved(api):
 
 def test_two_that_fall_short_serve_whoever_draws_first(api):
     api.apply(*nodes(2))
-    reserve(api, "r", job())
-    reserve(api, "s", job())
+    promise(api, "r", job())
+    promise(api, "s", job())
     api.patch("/v1/hosts/n01", {"online": False})
 
     start(api, "drawn", job(project="p"), capacity_reservation="s")
@@ -164,15 +158,15 @@ def test_two_that_fall_short_serve_whoever_draws_first(api):
 
 def test_draw_cannot_take_another_reservations_hosts(api):
     api.apply(*nodes(1, zone="a"), *nodes(1, first=1, zone="b"), zones=[{"id": "a"}, {"id": "b"}])
-    reserve(api, "r", job(zone="b"))
-    reserve(api, "s", job(zone="a"))
+    promise(api, "r", job(zone="b"))
+    promise(api, "s", job(zone="a"))
 
     assert start(api, "drawn", job(project="p"), capacity_reservation="r") == ["n01"]
 
 
 def test_reservation_for_a_gang_keeps_one_domain_whole(api):
     api.apply(*nodes(4, per_rack=2))
-    reserve(api, "r", job(count=2), together={"domain": "rack"})
+    promise(api, "r", job(count=2), together={"domain": "rack"})
 
     assert len({int(start(api, f"j{n}", job(4), policy="spread")[0][1:]) // 2 for n in range(4)}) == 1
     start(api, "gang", job(count=2, project="p"), capacity_reservation="r", together={"domain": "rack"})
@@ -210,25 +204,22 @@ def test_it_survives_an_export_and_a_round_trip(launch):
     ],
 )
 def test_bad_reservation_names_its_field(launch, shape, fields, field):
-    assert list(reserve(launch, "bad", shape, **fields).json["errors"]) == [field]
+    assert list(promise(launch, "bad", shape, **fields).json["errors"]) == [field]
 
 
 @pytest.mark.parametrize(("rack", "status"), [("r0", 409), ("r1", 200)])
 def test_promise_does_not_count_on_an_earlier_reservation_changing_hosts(api, rack, status):
     api.apply(*nodes(2, per_rack=1))
     start(api, "running", job(hosts=["n01"]), run_seconds=150)
-    early = {"project": "p", "workloads": [job()], "starts_at": in_seconds(api, 100)}
-    later = {"project": "p", "workloads": [job(require_labels={"rack": [rack]})], "starts_at": in_seconds(api, 200)}
-    assert api.put("/v1/capacity_reservations/early", early).status_code == 200
+    assert promise(api, "early", job(), starts=100).status_code == 200
 
-    assert api.put("/v1/capacity_reservations/later", later).status_code == status
+    assert promise(api, "later", job(require_labels={"rack": [rack]}), starts=200).status_code == status
 
 
 def test_short_work_may_not_push_an_earlier_reservation_onto_the_host_of_a_later_one(api):
     api.apply(*nodes(2, per_rack=1))
     for id, shape, seconds in (("early", job(), 100), ("later", job(require_labels={"rack": ["r0"]}), 200)):
-        promise = {"project": "p", "workloads": [shape], "starts_at": in_seconds(api, seconds)}
-        assert api.put(f"/v1/capacity_reservations/{id}", promise).status_code == 200
+        assert promise(api, id, shape, starts=seconds).status_code == 200
 
     assert rules_of(api.place(job(hosts=["n01"]), run_seconds=150))[0] == "capacity_reservation"
     assert start(api, "short", job(), run_seconds=150) == ["n00"]

@@ -25,7 +25,7 @@ routes = Routes("Rollouts")
     body=RolloutRequestSchema(),
     example={"id": "firmware", "plan": {"kind": "maintenance", "hosts": ["h1"]}, "max_hosts_down": 2},
     replies={200: RolloutReply, 201: RolloutReply},
-    conflicts=("id_conflict", "in_use"),
+    conflicts=("id_conflict", "in_use", "no_capacity"),
 )
 def start(rollouts: RolloutManager, body: RolloutRequest) -> flask.Response:
     if not body.dry_run:

@@ -75,10 +75,12 @@ def entries_of(
             continue
         if wanted.move and wanted.moves_standby:
             shape = shape_of_standby_move(fleet, subjects[wanted.move].workload, wanted)
+            shape = replace(shape, kept=kept)
             book = partial(book_standby_move, subjects[wanted.move], terms)
         elif wanted.move:
             shape = shape_of_move(fleet, subjects[wanted.move].workload, wanted, arriving)
-            shape = replace(shape, moving_together={id: co_members[id] for id in shape.groups if id in co_members})
+            together = {id: co_members[id] for id in shape.groups if id in co_members}
+            shape = replace(shape, moving_together=together, kept=kept)
             book = partial(book_move, subjects[wanted.move], terms)
         elif wanted.resize:
             entries.append(_resize_entry(fleet, subjects[wanted.resize], wanted, terms, kept, arriving))

@@ -26,6 +26,7 @@ from scheduler.model.plan import Drain, Plan, Relocation
 from scheduler.model.rollout import Forecast, Rollout, RolloutRequest, RolloutStatus, Step, StepReport
 from scheduler.model.values import limits
 from scheduler.plans.drain import hosts_to_drain
+from scheduler.plans.search.promises import short_without, tell_short
 from scheduler.store.database import Database
 from scheduler.store.queries import events, rollouts
 from scheduler.store.transaction import Transaction, read
@@ -168,6 +169,9 @@ def _start(request: RolloutRequest, forecast: Forecast, uow: UnitOfWork) -> tupl
     hosts = tuple(hosts_to_drain(uow.fleet, goal)) if isinstance(goal, Drain) else ()
     _refuse_rivals(transaction, request, hosts)
     is_maintenance, now_ms = request.kind == "maintenance", transaction.now_ms
+    if not is_maintenance and (short := short_without(uow.fleet, hosts)):
+        advice = "shrink the reservation, or cordon the hosts first if they must go regardless"
+        raise ConflictError("no_capacity", f"plan: without these hosts, {tell_short(short)}; {advice}")
     rollout = Rollout(
         request=request,
         forecast=forecast,

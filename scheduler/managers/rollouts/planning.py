@@ -28,6 +28,7 @@ from scheduler.model.rollout import Forecast, QueuedMove, Rollout, RolloutReques
 from scheduler.model.values import limits
 from scheduler.plans.drain import unplaced
 from scheduler.plans.maintenance import Ties
+from scheduler.plans.search.promises import short_without
 from scheduler.store.queries import bookings, rollouts
 
 _MOST_QUEUED = 2000
@@ -54,7 +55,7 @@ def forecast_of(plan: Plan) -> Forecast:
         copied_mib=sum(wave.copied_mib for wave in waves)
         or sum(each.memory_mib + each.local_disk_mib for each in plan.moves),
         stranded=tuple(stranded[:_STRANDED_KEPT]),
-        stuck_hosts=tuple(sorted({each.host for each in stranded})),
+        stuck_hosts=tuple(sorted({each.host for each in stranded}.union(getattr(plan, "needed", ())))),
         warnings=getattr(plan, "warnings", ()),
     )
 
@@ -93,7 +94,7 @@ def adopt(progress: Progress, plan: Plan, *, may_act: bool) -> list[str] | None:
     rollout, obstacles = progress.rollout, _obstacles_in(progress.rollout, plan)
     progress.update(planned_at_ms=progress.now_ms)
     if isinstance(plan, WavesPlan) and not rollout.down:
-        tried = {each.host: _tell(rollout, each) for each in reversed(_left(plan))}
+        tried = {each.host: _tell(rollout, each) for each in reversed(_left(plan))} | plan.needed
         progress.update(stuck={host: why for host, why in rollout.stuck.items() if host not in tried} | tried)
         obstacles = [] if plan.waves else _why_no_wave(progress.rollout, plan, has_tried=bool(tried))
         if not (plan.waves and may_act and _begin_wave(progress, plan.waves[0].hosts)):
@@ -149,7 +150,7 @@ def _begin_wave(progress: Progress, hosts: Sequence[str]) -> bool:
         for host in booking.hosts:
             held[host].append(booking)
     ties = Ties(fleet, held.__getitem__, others)
-    if not (set(rollout.todo).issuperset(hosts) and all(map(ties.admit, hosts))):
+    if not (set(rollout.todo).issuperset(hosts) and all(map(ties.admit, hosts))) or short_without(fleet, hosts):
         return False
     progress.update(
         todo=without(rollout.todo, set(hosts)),

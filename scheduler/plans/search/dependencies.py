@@ -35,6 +35,8 @@ class _Run:
         self._fleet.max_rankings = box.fleet.max_rankings
         if box.fleet.closed is not None and box.fleet.closed_are_down:
             self._fleet.close(box.fleet.closed.nonzero()[0].tolist())
+        if box.promises and box.fleet.retired is not None and box.fleet.closed_are_down:
+            self._fleet.retire(box.fleet.retired.nonzero()[0].tolist())
         self._last_across: dict[str | Term, list[str]] = {}
         """By group with a `max_skew`, or term that can be eased: the workloads that last changed its counts."""
         self._bookings: dict[str, Booking] = {}
@@ -57,7 +59,7 @@ class _Run:
             self._end_one([("workload", step.before.id)])
         before = [self._bookings.get(step.before.id, step.before) for step in steps]
         reserved: Sequence[Booking] | None = [step.reserved for step in steps]
-        if self._spans_hosts or any(key in self._under_way for key in needs):
+        if self._spans_hosts or self._box.promises or any(key in self._under_way for key in needs):
             while not (reserved := self._box.reservations(self._fleet, before, steps)) and self._end_one(needs):
                 pass
         waits_for = [*self._barrier, *(id for key in needs for id in self._ended.get(key, ()))]

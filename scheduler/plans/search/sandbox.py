@@ -32,11 +32,14 @@ from scheduler.engine.state.terms import Ties, marks_of
 from scheduler.model.placement.booking import Booking, Change, Move, StandbyMove
 from scheduler.model.placement.decision import Weights
 from scheduler.model.placement.disruption_budget import DisruptionBudget, disruptions_of
+from scheduler.model.placement.queue import Kept
 from scheduler.model.placement.request import PlacementRequest, WorkloadRequest
 from scheduler.model.placement.shortfall import Shortfall
 from scheduler.model.placement.workload import Workload
 from scheduler.model.plan import Relocation
 from scheduler.model.values import limits
+from scheduler.plans.search.promises import Promises, guard_for_moves, takes_what_is_promised
+from scheduler.queueing.holds import reserved as capacity_reserved
 
 # A large cache: a plan ranks the same shapes repeatedly, and the cache is freed when the plan ends.
 _MAX_RANKINGS = 8192
@@ -96,6 +99,8 @@ class Sandbox:
         self.assumed: list[Step] = []
         self.fleet = fleet.copy()
         self.fleet.max_rankings = _MAX_RANKINGS
+        self.promises: Promises | None = None
+        """Set for a plan of moves, if there are capacity reservations."""
         self.is_late = is_late
         terms = terms or Relocation()
         self.move_request = WorkloadRequest(
@@ -134,6 +139,18 @@ class Sandbox:
         self.assumed.sort(key=lambda step: step.after.id)
         self.fleet.apply(Change("workloads", step.after.id, step.reserved, step.after) for step in self.assumed)
         self.start = self.fleet.copy()
+
+    def keep_promises(self) -> None:
+        """Call before the first step."""
+        self.promises = Promises(self.fleet) if capacity_reserved(self.fleet) else None
+
+    def take_down(self, hosts: Sequence[str], *, is_down: bool = True) -> None:
+        """A host that is down takes no move, no restart after a failure, and no capacity reservation."""
+        rows = [self.fleet.hosts.row_of[host] for host in hosts]
+        self.fleet.close(rows, is_down)
+        self.fleet.retire(rows, is_down)
+        if self.promises:
+            self.promises.take_down(rows, is_down=is_down)
 
     def read(self, hosts: Iterable[str] | None = None) -> None:
         """Load the workloads of these hosts, or of all hosts."""
@@ -298,7 +315,7 @@ class Sandbox:
     def _take_first(self, changes: Iterable[Change], purpose: str, *, may_take_spare: bool = True) -> bool:
         """The first that the rule `failover` allows. If it allows none and the workload cannot stay, the very first."""
         guard, objected = guard_of(self.fleet), None
-        for change in changes:
+        for change in self._unpromised(changes, may_yield=may_take_spare):
             if not (guard and guard.objection(change)):
                 break
             objected = objected or change
@@ -308,6 +325,9 @@ class Sandbox:
                 return False
         self.take([Step(change.before, change.after, change.after.confirmed(), purpose)])
         return True
+
+    def _unpromised(self, changes: Iterable[Change], *, may_yield: bool = False) -> Iterable[Change]:
+        return self.promises.allowed(changes, self.check_time, may_yield=may_yield) if self.promises else changes
 
     def standby_ranking(self, booking: Booking, weights: Weights, fleet: Fleet | None = None) -> Ranking:
         fleet = fleet or self.fleet
@@ -337,12 +357,25 @@ class Sandbox:
         may_all = may_all and not self.budget_exceeded_by(bookings)
         if not may_all or not (reserved := self._reserve(self.fleet, bookings, weights, hosts)):
             return False
+        if self.promises and takes_what_is_promised(fleet := self.promises.fleet, moves := _moves(bookings, reserved)):
+            reserved = self._reserve(self.fleet, bookings, weights, hosts, guard_for_moves(fleet, moves).limits())
+            if not reserved or takes_what_is_promised(fleet, _moves(bookings, reserved)):
+                self.promises.has_refused = True
+                return False
         made = zip(bookings, reserved, purposes, strict=True)
         self.take(Step(old, new, new.confirmed(), purpose, at > 0) for at, (old, new, purpose) in enumerate(made))
         return True
 
     def reservations(self, fleet: Fleet, bookings: Sequence[Booking], steps: Sequence[Step]) -> list[Booking] | None:
         """The workloads with the steps' moves reserved, as one request on that fleet would give them."""
+        reserved = self._on_targets(fleet, bookings, steps)
+        return (
+            None
+            if reserved and self.promises and takes_what_is_promised(fleet, _moves(bookings, reserved))
+            else reserved
+        )
+
+    def _on_targets(self, fleet: Fleet, bookings: Sequence[Booking], steps: Sequence[Step]) -> list[Booking] | None:
         if len(bookings) > 1:
             return self._reserve(fleet, bookings, {}, [step.target for step in steps])
         [booking], row = bookings, fleet.hosts.row_of[steps[0].target]
@@ -353,12 +386,17 @@ class Sandbox:
         return [reserved] if reserved else None
 
     def _reserve(
-        self, fleet: Fleet, bookings: Sequence[Booking], weights: Weights, hosts: Sequence[str] | None = None
+        self,
+        fleet: Fleet,
+        bookings: Sequence[Booking],
+        weights: Weights,
+        hosts: Sequence[str] | None = None,
+        kept: tuple[Kept, ...] = (),
     ) -> list[Booking] | None:
         moves = [replace(self.move_request, move=each.id) for each in bookings]
         moves = [replace(each, hosts=(host,)) for each, host in zip(moves, hosts, strict=True)] if hosts else moves
         request = PlacementRequest(id=str(MOVE_TERMS["placement"]), workloads=tuple(moves))
-        changes = place(fleet, request, weights, subjects={each.id: each for each in bookings}).changes
+        changes = place(fleet, request, weights, subjects={each.id: each for each in bookings}, kept=kept).changes
         fleet.apply(change.reversed() for change in changes)
         return [change.after for change in changes] or None
 
@@ -366,12 +404,12 @@ class Sandbox:
         """As `move`, for a new workload. Its step only holds its capacity, until `without_arrivals`."""
         veto = guarded(self.fleet, [entry])[0].veto(id)
         with bounded():
-            for row, picked in picks_in_turn(ranking, ranking.best_first() if rows is None else rows, veto):
-                if not isinstance(picked, Shortfall):
-                    booking = entry.book(id, self.fleet.hosts.ids[row], picked)[1].after
-                    self.take([Step(booking, booking, booking, _ARRIVAL)])
-                    return True
-        return False
+            picks = picks_in_turn(ranking, ranking.best_first() if rows is None else rows, veto)
+            hosts = ((self.fleet.hosts.ids[row], picked) for row, picked in picks)
+            changes = (entry.book(id, host, picked)[1] for host, picked in hosts if not isinstance(picked, Shortfall))
+            if change := next(iter(self._unpromised(changes)), None):
+                self.take([Step(change.after, change.after, change.after, _ARRIVAL)])
+        return bool(change)
 
     def without_arrivals(self) -> dict[str, str]:
         """Takes back the steps of `add`, and keeps the moves. Returns the host that each new workload had."""
@@ -398,7 +436,9 @@ class Sandbox:
             self._replace(step.after.id, step.after, None if step.purpose == _ARRIVAL else step.before)
 
     def _replace(self, id: str, before: Booking | None, after: Booking | None) -> None:
-        self.fleet.apply([Change("workloads", id, before, after)])
+        self.fleet.apply(changes := [Change("workloads", id, before, after)])
+        if self.promises:
+            self.promises.fleet.apply(changes)
         if before and after:
             self._note(after)
 
@@ -406,6 +446,10 @@ class Sandbox:
         self.bookings[booking.id] = booking
         for host in booking.hosts:
             self._ever_on[host].add(booking.id)
+
+
+def _moves(bookings: Sequence[Booking], reserved: Sequence[Booking]) -> list[Change]:
+    return [Change("workloads", old.id, old, new) for old, new in zip(bookings, reserved, strict=True)]
 
 
 def _reserved_on(ranking: Ranking, row: int, booking: Booking, book: Callable[..., Booked]) -> Booking | None:

@@ -46,6 +46,7 @@ def settle(
         goal.keep_if_better()
     goal.restore_best()
     met = {step.after.id for step in goal.best}
+    is_optimal = is_optimal and not (box.promises and box.promises.has_refused)
     return Settled([need for need in needs if need.id not in met], is_optimal, stopped_early)
 
 
