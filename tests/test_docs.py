@@ -101,6 +101,13 @@ def test_links_to_headings_lead_to_headings():
     assert [link for link in links if link[2] not in anchors(link[0].parent / (link[1] or link[0].name))] == []
 
 
+def test_page_whose_examples_read_the_service_s_address_says_how_to_set_it():
+    reading = [page for page in PAGES if any("SCHEDULER_URL" in text for _, text in every_block(page))]
+
+    assert reading
+    assert [page for page in reading if not re.search("running-the-examples|SCHEDULER_URL=", page.read_text())] == []
+
+
 def test_messages_that_operators_look_up_are_still_the_program_s():
     troubles = (ROOT / "docs/operating/troubleshooting.md").read_text()
     messages = re.findall(r"^\| `([^`]+)` \|", troubles, re.MULTILINE)
