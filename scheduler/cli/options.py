@@ -56,13 +56,20 @@ def with_client(command: Command, **client_options: Any) -> Command:
                     error.message = "a token is needed; give --token, or set SCHEDULER_TOKEN"
                 raise
             except UnreachableError as error:
-                if url is None and not error.maybe_received:
-                    error.message += "; start it with `scheduler serve`, or give --url"
+                error.message += _advice_on(error, is_default_url=url is None)
                 raise
             except InvalidError as error:
                 raise _naming_flags(error) from None
 
     return run
+
+
+def _advice_on(error: UnreachableError, *, is_default_url: bool) -> str:
+    if "CERTIFICATE_VERIFY_FAILED" in error.message:
+        return "; the certificate must name that address, and come from the authority in --ca-file"
+    if "WRONG_VERSION_NUMBER" in error.message:
+        return "; it does not use TLS, so write http://"
+    return "; start it with `scheduler serve`, or give --url" if is_default_url and not error.maybe_received else ""
 
 
 def _naming_flags(error: InvalidError) -> InvalidError:

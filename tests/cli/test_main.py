@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from scheduler import __version__
-from tests.support.service import COMMAND, Service
+from tests.support.service import COMMAND
 
 
 def test_help_loads_no_heavy_package():
@@ -74,16 +74,8 @@ def test_service_that_is_down_is_one_line(run, monkeypatch):
         assert run("hosts").err.endswith("connection refused; start it with `scheduler serve`, or give --url\n")
 
 
-def test_missing_token_is_asked_for_by_its_flag(run, tmp_path):
-    (tmp_path / "guarded.toml").write_text('[[auth.tokens]]\nname = "ops"\nrole = "admin"\ntoken = "let-me-in"')
-
-    with Service("--config", "guarded.toml", "--workers", 1, cwd=tmp_path) as guarded:
-        errors = [run("hosts", "--url", guarded.url, *flags).err for flags in ((), ("--token", "wrong"))]
-
-    assert errors == [
-        "error: a token is needed; give --token, or set SCHEDULER_TOKEN\n",
-        "error: the token is not valid\n",
-    ]
+def test_https_to_a_service_without_tls_is_told_to_use_http(run, shared_service):
+    assert run("hosts", "--url", shared_service.url.replace("http", "https")).err.endswith("so write http://\n")
 
 
 def test_closed_pipe_ends_quietly(shared_service):

@@ -77,12 +77,15 @@ def test_tls_takes_a_known_certificate_or_a_token_and_nothing_else(tmp_path):
         )
         with pytest.raises(urllib3.exceptions.HTTPError):
             statuses(foreign, "monitor")
-        command = [*COMMAND, "hosts", "--url", service.url, "--token", "let-me-in"]
-        trusting, wary = (
+        command = [*COMMAND, "hosts", "--url", service.url]
+        token, authority = ["--token", "let-me-in"], ["--ca-file", tmp_path / "ca.pem"]
+        trusting, wary, anonymous = (
             subprocess.run([*command, *more], env=clean_environment(), capture_output=True, text=True)
-            for more in (["--ca-file", tmp_path / "ca.pem"], [])
+            for more in (token + authority, token, authority)
         )
         assert (trusting.returncode, wary.returncode, len(wary.stderr.splitlines())) == (0, 1, 1)
+        assert wary.stderr.endswith("come from the authority in --ca-file\n")
+        assert anonymous.stderr == "error: a token is needed; give --token, or set SCHEDULER_TOKEN\n"
         assert "let-me-in" not in service.log()
 
 
