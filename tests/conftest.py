@@ -70,6 +70,7 @@ _SLOW_PATHS = (
     "cli/test_completion.py",
     "console/test_behind_proxy.py",
     "console/test_every_page.py",
+    "console/test_finding_by_name.py",
     "console/test_idle_container.py",
     "console/test_in_browser.py",
     "demo/",

@@ -149,7 +149,7 @@ def test_decisions_are_found_by_their_workload_s_name(api):
     for id in ("web", "db"):
         api.place(vm(name=f"shop/{id}"), id=id)
 
-    assert api.ids("/v1/history?name=shop/web") == ["web"]
+    assert api.ids("/v1/history?name=shop/web") == api.ids("/v1/history?name=web") == ["web"]
 
 
 @pytest.mark.parametrize(
@@ -163,3 +163,16 @@ def test_history_finds_any_workloads_name_and_shows_the_one_that_all_have(api, h
 
     assert [item["name"] for item in api.get("/v1/history").json["items"]] == [shown]
     assert api.ids(f"/v1/history?name={names[0]}") == (["p"] if names[0] else [])
+
+
+@pytest.mark.parametrize("name", ["web-3", 'shop/wéb "3" 100%'])
+def test_decision_is_found_once_by_the_name_that_its_workload_was_given_later(api, name):
+    api.apply(host("h1"))
+    api.place(vm(id="a", name="web"), vm(id="b", name="web"), id="batch", confirm=True)
+    api.place(vm(id="c", name=f"{name}0", labels={"name": name}), id="other", confirm=True)
+
+    api.apply(workloads=[vm(id=id, host="h1", name=name) for id in "ab"])
+
+    for asked in (name, name.removeprefix("shop/"), "web"):
+        listed = api.get("/v1/history", query_string={"name": asked, "host": "h1"}).json
+        assert ([each["id"] for each in listed["items"]], listed["total"]) == (["batch"], 1)

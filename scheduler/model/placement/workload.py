@@ -177,3 +177,8 @@ class Workload(Constraints, frozen=True, kw_only=True):
 def fields_of(record: Record, kind: type[Record]) -> dict[str, Any]:
     """The values of those of a record's fields that `kind` has."""
     return {field: getattr(record, field) for field in kind.__struct_fields__}
+
+
+def ways_to_name(name: str) -> set[str]:
+    """What a search may call a workload: its name, or what follows the last `/`, as for a pod in its namespace."""
+    return {name, name.rpartition("/")[2]} - {""}

@@ -1,7 +1,7 @@
 """The `workloads` table: pending and confirmed bookings."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import msgspec
@@ -9,6 +9,8 @@ import sqlalchemy as sa
 
 from scheduler.model.page import Page, Window
 from scheduler.model.placement.booking import Booking, Change, WorkloadFilter
+from scheduler.model.placement.workload import ways_to_name
+from scheduler.store.columns import MayContain
 from scheduler.store.tables import workloads
 from scheduler.store.transaction import Transaction, chunked, select_bodies
 
@@ -21,6 +23,7 @@ _PLACED_BY = sa.select(workloads.c.placement).where(
     workloads.c.id.in_(sa.bindparam("ids", expanding=True)), workloads.c.confirmed
 )
 _DELETE = workloads.delete().where(workloads.c.id.in_(sa.bindparam("ids", expanding=True)))
+_MOST_NAMESAKES = 500
 
 
 def save(transaction: Transaction, changes: Sequence[Change]) -> None:
@@ -63,6 +66,15 @@ def present_by_ids(transaction: Transaction, ids: Sequence[str]) -> dict[str, Bo
 def present(transaction: Transaction, stored: Iterable[Booking]) -> Iterator[Booking]:
     """The bookings as of now, without the reservations that have expired."""
     return filter(None, (booking.as_of(transaction.now_ms) for booking in stored))
+
+
+def named(transaction: Transaction, name: str) -> list[Booking]:
+    """The first 500 that go by this name. No column holds names, so it searches the bodies."""
+    ending = msgspec.json.encode(name).removeprefix(b'"')
+    query = _WITH_IDS.where(MayContain(workloads.c.body, sa.literal(ending, sa.LargeBinary())))
+    candidates = present(transaction, (_decode(body) for _, body in transaction.scan(workloads, query)))
+    found = (each for each in candidates if name in ways_to_name(each.workload.name or ""))
+    return list(islice(found, _MOST_NAMESAKES))
 
 
 def every(transaction: Transaction) -> Iterator[Booking]:

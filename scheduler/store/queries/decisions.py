@@ -10,8 +10,9 @@ import sqlalchemy as sa
 
 from scheduler.model.history import HistoryEntry, HistoryFilter, Summary
 from scheduler.model.page import Page, Window
+from scheduler.model.placement.workload import ways_to_name
 from scheduler.model.values import limits
-from scheduler.store.queries import history_size
+from scheduler.store.queries import bookings, history_size
 from scheduler.store.tables import decision_keys, decisions
 from scheduler.store.transaction import Transaction, chunked
 
@@ -70,6 +71,7 @@ def keys_of(entry: HistoryEntry) -> list[Key]:
     values["name"] = list(dict.fromkeys(_as_key(each.name) for each in entry.request.workloads if each.name))
     if entry.request_id:
         values["request_id"] = [entry.request_id]
+    values["name"] = sorted({way for name in values["name"] for way in ways_to_name(name)})
     return [(kind, value) for kind in values for value in values[kind]]
 
 
@@ -100,14 +102,14 @@ def entries(transaction: Transaction, wanted: HistoryFilter, window: Window) -> 
 def _page(
     transaction: Transaction, column: sa.ColumnElement[bytes], wanted: HistoryFilter, window: Window
 ) -> Page[bytes]:
-    numbers = _numbers(wanted)
+    numbers = _numbers(transaction, wanted)
     newest = numbers.order_by(numbers.selected_columns[0].desc()).limit(window.limit).offset(window.offset).subquery()
     listed = sa.select(column).join(newest, newest.c.number == decisions.c.number).order_by(_NEWEST_FIRST)
     total = _total(transaction) if wanted == HistoryFilter() else _count(transaction, numbers)
     return Page(transaction.execute(listed).scalars().all(), total)
 
 
-def _numbers(wanted: HistoryFilter) -> sa.Select[int]:
+def _numbers(transaction: Transaction, wanted: HistoryFilter) -> sa.Select[int]:
     """A query for the numbers of the matching decisions. It reads only indexes where the filter allows."""
     conditions = []
     if wanted.since_ms is not None:
@@ -117,17 +119,24 @@ def _numbers(wanted: HistoryFilter) -> sa.Select[int]:
     for field in ("outcome", "dry_run"):
         if (value := getattr(wanted, field)) is not None:
             conditions.append(decisions.c[field] == value)
-    numbers = [decisions.c.number] if conditions else []
+    numbers: list[sa.ColumnElement[int]] = [decisions.c.number] if conditions else []
     for kind in ("request_id", "name", "workload", "host", "project"):
         if (value := getattr(wanted, kind)) is not None:
-            keys = decision_keys.alias()
-            conditions += [
-                keys.c.kind == kind,
-                keys.c.value == _as_key(value),
-                *(keys.c.number == n for n in numbers[:1]),
-            ]
+            keys = _with_key(kind, [_as_key(value)]).subquery() if kind != "name" else _about_name(transaction, value)
+            conditions += [keys.c.number == n for n in numbers[:1]]
             numbers.insert(0, keys.c.number)
     return sa.select(numbers[0] if numbers else decisions.c.number).where(*conditions)
+
+
+def _with_key(kind: str, values: Sequence[str]) -> sa.Select[int]:
+    return sa.select(decision_keys.c.number).where(decision_keys.c.kind == kind, decision_keys.c.value.in_(values))
+
+
+def _about_name(transaction: Transaction, name: str) -> sa.Subquery:
+    """Also by the name that a workload has now, because its owner may name or rename it after the decision."""
+    ids = [each.id for each in bookings.named(transaction, name)]
+    as_asked = _with_key("name", [_as_key(name)])
+    return (sa.union(as_asked, _with_key("workload", ids)) if ids else as_asked).subquery()
 
 
 def _count(transaction: Transaction, numbers: sa.Select[int]) -> int:
