@@ -165,6 +165,22 @@ def test_client_goes_to_the_next_replica_when_one_fails_and_stays_there(proxy, s
     assert len(proxy.calls) == 1
 
 
+@pytest.mark.parametrize("answered", [0, 1, 2], ids=["cursor", "placement", "events"])
+def test_wait_goes_on_after_the_connection_is_lost_for_longer_than_a_call_retries(proxy, client, monkeypatch, answered):
+    monkeypatch.setattr("scheduler.client.following.time", SimpleNamespace(sleep=(outages := []).append))
+    host, running, waiting = (f"{name}-{answered}" for name in ("full", "running", "waiting"))
+    client.put("hosts", host, {"cpus": 1, "memory_mib": 1})
+    whole_host = {"workloads": [{"cpus": 1, "hosts": [host]}], "confirm": True}
+    client.place({"id": running, **whole_host})
+    assert client.place({"id": waiting, "queue_seconds": 600, **whole_host})["state"] == "queued"
+    proxy.faults += [None] * answered + ["lose"] * 10
+
+    placement = proxy.client.wait(waiting, on_queued=lambda _: client.release(running))
+
+    assert (placement["state"], placement["workloads"][0]["host"]) == ("confirmed", host)
+    assert (len(outages), proxy.faults) == (2, [])
+
+
 def test_replica_that_never_answers_costs_one_call(served_demo):
     with (
         socket.create_server(("127.0.0.1", 0)) as silent,
