@@ -125,6 +125,16 @@ def test_first_release_s_ledger_is_upgraded_in_place_and_opens_whole(database_se
     assert command("check", "--database", url)[0] == 0
 
 
+@pytest.mark.parametrize("database_kind", ["sqlite"])
+def test_move_and_resize_that_are_retried_across_the_upgrade_are_known_again(database_server, command, serve):
+    command("db", "restore", IN_USE, "--database", url := database_server.create())
+    api = serve(url, IN_USE)
+
+    retries = api.place({"resize": "t0", "cpus": 10}, id="grow"), api.place({"move": "t1", "hosts": ["m2"]}, id="leave")
+
+    assert [(each.status_code, hosts_of(each)) for each in retries] == [(200, ["m1"]), (200, ["m2"])]
+
+
 @pytest.mark.parametrize("has_history", [True, False])
 def test_first_release_s_placements_are_listed_by_kind_host_and_project(database_server, command, serve, has_history):
     write_as_released(url := database_server.create())
