@@ -63,6 +63,6 @@ def api_blueprint(manager: SchedulerManager) -> flask.Blueprint:
     for group in GROUPS:
         for route in group.routes:
             endpoint = f"{route.method} {route.path}".replace(".", "_")
-            view = needs(route.need)(partial(route.respond, managers_for(route.handler, manager)))
+            view = needs(route.dry_run_need or route.need)(partial(route.respond, managers_for(route.handler, manager)))
             blueprint.add_url_rule(route.path, endpoint, view, methods=[route.method], provide_automatic_options=False)
     return blueprint

@@ -74,6 +74,7 @@ def _operation(route: Route, tag: str) -> dict[str, Any]:
             }
     operation = {
         "summary": route.summary,
+        "description": route.who_may(),
         "operationId": "_".join([route.method.lower(), *re.findall(r"\w+", route.path.removeprefix("/v1"))]),
         "tags": [tag],
         "security": [] if route.need == "nothing" else [{"token": []}, {}],

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -11,11 +11,12 @@ import flask
 import msgspec
 from marshmallow import ValidationError, fields
 
-from scheduler.api.access import Need
+from scheduler.api.access import Need, caller
 from scheduler.api.schemas.base import Schema, errors_by_path
 from scheduler.api.schemas.fields import Id
 from scheduler.files.long_lists import PARSED_WHOLE_BYTES, split_json
 from scheduler.inventory.preconditions import IfMatch
+from scheduler.model.caller import Permission, roles_with
 from scheduler.model.errors import InvalidError, PreconditionError
 from scheduler.model.event import Cursor
 from scheduler.model.page import Page
@@ -50,6 +51,8 @@ class Route:
     replies: Mapping[int, type | None]
     """By status: a `Reply`, a record or a schema."""
     need: Need = "administer"
+    dry_run_need: Permission | None = None
+    """What is enough for a body with `dry_run`."""
     body: Schema | None = None
     query: Schema | None = None
     conflicts: tuple[str, ...] = ()
@@ -61,6 +64,13 @@ class Route:
     checks_etag: bool = False
     """The handler honours `If-Match`. Any other write has no ETag to match, and fails with one."""
 
+    def who_may(self) -> str:
+        if self.need == "nothing":
+            return "It needs no token."
+        for_dry_run = f" A dry run needs {roles_with(self.dry_run_need)}." if self.dry_run_need else ""
+        own = " An agent may act only for its own host, and state only what it can see there." * (self.need == "report")
+        return f"It needs {roles_with(self.need)}.{for_dry_run}{own}"
+
     def respond(self, managers: Sequence[Any], /, **arguments: Any) -> flask.Response:
         check_path_ids(arguments)
         environ = flask.request.environ
@@ -69,7 +79,7 @@ class Route:
         ):
             raise PreconditionError("If-Match: this has no ETag; only each object of the inventory has one")
         if self.query or environ.get("QUERY_STRING"):
-            query = load(self.query or _NO_FIELDS, _read_query(self.query or _NO_FIELDS))
+            query = load(self.query or _NO_FIELDS, query_for(self.query or _NO_FIELDS, flask.request.args.lists()))
             arguments |= {"query": query} if self.query else {}
         if self.body:
             flask.request.max_content_length = self.max_body_bytes
@@ -83,6 +93,8 @@ class Route:
             arguments["body"] = _read_body(raw) if self.raw_body else load(self.body, _read_body(raw))
         elif self.method != "GET" and flask.request.content_length:
             load(_NO_FIELDS, _read_body(body_bytes()))
+        if self.dry_run_need and self.need != "nothing" and not arguments["body"].dry_run:
+            caller().require(self.need)
         reply = self.handler(*managers, **arguments)
         if isinstance(reply, flask.Response):
             return reply
@@ -140,10 +152,14 @@ def load(schema: Schema, document: Any) -> Any:
         raise InvalidError(errors_by_path(error)) from None
 
 
-def _read_query(schema: Schema) -> dict[str, Any]:
+def parameters_of(schema: Schema) -> dict[str, Any]:
+    return {field.data_key or name: field for name, field in schema.fields.items()}
+
+
+def query_for(schema: Schema, given: Iterable[tuple[str, list[str]]]) -> dict[str, Any]:
     query: dict[str, Any] = {}
-    by_parameter = {field.data_key or name: field for name, field in schema.fields.items()}
-    for name, values in flask.request.args.lists():
+    by_parameter = parameters_of(schema)
+    for name, values in given:
         takes_many = isinstance(by_parameter.get(name), fields.List)
         if len(values) > 1 and not takes_many:
             raise InvalidError({repr(name)[1:-1]: "is given more than once"})

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from scheduler.engine.explain.messages import APPROXIMATE, refusal_message, tell_decision, tell_verdict
+from scheduler.engine.explain.names import Names
 from scheduler.engine.views.usage import ItemUsage
 from scheduler.inventory.agent_fields import checksums_of
 from scheduler.managers.history import Replay
@@ -182,35 +183,34 @@ def summary(line: Summary, fate: Fate | None) -> Document:
     return {"id": line.id, "at": at, **document, **_fate(fate if line.has_placement else None)}
 
 
-def history_entry(entry: HistoryEntry, fate: Fate | None = None) -> Document:
-    changes = entry.changes()
+def history_entry(entry: HistoryEntry, names: Names, fate: Fate | None = None) -> Document:
     return {
         **summary(entry.summary(), fate),
-        "changes": changes,
+        "changes": entry.changes(),
         "request": resendable(entry.request),
         "result": _result(entry.request, entry.decision),
         "weights": entry.weights,
         "default_host_types": entry.rule_settings.default_host_types,
         "timings": entry.timings,
-        "explanation": tell_decision(entry.request, entry.decision, changes),
+        "explanation": tell_decision(entry, names),
     }
 
 
-def replay(again: Replay) -> Document:
+def replay(again: Replay, names: Names) -> Document:
     request = msgspec.structs.replace(again.entry.request, policy=again.policy)
-    changes = msgspec.structs.replace(again.entry, decision=again.decision).changes()
+    replayed = msgspec.structs.replace(again.entry, request=request, decision=again.decision)
     return {
         "same": again.same,
         "approximate": again.approximate,
         "policy": again.policy,
         "result": _result(request, again.decision),
         "original": _result(again.entry.request, again.entry.decision),
-        "explanation": [APPROXIMATE] * again.approximate + tell_decision(request, again.decision, changes),
+        "explanation": [APPROXIMATE] * again.approximate + tell_decision(replayed, names),
     }
 
 
-def verdict(judged: Verdict) -> Document:
-    return {**_fields(judged), "explanation": [APPROXIMATE] * judged.approximate + tell_verdict(judged)}
+def verdict(judged: Verdict, names: Names) -> Document:
+    return {**_fields(judged), "explanation": [APPROXIMATE] * judged.approximate + tell_verdict(judged, names)}
 
 
 def _result(request: PlacementRequest, decision: Decision) -> Document:

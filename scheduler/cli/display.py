@@ -156,7 +156,8 @@ def _change_text(change: types.WorkloadChange) -> str:
     ]
     if change["migrates"] or change["kind"] != "resize":
         parts.append(f"{change['from_host'] or '?'} -> {change['to_host'] or 'no host'}")
-    return f"{change['kind'].replace('_', ' ')} {change['workload']}: {', '.join(parts) or 'same size'}"
+    name = change.get("name") or change["workload"]
+    return f"{change['kind'].replace('_', ' ')} {name}: {', '.join(parts) or 'same size'}"
 
 
 def print_placement(placement: types.Placement, memory_mib: int | None = None) -> None:

@@ -10,7 +10,7 @@ import click
 from scheduler.cli.display import to_the_second
 from scheduler.cli.options import with_client
 from scheduler.cli.output import print_json, print_lines, print_note, print_records
-from scheduler.cli.parsers import parse_count, parse_moment
+from scheduler.cli.parsers import parse_count, parse_last_moment, parse_moment
 from scheduler.client import Client, Event, Events
 
 _LAST = 50
@@ -25,7 +25,9 @@ _LAST = 50
 @click.option("--actor", metavar="NAME", help="What this caller or source did.")
 @click.option("--cause", metavar="CAUSE", help="Such as edit, document, source or timeout.")
 @click.option("--since", type=parse_moment, metavar="WHEN", help="An age such as 2h, or a time (UTC by default).")
-@click.option("--until", type=parse_moment, metavar="WHEN", help="An age or a time, as for --since.")
+@click.option(
+    "--until", type=parse_last_moment, metavar="WHEN", help="An age, or the last day, minute or second to include."
+)
 @click.option("--after", metavar="CURSOR", help="All events after this cursor, or after now.")
 @click.option(
     "--last",

@@ -9,7 +9,7 @@ from scheduler.cli.mistaken_ids import advice_on_id
 from scheduler.cli.options import limit_option, offset_option, with_client
 from scheduler.cli.output import print_json, print_lines, print_table
 from scheduler.cli.pages import print_page, read_pages
-from scheduler.cli.parsers import parse_moment
+from scheduler.cli.parsers import parse_last_moment, parse_moment
 from scheduler.client import Assignment, Client, Decision, HistoryItem, Verdict
 from scheduler.model.placement.decision import Outcome
 from scheduler.model.values.units import format_mib
@@ -17,7 +17,9 @@ from scheduler.model.values.units import format_mib
 
 @click.command()
 @click.option("--since", type=parse_moment, metavar="WHEN", help="An age such as 2h, or a time (UTC by default).")
-@click.option("--until", type=parse_moment, metavar="WHEN", help="An age or a time, as for --since.")
+@click.option(
+    "--until", type=parse_last_moment, metavar="WHEN", help="An age, or the last day, minute or second to include."
+)
 @click.option("--outcome", type=click.Choice(get_args(Outcome)), help="Only those with this outcome.")
 @click.option("--dry-run/--no-dry-run", default=None, help="Only dry runs, or none of them.")
 @click.option("--project", metavar="NAME", help="Requests with a workload of this project.")
@@ -37,12 +39,12 @@ def _record(item: HistoryItem) -> dict[str, object]:
     hosts = first_few(item["hosts"])
     return {
         "ID": item["id"],
-        "NAME": item["name"],
+        "NAME": item["name"] or first_few(item["names"]),
         "TIME": to_the_second(item["at"]),
         "OUTCOME": item["outcome"] + (" (dry)" if item["dry_run"] else ""),
         "PLACED": f"{item['placed']}/{item['requested']}",
-        "CPUS": item["cpus"],
-        "MEMORY": format_mib(item["memory_mib"]),
+        "CPUS": item["cpus"] or None,
+        "MEMORY": format_mib(item["memory_mib"]) if item["memory_mib"] else None,
         "HOSTS OR RULE": "; ".join(filter(None, [hosts, item["rule"]])),
         "STATE": _state(item),
         "CHANGES": changes_text(item["changes"]),
@@ -56,8 +58,8 @@ def _state(item: HistoryItem) -> str | None:
 
 @click.command()
 @click.argument("id")
-@click.option("--host", metavar="ID", help="Say why this host was not chosen.")
-@click.option("--workload", metavar="ID", help="Explain this workload; by default the refused one, or the first.")
+@click.option("--host", metavar="HOST", help="Say why the host with this id or name was not chosen.")
+@click.option("--workload", metavar="WORKLOAD", help="An id or a name; by default the refused one, or the first.")
 @with_client
 def explain(client: Client, id: str, host: str | None, workload: str | None, as_json: bool) -> None:
     """Say why a request was placed where it was, is waiting, or was refused. For a pod, ID may be NAMESPACE/NAME."""

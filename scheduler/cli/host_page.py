@@ -21,6 +21,8 @@ def print_host(client: Client, id: str) -> None:
     cpus = _arithmetic(host["cpus"], host["usage"]["cpus"], str)
     memory = _arithmetic(host["memory_mib"], host["usage"]["memory_mib"], _size)
     print_table(("", "CPUS", "MEMORY"), zip(_STEPS, cpus, memory, strict=True), right=("CPUS", "MEMORY"))
+    if notes := host["usage"].get("notes"):
+        print_lines(*notes)
     if host["load"]:
         _print_load(host["load"], is_measured=host["overcommit"] == "measured")
     _print_section(list(map(_numa_node, host["numa_nodes"], host["usage"].get("numa_nodes", ()))))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -12,6 +12,7 @@ from scheduler.cli.options import limit_option, offset_option, stated_flags, wit
 from scheduler.cli.output import print_json, print_table, progress
 from scheduler.cli.pages import note_if_partial, read_pages
 from scheduler.client import Client, Host
+from scheduler.model.inventory.objects import HostOrder
 
 _FIGURES = ("FREE CPUS", "FREE GiB", "FREE DEVICES", "WORKLOADS")
 
@@ -27,10 +28,14 @@ _FIGURES = ("FREE CPUS", "FREE GiB", "FREE DEVICES", "WORKLOADS")
     metavar="KEY[=VALUE]",
     help="Only those with this label, or whose zone has it. Repeatable.",
 )
+@click.option("--device-model", metavar="MODEL", help="Only those with a device of this model.")
+@click.option("--search", metavar="WORDS", help="Each a zone, tag, label or device model, or part of an id or name.")
 @click.option("--storage", metavar="ID", help="Only those that reach this storage.")
 @click.option("--network", metavar="ID", help="Only those that reach this network.")
 @click.option("--available/--unavailable", default=None, help="Only those open to new work, or only the others.")
 @click.option("--overcommitted", is_flag=True, default=None, help="Only those that hold more than they offer.")
+@click.option("--closed", is_flag=True, default=None, help="Only those that are offline, disabled or cordoned.")
+@click.option("--order", type=click.Choice(get_args(HostOrder)), help="By id, or with the most first.")
 @limit_option()
 @offset_option()
 @with_client
@@ -61,7 +66,8 @@ def _list(client: Client, as_json: bool, query: dict[str, Any]) -> None:
 
 def _row(host: Host, is_named: bool) -> tuple[object, ...]:
     usage = host["usage"]
-    cpus, memory, devices = usage["cpus"], usage["memory_mib"], usage["devices"].values()
+    cpus, memory = usage["cpus"], usage["memory_mib"]
+    free = sum(usage["devices"][device["id"]]["free"] for device in host["devices"] if device["enabled"])
     slots = sum(device["slots"] for device in host["devices"])
     return (
         host["id"],
@@ -71,7 +77,7 @@ def _row(host: Host, is_named: bool) -> tuple[object, ...]:
         host_status(host),
         f"{cpus['free']}/{cpus['total']}",
         f"{gib(memory['free'])}/{gib(memory['total'])}",
-        f"{sum(device['free'] for device in devices):.7g}/{slots}" if devices else None,
+        f"{free:.7g}/{slots}" if slots else None,
         usage["workloads"],
     )
 

@@ -1,11 +1,13 @@
 """The values of flags. Click reports a ValueError under the flag's name."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 import click
 
 from scheduler.cli.output import print_note
+from scheduler.model.values.times import last_ms_of, ms_of
 from scheduler.model.values.units import format_mib, parse_mib
 
 FILE_NAME = click.Path(readable=False)
@@ -50,12 +52,15 @@ def parse_seconds(text: str) -> float:
     return sum(parse_amount(number) * _SECONDS_PER_UNIT[unit] for number, unit in _SPAN.findall(text))
 
 
-def parse_moment(text: str) -> datetime:
+def parse_moment(text: str, to_ms: Callable[[str], int] = ms_of) -> datetime:
     """`2h` for two hours ago, or ISO 8601, which is UTC unless it says otherwise."""
     try:
         if _SPAN.match(text):
             return datetime.now(UTC) - timedelta(seconds=parse_seconds(text))
-        moment = datetime.fromisoformat(text)
+        return datetime.fromtimestamp(to_ms(text) / 1000, UTC)
     except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is neither an age such as 2h nor a time such as 2026-01-05T10:30Z") from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC)
+
+
+def parse_last_moment(text: str) -> datetime:
+    return parse_moment(text, last_ms_of)

@@ -34,7 +34,8 @@ def recommend(client: Client, as_json: bool, **query: Any) -> None:
     if as_json:
         return
     if page["total"]:
-        print_note(f"In all, {_size(page['reclaimable_cpus'], page['reclaimable_memory_mib'])} could be won back.")
+        total = _size(page["reclaimable_cpus"], page["reclaimable_memory_mib"])
+        print_note(f"In all, {total} could be won back, with a buffer of {page['buffer_percent']:g}% kept.")
     if unknown := sum(not item["copies"] for item in page["items"]):
         print_note(f"That leaves out {unknown:,} of those shown, for which no running copy with a request is known.")
 

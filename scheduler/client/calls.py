@@ -154,12 +154,17 @@ class Client:
         network: str | None = None,
         ids: Sequence[str] | None = None,
         label: Sequence[str] | None = None,
+        device_model: str | None = None,
+        closed: bool | None = None,
+        search: str | None = None,
+        order: str | None = None,
         limit: int | None = None,
         offset: int = 0,
     ) -> types.Page[types.Host]:
         """`ids` may hold names too. Each of `label` is `KEY` or `KEY=VALUE`."""
         filters = {"type": type, "zone": zone, "available": available, "overcommitted": overcommitted}
         filters |= {"tag": tag, "storage": storage, "network": network}
+        filters |= {"device_model": device_model, "closed": closed, "search": search, "order": order}
         return self._page("hosts", limit, offset, ids=ids, label=label or None, **filters)
 
     def candidates(self, *, limit: int | None = None, offset: int = 0, **filters: Any) -> types.Page[types.Host]:

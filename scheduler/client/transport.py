@@ -163,7 +163,9 @@ def _segment(id: str) -> str:
 def _query_string(query: Mapping[str, object]) -> str:
     stated = {name: value for name, value in query.items() if value is not None}
     stated |= {name: str(value).lower() for name, value in stated.items() if isinstance(value, bool)}
-    stated |= {name: value.isoformat() for name, value in stated.items() if isinstance(value, datetime)}
+    # Without its fraction, `until` would stand for a whole second.
+    times = {name: value for name, value in stated.items() if isinstance(value, datetime)}
+    stated |= {name: value.isoformat(timespec="microseconds") for name, value in times.items()}
     return f"?{urlencode(stated, doseq=True, errors='surrogatepass')}" if stated else ""
 
 

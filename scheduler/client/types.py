@@ -68,6 +68,11 @@ class PageUsage(TypedDict):
 class NodeUsage(NodeRoom):
     pinned_cpus: str
 
+class GpuUsage(TypedDict):
+    models: list[str]
+    total: int
+    free: float
+
 class HostUsage(TypedDict):
     cpus: Usage
     memory_mib: Usage
@@ -76,6 +81,8 @@ class HostUsage(TypedDict):
     workloads: int
     huge_pages: NotRequired[list[PageUsage]]
     numa_nodes: NotRequired[list[NodeUsage]]
+    gpus: NotRequired[GpuUsage]
+    notes: NotRequired[list[str]]
 
 class Selector(TypedDict):
     require_tags: NotRequired[list[str]]
@@ -566,6 +573,7 @@ class Shortfall(TypedDict):
     ratio: NotRequired[float]
     reserved: NotRequired[float]
     held: NotRequired[float]
+    held_for_devices: NotRequired[float]
     used: NotRequired[float]
     pending: NotRequired[float]
     measured_free: NotRequired[int]
@@ -596,6 +604,7 @@ class Size(TypedDict):
 
 class WorkloadChange(TypedDict):
     workload: str
+    name: NotRequired[str]
     kind: Literal["move", "resize", "standby_move"]
     migrates: bool
     from_host: str | None
@@ -617,6 +626,7 @@ class HistoryItem(TypedDict):
     hosts: list[str]
     rule: str | None
     name: str | None
+    names: list[str]
     request_id: str | None
     changes: list[WorkloadChange]
     at: str
@@ -964,6 +974,7 @@ class Result(Why):
     workloads: list[Assignment]
     unplaced: list[str]
     choices: list[Choice]
+    other_refusals: list[Refusal]
     repacked: bool
     rearranged: bool
     superseded: list[Assignment]
@@ -1000,6 +1011,7 @@ class Verdict(TypedDict):
     scored: ScoredHost | None
     choice: Choice | None
     funnel: Funnel
+    placed_before: int
     approximate: bool
     explanation: list[str]
 
@@ -1056,6 +1068,7 @@ class Recommendation(Reclaimable):
 
 class Recommendations(Reclaimable):
     items: list[Recommendation]
+    buffer_percent: float
     total: int
 
 class Bin(TypedDict):

@@ -2,9 +2,10 @@
 
 import logging
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
+from urllib.parse import quote, urlencode
 
 import flask
 from werkzeug.exceptions import HTTPException
@@ -17,6 +18,7 @@ from scheduler.console import activity, candidates, fleet, history, queue, recom
 from scheduler.console.forgery import refuse_forgery
 from scheduler.console.rendering import page, redirect
 from scheduler.console.sessions import Sessions
+from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.scheduler import SchedulerManager
 from scheduler.model.errors import SchedulerError, UnauthorizedError
 
@@ -61,14 +63,19 @@ def console_blueprint(manager: SchedulerManager, gate: Gate) -> flask.Blueprint:
         blueprint.add_url_rule(path, endpoint, view, methods=[method], provide_automatic_options=False)
 
     for line, show in _PAGES.items():
-        add(line, show.__name__, needs("read")(partial(_show, partial(show, *managers_for(show, manager)))))
+        add(
+            line,
+            show.__name__,
+            needs("read")(partial(_show, manager.candidates, partial(show, *managers_for(show, manager)))),
+        )
     add("POST /console/sign-in", "sign_in", needs("nothing")(partial(sessions.sign_in)))
     add("POST /console/sign-out", "sign_out", needs("nothing")(partial(sessions.sign_out)))
     add("GET /console/static/<name>", "static_file", _static_file)
     # These are left in the address bar after a wrong token, or typed by hand.
     for path in ("/console/sign-in", "/console", "/console/"):
         add(f"GET {path}", "home", _home)
-    add("GET /console/<path:rest>", "missing", _missing)
+    for path in ("/console/<path:rest>", "/docs/", "/docs/<path:rest>"):
+        add(f"GET {path}", "missing", _missing)
     blueprint.before_request(_check_request)
     blueprint.after_request(_with_headers)
     blueprint.register_error_handler(UnauthorizedError, sessions.ask_for_token)
@@ -78,8 +85,9 @@ def console_blueprint(manager: SchedulerManager, gate: Gate) -> flask.Blueprint:
     return blueprint
 
 
-def _show(show: Callable[..., Any], **ids: str) -> Any:
+def _show(hosts: CandidateManager, show: Callable[..., Any], /, **ids: str) -> Any:
     check_path_ids(ids)
+    flask.g.host_names = cache(hosts.host_names)
     return show(**ids)
 
 
@@ -94,8 +102,11 @@ def _home() -> flask.Response:
 
 
 @needs("read")
-def _missing(rest: str) -> NoReturn:
-    flask.abort(404)
+def _missing(rest: str = "") -> flask.Response:
+    request = flask.request
+    if not request.path.endswith("/"):
+        flask.abort(404)
+    return redirect(f"{quote(request.path.rstrip('/'))}?{urlencode(list(request.args.items(multi=True)))}".rstrip("?"))
 
 
 def _check_request() -> None:

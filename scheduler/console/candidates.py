@@ -1,33 +1,26 @@
 """The list of hosts and bare metal, and each one's page."""
 
-from typing import Any, get_args
+from typing import Any
 
 import flask
 
-from scheduler.api.schemas.fields import Name, OneOf
-from scheduler.api.schemas.queries import PageQuery
+from scheduler.api.schemas.fields import OneOf
+from scheduler.api.schemas.queries import CandidateQuery, PageQuery, split_host_query
 from scheduler.console.activity import host_timeline
-from scheduler.console.queries import read_paged_query
+from scheduler.console.queries import host_id, read_paged_query
 from scheduler.console.rendering import page
-from scheduler.engine.views.listing import HostOrder
-from scheduler.engine.views.stranded_gpus import is_gpu
 from scheduler.events.manager import EventManager
 from scheduler.managers.candidates import CandidateManager
-from scheduler.model.inventory.objects import HostFilter, HostType
 from scheduler.model.page import Page
 
-_TYPES: dict[str, tuple[HostType, ...]] = {"host": ("hypervisor", "container")}
-_TYPES |= {type: (type,) for type in get_args(HostType)}
 _STATES: dict[str, dict[str, Any]] = {"available": {"available": True}, "unavailable": {"available": False}}
 _STATES |= {"closed": {"closed": True}, "overcommitted": {"overcommitted": True}}
+# The form has no field for these, and a filter that cannot be seen would mislead.
+_NOT_ON_THE_FORM = ("available", "closed", "overcommitted", "storage", "network", "ids")
 
 
-class CandidatesQuery(PageQuery):
-    search = Name(load_default="")
-    type = OneOf(list(_TYPES), load_default="")
-    zone = Name(load_default=None)
-    state = OneOf(list(_STATES), load_default="")
-    order = OneOf(get_args(HostOrder), load_default="id")
+class ListQuery(CandidateQuery):
+    state = OneOf(list(_STATES))
 
 
 class HostPageQuery(PageQuery):
@@ -35,14 +28,15 @@ class HostPageQuery(PageQuery):
 
 
 def candidates(candidates: CandidateManager) -> flask.Response:
-    query, window = read_paged_query(CandidatesQuery(), rows=50)
-    wanted = HostFilter(types=_TYPES.get(query["type"], ()), zone=query["zone"], **_STATES.get(query["state"], {}))
-    listed = candidates.list_hosts(wanted, window, bare_metal_last=True, search=query["search"], order=query["order"])
-    return page("candidates", listed=listed, window=window, zones=candidates.zone_ids(), is_gpu=is_gpu)
+    filters, window = read_paged_query(ListQuery(exclude=_NOT_ON_THE_FORM), rows=50)
+    filters |= _STATES.get(filters.pop("state", ""), {})
+    listed = candidates.list_hosts(*split_host_query(filters | window._asdict()), bare_metal_last=True)
+    return page("candidates", listed=listed, window=window, choices=candidates.filter_choices())
 
 
 def host(candidates: CandidateManager, events: EventManager, id: str) -> flask.Response:
     query, window = read_paged_query(HostPageQuery(), rows=100)
+    id = host_id(id)
     sheet, timeline = candidates.host_detail(id), host_timeline(events, id, may_wait="wait" in query)
     listed = Page(sheet.claims[window.span], len(sheet.claims))
     return page("host", sheet=sheet, listed=listed, window=window, timeline=timeline)

@@ -4,13 +4,16 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from scheduler.console.queries import host_id, understood
 from scheduler.model.errors import InvalidError
-from scheduler.model.values.units import parse_huge_pages, parse_mib
+from scheduler.model.values.units import format_mib, parse_huge_pages, parse_mib
 
 Document = dict[str, Any]
 
 _NUMBER = re.compile(r"[0-9]{1,15}(\.[0-9]{1,15})?|\.[0-9]{1,15}")
 _INDEX = re.compile(r"\[[0-9]+\]")
+_TEXT_FIELDS = ("zone", "host_type", "arch", "project", "domain", "numa_policy")
+_LIST_FIELDS = ("require_tags", "groups")
 
 
 class Form:
@@ -25,6 +28,7 @@ class Form:
     def read(self, field: str, path: str, parse: Callable[[str], Any] = str) -> Document:
         """The field under the last key of `path`, or nothing if it is empty."""
         self._field_at[path] = field
+        understood().add(field)
         try:
             return {path.rpartition(".")[2]: parse(self.values[field].strip())} if field in self.values else {}
         except ValueError as error:
@@ -55,6 +59,26 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
+def host_ids(text: str) -> list[str]:
+    return list(map(host_id, names(text)))
+
+
+def fields_of(workload: Document) -> dict[str, str]:
+    """The reverse of `workload_of`, for as much of the workload as the form has fields for."""
+    gpus, disk = (workload.get(parts, [{}])[0] for parts in ("devices", "disks"))
+    sizes, pages = {"memory": workload.get("memory_mib"), "disk": disk.get("size_mib")}, workload.get("huge_pages")
+    fields = {field: workload.get(field) for field in ("count", "cpus", *_TEXT_FIELDS)}
+    fields |= {field: ", ".join(workload.get(field, ())) for field in _LIST_FIELDS}
+    fields |= {field: mib and format_mib(mib).replace(",", "") for field, mib in sizes.items()}
+    fields |= {
+        "huge_pages": pages and f"{pages['count']}x{pages['size_kib']}KiB",
+        "gpus": gpus and gpus.get("share", gpus.get("count", 1)),
+        "gpu_models": ", ".join(gpus.get("models", ())),
+        "nic": len(workload.get("nics", ())),
+    }
+    return {field: str(value) for field, value in fields.items() if value}
+
+
 def workload_of(form: Form) -> Document:
     # A path is matched by its end, so the longer ones come first.
     gpus = form.read("gpus", "devices.count", number)
@@ -64,14 +88,14 @@ def workload_of(form: Form) -> Document:
     disk = form.read("disk", "disks.size_mib", size_mib)
     workload = form.read("cpus", "cpus", number) | form.read("memory", "memory_mib", size_mib)
     workload |= form.read("huge_pages", "huge_pages", parse_huge_pages)
-    for field in ("zone", "host_type", "arch", "project", "numa_policy"):
+    for field in _TEXT_FIELDS:
         workload |= form.read(field, field)
-    for field in ("require_tags", "groups"):
+    for field in _LIST_FIELDS:
         workload |= form.read(field, field, names)
     parts = {
         "devices": [{"type": "gpu"} | gpus] if gpus and gpus.get("count") != 0 else [],
         "disks": [disk] if disk.get("size_mib") else [],
-        "nics": [{}] if "nic" in form.values else [],
+        "nics": [{}] if form.read("nic", "nics") else [],
     }
     workload |= {name: listed for name, listed in parts.items() if listed}
     if not form.problems and workload.keys().isdisjoint(("cpus", "memory_mib", "huge_pages", *parts)):

@@ -9,11 +9,12 @@ from scheduler.api import queue_views, views
 from scheduler.api.schemas.fields import Name, OneOf
 from scheduler.api.schemas.queries import HistoryQuery
 from scheduler.console.activity import placement_timeline
-from scheduler.console.queries import AttemptQuery, read_paged_query, read_query
+from scheduler.console.queries import AttemptQuery, host_names, read_paged_query, read_query
 from scheduler.console.rendering import link, page, redirect
 from scheduler.engine.explain import messages
+from scheduler.engine.explain.names import Names
 from scheduler.events.manager import EventManager
-from scheduler.managers.history import HistoryManager, Replay
+from scheduler.managers.history import HistoryManager, Replay, workload_of
 from scheduler.managers.planner import Planner
 from scheduler.managers.queue.manager import QueueManager
 from scheduler.model.errors import ConflictError, InvalidError, NotFoundError
@@ -43,7 +44,8 @@ def history(history: HistoryManager, queue: QueueManager) -> flask.Response:
     listed = history.list_decisions(HistoryFilter(**filters), window)
     fates = history.fates(listed.items)
     waiting = queue.waiting([id for id, fate in fates.items() if fate.state == "queued"])
-    return page("history", listed=listed, fates=fates, waiting=waiting, window=window, messages=messages)
+    names = Names(host_names())
+    return page("history", listed=listed, fates=fates, waiting=waiting, window=window, messages=messages, names=names)
 
 
 def decision(
@@ -58,10 +60,8 @@ def decision(
     query = read_query(DecisionQuery())
     entry = _entry(history, id, query["at"])
     shapes = {id: shape for shape, ids in entry.request.entries() for id in ids}
-    refusal = entry.decision.refusal
-    workload = query["workload"] or (refusal.workload if refusal else next(iter(shapes)))
-    if workload not in shapes:
-        raise InvalidError({"workload": f"{id!r} has no workload {workload!r}"})
+    workload = workload_of(entry, query["workload"])
+    refusals = filter(None, (entry.decision.refusal, *entry.decision.other_refusals))
     seeks_victims = _seeks_victims(entry)
     is_deferred = not query["wait"] and (seeks_victims or not history.is_quick_to_replay(entry))
     found = {} if is_deferred else _look_back(history, planner, entry, workload, query["host"], query["policy"])
@@ -74,6 +74,9 @@ def decision(
         entry=entry,
         summary=entry.summary(),
         workload=workload,
+        names=history.names(entry),
+        refusals={each.workload: each for each in refusals},
+        is_host_answered=bool(verdict and query["host"] and "host" not in found["problems"]),
         shapes=shapes,
         choice=recorded or (verdict.choice if verdict else None),
         is_deferred=is_deferred,

@@ -1,7 +1,7 @@
 """A square for each host, coloured by how full it is."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -28,7 +28,7 @@ class ZoneMap(NamedTuple):
     hosts_per_square: int
 
 
-def zone_maps(overview: Overview, gauge: Gauge) -> list[ZoneMap]:
+def zone_maps(overview: Overview, gauge: Gauge, names: Mapping[str, str]) -> list[ZoneMap]:
     """In a very large fleet, a square shows the fullest of several hosts."""
     step, shares = math.ceil(len(overview.host_ids) / _MOST_SQUARES), overview.fullness[gauge]
     urgency = np.nan_to_num(shares, nan=-1) + overview.is_overcommitted
@@ -37,11 +37,11 @@ def zone_maps(overview: Overview, gauge: Gauge) -> list[ZoneMap]:
     for zone in overview.zones:
         runs = np.pad(zone.rows, (0, -len(zone.rows) % step), mode="edge").reshape(-1, step)
         shown = runs[np.arange(len(runs)), urgency[runs].argmax(axis=1)].tolist()
-        maps.append(ZoneMap(zone, [_square(*(column[row] for column in columns)) for row in shown], step))
+        maps.append(ZoneMap(zone, [_square(names, *(column[row] for column in columns)) for row in shown], step))
     return maps
 
 
-def _square(id: str, share: float, is_open: bool, is_overcommitted: bool) -> Square:
+def _square(names: Mapping[str, str], id: str, share: float, is_open: bool, is_overcommitted: bool) -> Square:
     if math.isnan(share):
         shade, words = "unknown", ["no figure"]
     else:
@@ -53,6 +53,6 @@ def _square(id: str, share: float, is_open: bool, is_overcommitted: bool) -> Squ
     return Square(
         quote(id, safe=""),
         shade,
-        f"{id}: {', '.join(words)}",
+        f"{names.get(id, id)}: {', '.join(words)}",
         words[0].removesuffix("%") if is_open and not math.isnan(share) else "",
     )

@@ -8,9 +8,12 @@ from scheduler.api.schemas.queries import QueueQuery
 from scheduler.console.queries import read_paged_query
 from scheduler.console.queue_timeline import SPANS_HOURS, timeline_of
 from scheduler.console.rendering import page
+from scheduler.engine.explain.messages.amounts import tell_resources
+from scheduler.engine.views.usage import ItemUsage
 from scheduler.managers.candidates import CandidateManager
 from scheduler.managers.queue.manager import QueueManager
 from scheduler.model.page import Window
+from scheduler.model.placement.queue import CapacityReservation
 from scheduler.model.values import limits
 from scheduler.model.values.times import ms_of
 
@@ -28,7 +31,7 @@ def queue(candidates: CandidateManager, queue: QueueManager) -> flask.Response:
     document = queue_views.queue(listed)
     stored = candidates.list_items("capacity_reservations", Window(limits.CAPACITY_RESERVATIONS)).items
     reservations = sorted(
-        (each for each in map(views.item, stored) if project in (None, each["project"])),
+        (each for each in map(_reservation, stored) if project in (None, each["project"])),
         key=lambda each: (each["state"] == "ended", not each["short"], ms_of(each["starts_at"])),
     )
     return page(
@@ -43,6 +46,11 @@ def queue(candidates: CandidateManager, queue: QueueManager) -> flask.Response:
         spans_hours=SPANS_HOURS,
         rows=_ROWS,
     )
+
+
+def _reservation(stored: ItemUsage) -> views.Document:
+    assert isinstance(stored.item, CapacityReservation)
+    return views.item(stored) | {"sizes": list(map(tell_resources, stored.item.workloads))}
 
 
 def _share_order(share: views.Document, chosen: str | None) -> tuple[bool, bool, float]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import flask
 
-from scheduler.api.routes.usage import advice_with_histograms
+from scheduler.api.routes.usage import advice_with_histograms, totals
 from scheduler.api.schemas.usage import RecommendationQuery
 from scheduler.console.histogram import chart_of
 from scheduler.console.queries import read_paged_query
@@ -25,11 +25,11 @@ def recommendations(usage: UsageManager) -> flask.Response:
         # It may have aged out since it was listed.
         with suppress(NotFoundError):
             shown.append(_charted(usage, advice.profile.key, bars=24))
-    return page("recommendations", listed=Page(shown, listed.total), window=window, reclaimable=reclaimable)
+    return page("recommendations", listed=Page(shown, listed.total), window=window, totals=totals(usage, reclaimable))
 
 
 def container(usage: UsageManager, **names: str) -> flask.Response:
-    return page("container", advice=_charted(usage, UsageKey(**names), bars=64))
+    return page("container", advice=_charted(usage, UsageKey(**names), bars=64), buffer=usage.buffer_percent)
 
 
 def _charted(usage: UsageManager, key: UsageKey, *, bars: int) -> dict[str, Any]:

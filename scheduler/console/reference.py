@@ -1,5 +1,8 @@
 """The API's reference, made from its OpenAPI document."""
 
+import json
+import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -9,18 +12,21 @@ import flask
 from markupsafe import Markup
 
 from scheduler.api.blueprint import GROUPS, description
-from scheduler.api.routing import json_reply
+from scheduler.api.routing import Route, json_reply
 from scheduler.console.rendering import page
 
 Node = Mapping[str, Any]
 
-_LEAST_ROLES = {"nothing": "anyone", "read": "reader", "place": "placer", "report": "agent", "administer": "admin"}
+# The ids that the routes' examples create, by the collection in a path.
+_EXAMPLE_IDS = {"hosts": "h1", "zones": "a", "workloads": "vm1", "placements": "train-7", "history": "train-7"}
+_EXAMPLE_IDS |= {"rollouts": "firmware", "steps": "1"}
+_PATH_PART = re.compile(r"(\w*)/<(\w+)>")
 
 
 class Operation(NamedTuple):
     method: str
     path: str
-    least_role: str
+    curl: str
     details: Node
 
 
@@ -41,8 +47,20 @@ def _groups() -> dict[str, list[Operation]]:
         for route in group.routes:
             path = route.path.replace("<", "{").replace(">", "}")
             details = description()["paths"][path][route.method.lower()]
-            groups[group.tag].append(Operation(route.method, path, _LEAST_ROLES[route.need], details))
+            groups[group.tag].append(Operation(route.method, path, curl_line(route), details))
     return groups
+
+
+def curl_line(route: Route) -> str:
+    """A part of the path that no example creates is in capitals."""
+    path = _PATH_PART.sub(lambda part: f"{part[1]}/{_EXAMPLE_IDS.get(part[1], part[2].upper())}", route.path)
+    words = ["curl", *(["-X", route.method] if route.method != "GET" else []), f'"$SCHEDULER_URL{path}"']
+    if route.need != "nothing":
+        words.append('-H "Authorization: Bearer $SCHEDULER_TOKEN"')
+    if route.body:
+        body = "@body.json" if route.example is None else shlex.quote(json.dumps(route.example))
+        words.append(f"-H 'Content-Type: application/json' -d {body}")
+    return " ".join(words)
 
 
 def type_of(schema: Node) -> Markup:

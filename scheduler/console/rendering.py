@@ -11,6 +11,7 @@ import jinja2
 from scheduler import __version__
 from scheduler.console import formats
 from scheduler.console.forgery import csrf_token
+from scheduler.console.queries import host_names, understood
 from scheduler.model.values.times import ms_of
 
 
@@ -18,6 +19,7 @@ def page(template: str, status: int = 200, /, **values: Any) -> flask.Response:
     shared = {"request": flask.request, "status": HTTPStatus(status)}
     # Only a session has anything to sign out of.
     shared["signed_in"] = flask.g.caller if flask.g.get("is_signed_in") else None
+    shared["ignored"] = sorted(flask.request.args.keys() - understood()) if status == HTTPStatus.OK else ()
     html = _templates().get_template(f"{template}.html").render(shared | values)
     return flask.Response(html, status, content_type="text/html; charset=utf-8")
 
@@ -30,11 +32,16 @@ def link(endpoint: str, /, **values: Any) -> str:
     return flask.url_for(f"console.{endpoint}", **values)
 
 
+def host_name(id: str) -> str:
+    return host_names().get(id, id)
+
+
 def here(**changes: Any) -> str:
     """This page, with some of its query changed. None takes a field out."""
-    query = flask.request.args.to_dict() | changes
+    kept = {name: values for name, values in flask.request.args.lists() if name in understood() and any(values)}
+    query = {name: value for name, value in (kept | changes).items() if value is not None}
     path = flask.url_for(flask.request.endpoint or "", **flask.request.view_args or {})
-    return f"{path}?{urlencode({name: value for name, value in query.items() if value not in (None, '')})}".rstrip("?")
+    return f"{path}?{urlencode(query, doseq=True)}".rstrip("?")
 
 
 @cache
@@ -48,5 +55,11 @@ def _templates() -> jinja2.Environment:
         auto_reload=False,
     )
     templates.filters |= formats.FILTERS | {"ms_of": ms_of}
-    templates.globals |= {"link": link, "here": here, "csrf_token": csrf_token, "version": __version__}
+    templates.globals |= {
+        "link": link,
+        "here": here,
+        "csrf_token": csrf_token,
+        "host_name": host_name,
+        "version": __version__,
+    }
     return templates

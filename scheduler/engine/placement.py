@@ -8,7 +8,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from scheduler.engine.checks import Veto
-from scheduler.engine.effort import Effort, TrialOverError, counting, current, limit_for, prepare
+from scheduler.engine.effort import Effort, TrialOverError, counting, current, explaining, limit_for, prepare
+from scheduler.engine.explain.explanation import explain_refusal
 from scheduler.engine.failover.guard import Guard
 from scheduler.engine.failover.restarts import guarded_zones
 from scheduler.engine.fleet import Fleet
@@ -21,15 +22,17 @@ from scheduler.engine.search.entries import Entry, entries_of
 from scheduler.engine.search.gang_domains import in_gang_domains
 from scheduler.engine.search.ranking import ranking_of
 from scheduler.engine.search.rearranging import Rearranging, attempt_on
+from scheduler.engine.search.selection import select
 from scheduler.engine.shape import Shape
 from scheduler.engine.solver.model import Check
 from scheduler.model.placement.booking import Booking, Change
-from scheduler.model.placement.decision import Decision, Verdict, Weights
+from scheduler.model.placement.decision import Decision, Refusal, Verdict, Weights
 from scheduler.model.placement.queue import Kept
 from scheduler.model.placement.request import PlacementRequest, WorkloadRequest
 
 _STEPS_PER_EASE = 10
 _LOCAL_SEARCH_STEPS = 2000
+_MOST_REFUSALS = 10
 
 
 class Result(NamedTuple):
@@ -86,11 +89,31 @@ def place(
         unplaced=tuple(id for id in ids if id not in attempt.placed) if placed else (),
         choices=tuple(attempt.choices),
         refusal=attempt.refusal,
+        other_refusals=_other_refusals(fleet, entries, attempt) if request.best_effort and not effort.ran_out else (),
         repacked=attempt.weights is not weights,
         rearranged=attempt.is_rearranged,
     )
     # Confirm last, so that the decision does not depend on whether the request confirms at once.
     return Result(decision, [*prelude, *(confirm(fleet, changes) if request.confirm else changes)], attempt.verdict)
+
+
+def _other_refusals(fleet: Fleet, entries: list[Entry], attempt: Attempt) -> tuple[Refusal, ...]:
+    """Why each other kind of workload was left out, on the fleet with all that was placed."""
+    if not attempt.refusal:
+        return ()
+    seen = [entry.shape for entry in entries if attempt.refusal.workload in entry.ids]
+    refusals = []
+    for entry in guarded(fleet, entries):
+        id = next((id for id in entry.ids if id not in attempt.placed), None)
+        if id is None or len(seen) == _MOST_REFUSALS or entry.shape in seen:
+            continue
+        seen.append(entry.shape)
+        with explaining():
+            ranking = ranking_of(fleet, (entry.elsewhere or entry).shape, {})
+            selection = select(ranking, (entry.elsewhere or entry).veto(id))
+        if selection.row is None:
+            refusals.append(replace(explain_refusal(ranking, id, selection.turned_down), fits=len(attempt.placed)))
+    return tuple(refusals)
 
 
 def prelude_of(fleet: Fleet, request: PlacementRequest, subjects: Mapping[str, Booking]) -> list[Change]:

@@ -1,17 +1,19 @@
 """Lists of hosts, storages and networks, with their free capacity."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
+from scheduler.engine.explain.names import host_names
+from scheduler.engine.explain.ratio_inputs import stale_load_note
 from scheduler.engine.views.failure_headroom import FailureHeadroom, failure_headroom_of
 from scheduler.engine.views.host_detail import HostDetail, host_detail_of
-from scheduler.engine.views.listing import HostOrder, matching, ordered, select_hosts
+from scheduler.engine.views.listing import FilterChoices, check_device_model, filter_choices, ordered, select_hosts
 from scheduler.engine.views.overview import Overview, overview_of
 from scheduler.engine.views.usage import ItemUsage, item_usages
 from scheduler.inventory.capacity_reservations import usages
 from scheduler.inventory.references import check_filters
 from scheduler.ledger.snapshot import Snapshot
 from scheduler.model.errors import NotFoundError
-from scheduler.model.inventory.objects import HostFilter
+from scheduler.model.inventory.objects import HostFilter, HostOrder
 from scheduler.model.page import Page, Window
 from scheduler.model.placement.booking import noun_of
 from scheduler.store.queries import bookings, events
@@ -23,18 +25,12 @@ class CandidateManager:
         self.rule_settings = snapshot.rule_settings
 
     def list_hosts(
-        self,
-        wanted: HostFilter,
-        window: Window,
-        *,
-        bare_metal_last: bool = False,
-        search: str = "",
-        order: HostOrder = "id",
+        self, wanted: HostFilter, window: Window, order: HostOrder = "id", *, bare_metal_last: bool = False
     ) -> Page[ItemUsage]:
         with self._snapshot.view() as (transaction, fleet):
             check_filters(fleet, zone=wanted.zone, storage=wanted.storage, network=wanted.network, tag=wanted.tag)
-            rows = select_hosts(fleet, wanted, bare_metal_last=bare_metal_last)
-            rows = ordered(fleet, matching(fleet, rows, search) if search else rows, order)
+            check_device_model(fleet, wanted.device_model)
+            rows = ordered(fleet, select_hosts(fleet, wanted, bare_metal_last=bare_metal_last), order)
             return events.dated(transaction, Page(item_usages(fleet, "hosts", rows[window.span].tolist()), len(rows)))
 
     def check_host_filter(self, id: str) -> None:
@@ -49,9 +45,17 @@ class CandidateManager:
         with self._snapshot.view() as (transaction, fleet):
             return failure_headroom_of(fleet, domain, bookings.with_standbys(transaction))
 
-    def zone_ids(self) -> Sequence[str]:
+    def filter_choices(self) -> FilterChoices:
         with self._snapshot.view(with_overdue=True) as (_, fleet):
-            return fleet.zones.ids
+            return filter_choices(fleet)
+
+    def host_names(self) -> Mapping[str, str]:
+        with self._snapshot.view(with_overdue=True) as (_, fleet):
+            return fleet.hosts.derived(host_names)
+
+    def stale_load_note(self) -> str | None:
+        with self._snapshot.view() as (_, fleet):
+            return stale_load_note(fleet)
 
     def host_detail(self, id: str) -> HostDetail:
         with self._snapshot.view() as (transaction, fleet):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from scheduler.config.settings import HistorySettings
 from scheduler.engine.effort import Effort
+from scheduler.engine.explain.names import Names, host_names, id_of, workload_names
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.placement import place
 from scheduler.engine.policies import weights_of
@@ -121,6 +122,11 @@ class HistoryManager:
         with read(self._database) as transaction:
             return _latest(transaction, id, at_ms)
 
+    def names(self, entry: HistoryEntry) -> Names:
+        """Hosts have the names that they have now, since those are what the reader can look up."""
+        with self._snapshot.view(with_overdue=True) as (_, fleet):
+            return Names(fleet.hosts.derived(host_names), workload_names(entry))
+
     def replay(self, id: str, policy: str | None = None, at_ms: int | None = None) -> Replay:
         """Decide again on the fleet as it then was, with the weights of the time or another policy's."""
         weights = weights_of(policy, self._policies) if policy else None
@@ -134,14 +140,15 @@ class HistoryManager:
         return Replay(entry, policy or entry.request.policy, decision, _lacks_reports(entry, fleet))
 
     def why_not(self, id: str, host: str, workload: str | None = None, at_ms: int | None = None) -> Verdict:
-        """How a host stood for a workload: by default the one that was refused, or else the first."""
+        """How a host stood for a workload. Each is given by its id or its name."""
         entry, fleet, subjects = self.rewind(id, at_ms)
-        ids, refusal = entry.request.workload_ids(), entry.decision.refusal
-        if workload and workload not in ids:
-            raise InvalidError({"workload": f"{id!r} has no workload {workload!r}"})
         if not fleet.hosts.get(host):
-            raise NotFoundError(f"record, at the time of {id!r}, of a host", host)
-        question = Question(workload or (refusal.workload if refusal else ids[0]), host)
+            names = {**fleet.hosts.derived(host_names), **self.names(entry).hosts}
+            if not fleet.hosts.get(host := id_of(host, names)):
+                raise NotFoundError(
+                    f"record, at the time of {id!r}, of a host", host, [*fleet.hosts.ids, *names.values()]
+                )
+        question = Question(workload_of(entry, workload), host)
         effort = _effort_of(entry)
         with fleet.caching_afresh():
             *_, verdict = place(
@@ -200,6 +207,16 @@ class HistoryManager:
         fleet.apply(expiry_of(each) for each in then.values() if each and each.is_overdue(entry.at_ms))
         subjects = {id: booking for id in subject_ids if then.get(id) and (booking := then[id].as_of(entry.at_ms))}
         return entry, fleet, subjects
+
+
+def workload_of(entry: HistoryEntry, id_or_name: str | None) -> str:
+    """The id. By default that of the workload that was refused, or else of the first."""
+    ids, refusal = entry.request.workload_ids(), entry.decision.refusal
+    if not id_or_name:
+        return refusal.workload if refusal else ids[0]
+    if (id := id_of(id_or_name, workload_names(entry))) not in ids:
+        raise InvalidError({"workload": f"{entry.request.id!r} has no workload {id_or_name!r}"})
+    return id
 
 
 def _effort_of(entry: HistoryEntry) -> Effort:

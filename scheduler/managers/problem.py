@@ -54,7 +54,8 @@ class Problem:
                 workload.id: (each.moves_standby and workload.standby_host) or workload.host
                 for each, workload in changed
             },
-            resized_from={workload.id: size_before(workload, each) for each, workload in changed if each.resize},
+            sizes_before={workload.id: size_before(workload, each) for each, workload in changed},
+            subject_names={id: each.workload.name for id, each in subjects.items() if each.workload.name},
             loads=load_mark(transaction, fleet, position, subjects.values()),
         )
 

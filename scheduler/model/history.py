@@ -34,12 +34,13 @@ class Summary(Record, frozen=True, kw_only=True):
     policy: str
     requested: Annotated[int, Spec("The number of workloads.")]
     placed: int
-    cpus: Annotated[Amount, Spec("Of all the requested workloads.")]
+    cpus: Annotated[Amount, Spec("Of all the requested workloads: as they are if moved, and after a resize.")]
     memory_mib: int
     projects: Annotated[tuple[str, ...], Spec("The first few.")]
     hosts: Annotated[tuple[str, ...], Spec("The first few.")]
     rule: Annotated[str | None, Spec("The rule that came nearest to a fit.")]
     name: Annotated[str | None, Spec("The name that all its workloads share, such as a pod's.")] = None
+    names: Annotated[tuple[str, ...], Spec("The first few, if they do not share one.")] = ()
     request_id: Annotated[str | None, Spec("The `X-Request-Id` of the call that asked for it.")] = None
     changes: Annotated[tuple[WorkloadChange, ...], Spec("The first few moves and resizes that it asked for.")] = ()
 
@@ -66,7 +67,10 @@ class HistoryEntry(Record, frozen=True, kw_only=True):
     """The projects of the workloads that it moved, resized or released, which the request does not name."""
     moved_from: dict[str, str] = field(default_factory=dict)
     """The host of each workload or standby that it was asked to move or resize. The request names no host."""
-    resized_from: dict[str, Size] = field(default_factory=dict)
+    sizes_before: dict[str, Size] = field(default_factory=dict)
+    """Of the workloads that it was asked to move or resize."""
+    subject_names: dict[str, str] = field(default_factory=dict)
+    """By id, of the workloads that it was asked to move, resize or release."""
     loads: LoadMark | None = None
     """None if no host had a report."""
     rule_settings: RuleSettings = RuleSettings()
@@ -75,10 +79,12 @@ class HistoryEntry(Record, frozen=True, kw_only=True):
     kept: tuple[Kept, ...] = ()
     """The limits that kept it off capacity that was held for later."""
 
-    def name(self) -> str | None:
-        """The name that all the workloads share, such as a pod's or a guest's."""
-        names = {entry.name for entry in self.request.workloads}
-        return names.pop() if len(names) == 1 else None
+    def names(self) -> list[str | None]:
+        """The distinct names of the request's workloads, with None for those that have no name."""
+        known = self.subject_names.get
+        return list(
+            dict.fromkeys(entry.name or known(entry.move or entry.resize or "") for entry in self.request.workloads)
+        )
 
     def projects(self) -> list[str]:
         named = (entry.project for entry in self.request.workloads)
@@ -100,22 +106,30 @@ class HistoryEntry(Record, frozen=True, kw_only=True):
         hosts = self.chosen_hosts(self.decision)
 
         def change_of(id: str, entry: WorkloadRequest) -> WorkloadChange:
-            source, target, size = self.moved_from.get(id), hosts.get(id), self.resized_from.get(id)
+            source, target, size = self.moved_from.get(id), hosts.get(id), self.sizes_before.get(id)
             source = source if entry.move else source or target
             return WorkloadChange(
                 workload=id,
+                name=self.subject_names.get(id),
                 kind="standby_move" if entry.moves_standby else "move" if entry.move else "resize",
                 migrates=target not in (None, source) and not entry.moves_standby,
                 from_host=source,
                 to_host=target,
-                from_size=size,
+                from_size=size if entry.resize else None,
                 to_size=size_after(size or Size(), entry) if entry.resize else None,
             )
 
         return [change_of(entry.subject or "", entry) for entry in asked]
 
+    def _size_of(self, entry: WorkloadRequest) -> Size | WorkloadRequest:
+        if not (entry.move or entry.resize):
+            return entry
+        before = self.sizes_before.get(entry.subject or "", Size())
+        return size_after(before, entry) if entry.resize else before
+
     def summary(self) -> Summary:
-        entries, refusal = self.request.workloads, self.decision.refusal
+        entries, refusal, names = self.request.workloads, self.decision.refusal, self.names()
+        sizes = [(self._size_of(entry), entry.count) for entry in entries]
         return Summary(
             id=self.request.id,
             at_ms=self.at_ms,
@@ -125,12 +139,13 @@ class HistoryEntry(Record, frozen=True, kw_only=True):
             policy=self.request.policy,
             requested=sum(entry.count for entry in entries),
             placed=len(self.decision.workloads),
-            cpus=from_milli(sum(to_milli(entry.cpus) * entry.count for entry in entries)),
-            memory_mib=sum(entry.memory_mib * entry.count for entry in entries),
+            cpus=from_milli(sum(to_milli(size.cpus or 0) * count for size, count in sizes)),
+            memory_mib=sum((size.memory_mib or 0) * count for size, count in sizes),
             projects=tuple(self.projects()[:_NAMES_IN_SUMMARY]),
             hosts=tuple(self.hosts()[:_NAMES_IN_SUMMARY]),
             rule=refusal.reasons[0].rule if refusal and refusal.reasons else None,
-            name=self.name(),
+            name=names[0] if len(names) == 1 else None,
+            names=tuple(filter(None, names))[:_NAMES_IN_SUMMARY] if names[1:] else (),
             request_id=self.request_id,
             changes=tuple(self.changes()[:_NAMES_IN_SUMMARY]),
         )

@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
+from scheduler.engine.explain.ratio_inputs import stale_load_note
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.policies import Policies
 from scheduler.model.plan import (
@@ -48,6 +51,7 @@ def make_plan(
     fleet: Fleet, reader: WorkloadReader, request: PlanRequest, policies: Policies, is_late: Callable[[], bool]
 ) -> Plan:
     """The plan may modify `fleet`. Everything that the request names must exist in the fleet."""
+    note = stale_load_note(fleet, reads_all_load=isinstance(request, Rebalance) and request.load == "measured")
     if isinstance(request, Capacity):
         add_hosts(fleet, request.add_hosts)
     box = Sandbox(fleet, reader, is_late, request if isinstance(request, Relocation) else None)
@@ -56,7 +60,8 @@ def make_plan(
         box.keep_promises()
     try:
         plan = _PLANNERS[type(request)](box, request, policies)
-        return with_shortages(with_exposures(plan, box), box) if isinstance(plan, MovePlan) else plan
+        plan = with_shortages(with_exposures(plan, box), box) if isinstance(plan, MovePlan) else plan
+        return replace(plan, message=f"{plan.message} {note}") if note else plan
     finally:
         box.fleet.stop_caching()
         if box.promises:

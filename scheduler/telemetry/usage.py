@@ -102,6 +102,10 @@ class UsageManager:
         total = Reclaimable(*map(sum, zip(*(each.reclaimable for each in found), strict=True)))
         return Page(found[window.span], len(found)), total
 
+    @property
+    def buffer_percent(self) -> float:
+        return self._webhooks.buffer_percent
+
     def get(self, key: UsageKey) -> tuple[Advice, Histograms]:
         id = usage.id_of(key)
         with read(self._database) as transaction:
@@ -125,7 +129,7 @@ class UsageManager:
     def _advice(self, profile: Profile, now_ms: int) -> Advice:
         copies = profile.census.copies if profile.census and now_ms <= profile.census.trusted_until_ms else ()
         advised = raised_for_trouble(profile.recommendation, self._webhooks.escalation_factor)
-        room = reclaimable(copies, advised, self._webhooks.buffer_percent)
+        room = reclaimable(copies, advised, self.buffer_percent)
         return Advice(profile, advised, sum(each.count for each in copies), room)
 
     def _catch_up(self) -> tuple[dict[str, Profile], int]:

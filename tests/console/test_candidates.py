@@ -6,15 +6,15 @@ from tests.support.builders import GIB, disk, gpu, gpus, host, storage, vm, zone
 @pytest.mark.parametrize(
     ("query", "expected"),
     [
-        ({}, ["b", "c Tokyo", "a"]),
-        ({"search": "TOKYO"}, ["c Tokyo"]),
+        ({}, ["b", "Tokyo c", "a"]),
+        ({"search": "TOKYO"}, ["Tokyo c"]),
         ({"search": "t4"}, ["b"]),
-        ({"search": "rack=r7"}, ["c Tokyo"]),
+        ({"search": "rack=r7"}, ["Tokyo c"]),
         ({"search": "fast t4"}, ["b"]),
         ({"type": "baremetal"}, ["a"]),
         ({"zone": "north"}, ["b"]),
-        ({"state": "unavailable"}, ["c Tokyo"]),
-        ({"order": "free_cpus"}, ["c Tokyo", "a", "b"]),
+        ({"state": "unavailable"}, ["Tokyo c"]),
+        ({"order": "free_cpus"}, ["Tokyo c", "a", "b"]),
     ],
 )
 def test_list_is_searched_filtered_and_ordered(api, visitor, query, expected):
@@ -82,3 +82,66 @@ def test_host_shows_its_devices_numa_nodes_storages_and_load(api, visitor):
     assert page.rows("numa") == [["0", "0-3", "4", "8 GiB of 8 GiB"], ["1", "4-7", "4-5", "2", "7 GiB of 8 GiB"]]
     assert page.rows("storages")[0][-1] == "70 GiB"
     assert ["In use", "1.5", "512 MiB"] in page.rows("load")
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ({"search": "A10"}, ["a"]),
+        ({"search": "a100"}, ["b"]),
+        ({"search": "ssd"}, ["a", "c"]),
+        ({"search": "rack=r1"}, ["a", "c"]),
+        ({"search": "oky"}, ["Tokyo d"]),
+        ({"tag": "ssd"}, ["a", "c"]),
+        ({"label": "rack=r1"}, ["a", "c"]),
+        ({"label": ["rack=r1", "row"]}, ["c"]),
+        ({"device_model": "a10"}, ["a"]),
+    ],
+)
+def test_tag_label_or_model_matches_in_full_on_a_host_or_its_zone(api, visitor, query, expected):
+    api.apply(
+        host("a", tags=["ssd"], labels={"rack": "r1"}, devices=gpus(1, model="A10")),
+        host("b", tags=["no-ssd"], labels={"rack": "r10"}, devices=gpus(1, model="NVIDIA-A100-SXM4")),
+        host("c", zone="z", labels={"row": "2"}),
+        host("d", name="Tokyo"),
+        zones=[{"id": "z", "tags": ["ssd"], "labels": {"rack": "r1"}}],
+    )
+
+    assert visitor.open("/console/candidates", **query).column() == expected
+    assert api.get("/v1/hosts", query_string=query).json["total"] == len(expected)
+
+
+def test_misspelt_model_is_named_and_not_an_empty_list(api, visitor):
+    api.apply(host("a", devices=gpus(1, model="A100")))
+
+    assert "did you mean 'A100'" in visitor.open("/console/candidates", device_model="A10").alert()
+
+
+def test_most_free_orders_by_the_figure_that_it_shows(api, visitor):
+    api.apply(host("kept", 32, device_held_cpus=28), host("metal", 64, type="baremetal"), host("plain", 8))
+    api.place(vm(cpus=1, host_type="baremetal"))
+
+    rows = visitor.open("/console/candidates", order="free_cpus").rows()
+
+    assert [(row[0], row[4]) for row in rows] == [("plain", "8 of 8"), ("kept", "4 of 32"), ("metal", "0 of 64")]
+
+
+def test_capacity_that_is_held_for_devices_is_explained_on_the_host_and_in_a_refusal(api, visitor):
+    limits = {"held_cpus": 1, "device_held_cpus": 8, "device_held_memory_mib": GIB, "storages": ["s"]}
+    api.apply(host("h", 16, devices=gpus(1), **limits), storages=[storage("s", device_held_mib=10 * GIB)])
+    api.place(vm(cpus=2, devices=[gpu()]))
+    api.place(vm(cpus=8), id="r")
+
+    assert "Held includes 6 CPUs and 1 GiB and 10 GiB on s that only" in visitor.open("/console/candidates/h").text()
+    assert "held includes 6 CPUs that only workloads with devices" in visitor.open("/console/history/r").text()
+
+
+def test_occupied_bare_metal_has_nothing_free_on_its_page_or_in_the_api(api, visitor):
+    api.apply(host("metal", 64, type="baremetal", devices=gpus(2)))
+    api.place(vm(cpus=4, host_type="baremetal"))
+
+    page, usage = visitor.open("/console/candidates/metal"), api.get("/v1/hosts/metal").json["usage"]
+
+    assert ["= Free", "0", "0"] in page.rows("arithmetic")
+    assert "takes one workload" in page.text("arithmetic")
+    assert (usage["cpus"]["held"], usage["cpus"]["free"], usage["gpus"]["free"]) == (60, 0, 0)

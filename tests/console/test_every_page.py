@@ -11,7 +11,7 @@ from tests.support.usage import push, sample
 
 FIELDS = {
     "/": "colour",
-    "/console/candidates": "search type zone state order limit offset",
+    "/console/candidates": "search type zone tag label device_model state order limit offset",
     "/console/candidates/north-general-2": "limit offset wait",
     "/console/queue": "project hours limit offset",
     "/console/history": "id outcome dry_run project host workload name request_id since until limit offset",
@@ -113,3 +113,19 @@ def test_reference_has_every_operation_and_every_object_that_it_links_to(visitor
 
     assert {each["operationId"] for path in description()["paths"].values() for each in path.values()} <= ids
     assert {each.get("href")[1:] for each in page.root.iter("a") if each.get("href")[0] == "#"} <= ids
+
+
+@pytest.mark.parametrize("path", [*FIELDS, "/docs"])
+def test_parameter_that_a_link_picked_up_is_reported_and_changes_nothing(demo, path):
+    plain, tracked = Visitor(demo).open(path), Visitor(demo).open(path, utm_source="chat")
+
+    assert (tracked.status, len(tracked.rows())) == (200, len(plain.rows()))
+    assert "utm_source" in tracked.text("ignored")
+
+
+@pytest.mark.parametrize(("path", "title"), [("/docs/", "API"), ("/console/history/?project=x", "History")])
+def test_slash_at_the_end_leads_to_the_page(visitor, path, title):
+    page = visitor.open(path)
+
+    assert (page.status, text_of(page.root.find(".//h1"))) == (200, title)
+    assert ("No decision matches" in page.text()) == ("project" in path)

@@ -1,6 +1,7 @@
 import pytest
+import yaml
 
-from scheduler.console import host_map
+from scheduler.console import formats, host_map
 from tests.support.builders import GIB, gpu, gpus, host, vm, zones
 from tests.support.pages import text_of
 
@@ -81,8 +82,8 @@ def test_refusals_of_the_last_day_are_counted_by_cause(api, visitor):
 @pytest.mark.parametrize(
     ("path", "advice"),
     [
-        ("/", "scheduler apply FILE"),
-        ("/console/candidates", "scheduler apply FILE"),
+        ("/", "scheduler apply region.yaml"),
+        ("/console/candidates", "scheduler apply region.yaml"),
         ("/console/history", "Try a dry run"),
         ("/console/recommendations", "POST /v1/usage"),
         ("/console/candidates?search=x", "clear the filters"),
@@ -110,3 +111,43 @@ def test_partial_placement_counts_among_the_refusals(api, visitor):
     api.place(vm(count=2, cpus=8), best_effort=True)
 
     assert "cpus 1 Latest" in visitor.open("/").text("refusals")
+
+
+@pytest.mark.parametrize(("limit", "stranded", "free"), [(1, "3", "0"), (2, "2", "1")])
+def test_gpus_beyond_a_host_s_limit_of_workloads_are_stranded(api, visitor, limit, stranded, free):
+    api.apply(host("h", devices=gpus(4), max_workloads=limit))
+    api.place(vm(devices=[gpu()]))
+
+    assert visitor.open("/").rows("gpus") == [["T4", "4", "1", stranded, "0", free]]
+
+
+def test_host_at_its_limit_of_workloads_has_no_free_cpus_in_the_total_and_says_why(api, visitor):
+    api.apply(host("h", 8, max_workloads=1), workloads=[vm(id="w", host="h", cpus=1)])
+
+    assert api.get("/v1/status").json["cpus"]["free"] == 0
+    assert "Nearest miss: h is at its limit of workloads" in api.place(vm(cpus=1)).json["message"]
+    assert "at its limit of 1 workload" in visitor.open("/console/candidates/h").text("arithmetic")
+
+
+@pytest.mark.parametrize(
+    ("mib", "words"),
+    [
+        (1120 * GIB, "1,120 GiB"),
+        (1030 * GIB, "1,030 GiB"),
+        (1536 * GIB, "1.5 TiB"),
+        (1030, "1,030 MiB"),
+        (15_000, "14.6 GiB"),
+        (-15_000, "-14.6 GiB"),
+        (10_496, "10.25 GiB"),
+    ],
+)
+def test_size_is_never_too_high_nor_a_hundredth_too_low(mib, words):
+    assert formats.size(mib) == words
+
+
+def test_empty_fleet_has_an_example_that_loads_and_a_link(api, visitor):
+    page = visitor.open("/")
+    example = "".join(page.root.find(".//pre").itertext())
+
+    assert api.patch("/v1/inventory", yaml.safe_load(example)).status_code == 200
+    assert (squares(visitor.open("/")), page.link("PATCH /v1/inventory")) == (["h1: 0%"], "/docs")

@@ -1,7 +1,9 @@
+from datetime import datetime
+
 import pytest
 
 from scheduler.managers import history
-from tests.support.builders import GIB, host, vm, zones
+from tests.support.builders import GIB, disk, gpu, gpus, host, storage, vm, zones
 from tests.support.pages import text_of
 
 
@@ -177,3 +179,95 @@ def test_list_and_page_say_what_changes_and_what_became_of_it(region, visitor):
             assert "from 2 CPUs and 1 GiB to 12 CPUs and 1 GiB, with a move from small to big" in text
             assert fate in text
         region.clock.advance(5)
+
+
+def test_workload_among_several_names_is_found_by_its_own_and_so_is_its_move(region, visitor):
+    region.place(
+        vm(id="u1", name="web"), vm(id="u2", name="db", cpus=2, memory_mib=GIB, zone="north"), id="p", confirm=True
+    )
+    region.place({"move": "u2", "hosts": ["small", "big"]}, id="m")
+    region.place(vm(name="other"))
+
+    move, made = visitor.open("/console/history", name="db").rows()
+
+    assert made[0] == "p web, db"
+    assert (move[0], move[4:6]) == ("m db: a move from big to small", ["2", "1 GiB"])
+
+
+@pytest.mark.parametrize(
+    ("until", "is_listed"),
+    [
+        ("2030-01-05T10:30", True),
+        ("2030-01-05T10:29", False),
+        ("2030-01-05", True),
+        ("2030-01-05T10:30:20.000Z", False),
+    ],
+)
+def test_until_includes_all_of_the_minute_or_day_that_it_names(region, visitor, until, is_listed):
+    region.clock.advance(datetime.fromisoformat("2030-01-05T10:30:20.5Z").timestamp() - region.clock.now_seconds)
+    region.place(vm(), id="p")
+
+    assert bool(visitor.open("/console/history", until=until).rows()) == is_listed
+    assert bool(visitor.open("/console/activity", until=until, id="p").rows()) == is_listed
+    assert region.get("/v1/history", query_string={"until": until}).json["total"] == is_listed
+
+
+def test_pending_that_is_the_request_s_own_is_called_so(region, visitor):
+    region.place(vm(count=2, cpus=8, hosts=["small"]), id="own")
+    region.place(vm(cpus=9, hosts=["small"]), id="alone")
+
+    own, alone = (visitor.open(f"/console/history/{id}", host="small") for id in ("own", "alone"))
+
+    assert all("the request's own workloads" in own.text(part) for part in ("near-misses", "why-not"))
+    assert "own workloads" not in alone.text()
+
+
+def test_each_kind_of_workload_that_was_left_out_is_explained(region, visitor):
+    wide, tall = vm(name="wide", cpus=999, count=2), vm(name="tall", memory_mib=9999 * GIB)
+    region.place(vm(), wide, tall, vm(name="graphic", devices=[gpu()]), id="p", best_effort=True)
+
+    page, told = visitor.open("/console/history/p"), region.get("/v1/history/p").json["explanation"]
+
+    for words in ("short of CPUs", "short of memory", "has no gpu"):
+        assert words in page.text("answer")
+    assert "cpus wanted 999 CPUs" in visitor.open(page.link("wide (p-1)")).text("near-misses")
+    assert sum(line.startswith("No host could take") for line in told) == 3
+
+
+def test_hosts_and_workloads_go_by_their_names_and_are_asked_about_by_them(api, visitor):
+    api.apply(host("uuid-1", name="rack1"), host("uuid-2", 1, name="rack2"))
+    api.place(vm(id="uuid-3", name="web", cpus=2), id="p")
+
+    page = visitor.open("/console/history/p", host="rack2", workload="web")
+
+    assert "rack2 could not take web" in page.text("why-not")
+    assert not any("uuid" in page.text(part) for part in ("answer", "funnel", "scores", "why-not"))
+    assert "uuid" not in " ".join(api.get("/v1/history/p").json["explanation"])
+    assert api.get("/v1/history/p/hosts/rack2?workload=web").json["host"] == "uuid-2"
+    assert visitor.open("/console/history", host="rack1").column() == ["p web"]
+
+
+def test_name_that_two_hosts_share_is_shown_with_the_id(api, visitor):
+    api.apply(host("a", name="twin"), host("b", name="twin"))
+    api.place(vm(), id="p")
+
+    assert "went to twin (a)" in visitor.open("/console/history/p").text("answer")
+    assert "did you mean 'twin (" in visitor.open("/console/history/p", host="twin").text("why-not")
+
+
+@pytest.mark.parametrize(
+    ("wanted", "advice"),
+    [
+        (vm(devices=[gpu(count=9)]), "even if it were empty: h has only 8 whole gpu."),
+        (vm(devices=[gpu(count=8)]), "lacks 1 whole gpu."),
+        (vm(disks=[disk(60), disk(60)]), "even if it were empty: h has only 100 GiB of storage for 2 disks."),
+        (vm(cpus=9, numa_policy="single-numa-node"), "even if it were empty: h has only 8 CPUs on one NUMA node."),
+    ],
+)
+def test_advice_never_asks_for_more_than_the_host_has(api, visitor, wanted, advice):
+    nodes = [{"id": id, "cpus": cpus, "memory_mib": GIB} for id, cpus in enumerate(["0-7", "8-15"])]
+    api.apply(host("h", 16, numa_nodes=nodes, devices=gpus(8), storages=["s"]), storages=[storage("s")])
+    api.place(vm(devices=[gpu()]))
+    api.place(wanted, id="r")
+
+    assert advice in visitor.open("/console/history/r").text("answer")

@@ -29,6 +29,11 @@ PAGES = [
     "/console/recommendations",
     "/docs",
 ]
+NAMES_OUT_OF_SIGHT = """[...document.querySelectorAll(".scroll")].filter((table) => {
+    table.scrollLeft = table.scrollWidth;
+    const name = table.querySelector("tbody th");
+    return name && name.getBoundingClientRect().left < table.getBoundingClientRect().left - 1;
+}).map((table) => table.ariaLabel)"""
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +79,7 @@ def test_events_are_read_on_a_phone_without_scrolling_sideways(served_demo, open
         assert table.evaluate("each => each.scrollWidth <= each.clientWidth"), path
 
 
-@pytest.mark.parametrize("width", [360, 1280])
+@pytest.mark.parametrize("width", [360, 768, 1280])
 def test_every_page_fits_the_window_and_labels_its_fields(served_demo, open_tab, width):
     tab = open_tab(served_demo, viewport={"width": width, "height": 800})
 
@@ -83,11 +88,12 @@ def test_every_page_fits_the_window_and_labels_its_fields(served_demo, open_tab,
         assert tab.evaluate("document.documentElement.scrollWidth") <= width, path
         fields = tab.locator("input:not([type=hidden]), select, textarea")
         assert fields.evaluate_all("all => all.filter(each => !each.labels.length).length") == 0, path
+        assert tab.evaluate(NAMES_OUT_OF_SIGHT) == [], path
 
 
 @pytest.mark.parametrize("name", [SCRIPT, BREAKOUT])
 def test_name_that_looks_like_html_stays_text_on_every_page(service, open_tab, name):
-    marked = host(name, 8, name=f"{name} ", zone=name, tags=[name], labels={name: name}, devices=gpus(1, model=name))
+    marked = host(name, 8, name=name, zone=name, tags=[name], labels={name: name}, devices=gpus(1, model=name))
     calls = [
         ("PATCH", "/v1/inventory", {"hosts": [marked], "zones": [{"id": name}]}),
         ("POST", "/v1/placements", {"id": name, "confirm": True, "workloads": [vm(id=name, cpus=8, project=name)]}),
@@ -140,14 +146,17 @@ def test_rollout_s_pages_keep_names_as_text_and_fit_a_phone(service, open_tab):
     expect(tab.locator("#reasons")).to_contain_text(BREAKOUT)
 
 
-def test_operator_signs_in_makes_a_dry_run_and_signs_out(open_tab, tmp_path):
+def test_operator_signs_in_to_the_linked_part_makes_a_dry_run_and_signs_out(open_tab, tmp_path):
     (tmp_path / "s.toml").write_text('[[auth.tokens]]\nname = "night-shift"\ntoken = "secret-1"\nrole = "reader"')
     with Service("--demo", "--config", tmp_path / "s.toml") as service:
         tab = open_tab(service)
-        tab.goto("/console/what-if")
-        # A browser gives the focus when it first draws the page, which may be after the page has loaded.
-        expect(tab.get_by_label("Token")).to_be_focused()
-        tab.keyboard.type("secret-1\n")
+        tab.goto("/console/what-if#json")
+        tab.get_by_label("Token").fill("wrong")
+        with tab.expect_navigation():
+            tab.keyboard.press("Enter")
+        tab.get_by_label("Token").fill("secret-1")
+        tab.keyboard.press("Enter")
+        expect(tab).to_have_url(f"{service.url}/console/what-if#json")
         tab.get_by_label("Memory").fill("9 TiB")
         tab.keyboard.press("Enter")
 
@@ -243,3 +252,50 @@ def test_main_tables_need_no_scrolling_on_a_phone(served_demo, open_tab, path, t
     tab.goto(path)
 
     assert tab.get_by_role("region", name=table).evaluate("each => each.scrollWidth - each.clientWidth") == 0
+
+
+def test_back_shows_the_filters_of_the_rows_that_it_shows(served_demo, open_tab):
+    tab = open_tab(served_demo)
+    tab.goto("/console/candidates?zone=north")
+    tab.get_by_label("Zone").select_option("south")
+    tab.get_by_label("Search").fill("a100")
+    with tab.expect_navigation():
+        tab.keyboard.press("Enter")
+
+    tab.go_back()
+
+    expect(tab.get_by_label("Zone")).to_have_value("north")
+    expect(tab.get_by_label("Search")).to_have_value("")
+
+
+def test_second_label_narrows_the_first(served_demo, open_tab):
+    tab = open_tab(served_demo)
+    tab.goto("/console/candidates?label=rack")
+
+    tab.get_by_label("And label").fill("row=2 ")
+    tab.keyboard.press("Enter")
+
+    expect(tab).to_have_url(f"{served_demo.url}/console/candidates?label=rack&label=row%3D2")
+
+
+def test_back_from_a_dry_run_finds_the_form_as_it_was_sent(served_demo, open_tab):
+    tab = open_tab(served_demo)
+    tab.goto("/console/what-if")
+    tab.get_by_label("Memory").fill("9 TiB")
+    tab.keyboard.press("Enter")
+    expect(tab.locator("#answer")).to_be_visible()
+
+    tab.go_back()
+    tab.reload()
+
+    expect(tab.get_by_label("Memory")).to_have_value("9 TiB")
+
+
+def test_score_bars_share_one_scale_whatever_the_hosts_are_called(service, open_tab):
+    service.call("PATCH", "/v1/inventory", {"hosts": [host("a"), host("b" * 60)]})
+    service.call("POST", "/v1/placements", {"id": "p", "workloads": [vm(cpus=1)]})
+    tab = open_tab(service)
+
+    tab.goto("/console/history/p")
+
+    assert len(set(tab.locator("#scores .bar").evaluate_all("all => all.map(each => each.clientWidth)"))) == 1

@@ -84,7 +84,7 @@ def test_capacity_reservation_that_is_short_says_by_how_much(full, visitor):
     page = visitor.open("/console/queue")
 
     assert page.rows("reservations") == [
-        ["launch", "upcoming short by 1 workload", "b", "in 7 h", "in 9 h", "1 of 1 left with 8 devices, 8 CPUs, 8 GiB"]
+        ["launch", "upcoming short by 1 workload", "b", "in 7 h", "in 9 h", "1 of 1 left with 8 CPUs, 8 GiB, 8 gpu"]
     ]
 
 

@@ -152,9 +152,8 @@ def test_any_decision_can_be_edited_as_a_dry_run_though_its_ids_are_taken(region
 
     form = visitor.open(visitor.open("/console/history/p").link("Edit as a dry run"))
 
-    assert json.loads(form.text("json")) == {"workloads": [{"cpus": 3}]}
     assert form.root.find(".//*[@role='alert']") is None
-    assert "would go to b" in visitor.submit("/console/what-if", json=form.text("json")).text("answer")
+    assert "would go to b" in visitor.submit("/console/what-if", cpus=form.field("cpus")).text("answer")
 
 
 @pytest.mark.parametrize("question", ["drain?hosts=a", "consolidate?free=hosts"])
@@ -169,7 +168,7 @@ def test_plan_shows_what_has_yet_to_leave(region, visitor, question):
 
 def test_standby_s_move_is_marked_in_a_plan_and_on_its_new_host(api, visitor):
     api.apply(host("a"), host("b"), host("c"), workloads=[vm(id="w", host="a", cpus=2, standby_host="b")])
-    assert "w its standby" in visitor.open("/console/what-if/drain?hosts=b&ordered_labels=kernel&wait=1").text("moves")
+    assert "the standby of w" in visitor.open("/console/what-if/drain?hosts=b&ordered_labels=kernel&wait=1").text("moves")
 
     api.place({"move": "w", "standby": True}, id="p")
 
@@ -186,3 +185,49 @@ def test_huge_pages_can_be_asked_for_and_show_on_their_host(api, visitor):
     assert "would go to a" in visitor.submit("/console/what-if", huge_pages="6 x 2 MiB").text("answer")
     page = visitor.open("/console/candidates/a")
     assert ("6 of 8" in page.text("numa"), "2 MiB huge pages" in page.text("workloads")) == (True, True)
+
+
+def test_domain_counts_against_its_quota_and_opens_its_private_hosts(api, visitor):
+    api.apply(host("a", 8), quotas=[{"id": "q", "domain": "east", "cpus": 2}])
+
+    assert "2 more would fit" in visitor.open("/console/what-if/capacity", cpus="1", domain="east", wait=1).text("fits")
+    assert "quota q" in visitor.submit("/console/what-if", cpus="4", domain="east").text("answer")
+
+
+def test_parameter_that_the_form_has_no_field_for_is_reported(region, visitor):
+    for path in ("/console/what-if", "/console/what-if/capacity"):
+        assert "exclude_tags" in visitor.open(path, cpus="1", nic="1", exclude_tags="slow").text("ignored")
+        assert "ignored" not in visitor.open(path, cpus="1", nic="1").text()
+
+
+def test_edit_as_a_dry_run_fills_in_the_form_that_asked(region, visitor):
+    fields = {"count": "2", "cpus": "0.5", "memory": "1030 MiB", "gpus": "0.5", "gpu_models": "T4, A10", "domain": "d"}
+    fields |= {"disk": "10 GiB", "huge_pages": "2x2048KiB", "require_tags": "a, b"}
+
+    form = visitor.open(visitor.submit("/console/what-if", **fields).link("Edit as a dry run"))
+
+    assert ({name: form.field(name) for name in fields}, form.text("json")) == (fields, "")
+
+
+def test_request_that_the_form_cannot_say_is_edited_as_json(region, visitor):
+    region.place(vm(cpus=1, exclude_tags=["slow"]), id="p")
+
+    form = visitor.open(visitor.open("/console/history/p").link("Edit as a dry run"))
+
+    assert (form.field("cpus"), json.loads(form.text("json"))["workloads"][0]["exclude_tags"]) == ("", ["slow"])
+
+
+def test_answer_that_rests_on_stale_load_reports_says_so(api, visitor):
+    api.apply(host("measured", overcommit="measured", cpu_ratio=4), host("fixed"))
+    api.post("/v1/hosts/measured/load", {"workloads": []})
+    note = "no fresh load report for 1 host"
+
+    def mentions():
+        plan = api.post("/v1/plans", {"kind": "capacity", "workload": {"cpus": 1}}).json
+        pages = visitor.open("/console/what-if"), visitor.open("/console/what-if/capacity", cpus=1, wait=1)
+        return {note in words for words in (plan["message"], *(page.text() for page in pages))}
+
+    fresh = mentions()
+    api.clock.advance(3000)
+
+    assert (fresh, mentions()) == ({False}, {True})

@@ -8,8 +8,10 @@ from scheduler.engine import effort
 from scheduler.engine.conditions import tables
 from scheduler.engine.effort import Effort, TrialOverError
 from scheduler.engine.explain.messages import refusal_message, tell_decision
+from scheduler.engine.explain.names import Names
 from scheduler.engine.placement import place
 from scheduler.engine.policies import POLICIES
+from scheduler.model.history import HistoryEntry, Timings
 from scheduler.model.placement.request import PlacementRequest
 from tests.support.builders import gpu, gpus, host, network, storage, vm
 from tests.support.cluster import Cluster, rules_of
@@ -72,10 +74,9 @@ def test_search_of_hosts_that_all_differ_stops_at_its_limit_and_never_says_that_
 
     assert (rules_of(decision), decision.refusal.search_exhausted) == ({"search": 100}, True)
     assert count.steps < 5100
-    for words in (
-        refusal_message(request_for(workloads), decision.refusal),
-        *tell_decision(request_for(workloads), decision)[2:3],
-    ):
+    request, timings = request_for(workloads), Timings(queued_ms=0, decided_ms=0)
+    entry = HistoryEntry(request=request, decision=decision, at_ms=0, position=(0, 0), weights={}, timings=timings)
+    for words in (refusal_message(request, decision.refusal), tell_decision(entry, Names())[2]):
         assert "a fit may exist" in words
         assert "can take" not in words
 

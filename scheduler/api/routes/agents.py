@@ -47,7 +47,7 @@ def booked_devices(host_devices: HostDevices, id: str) -> dict[str, Any]:
     "Report the whole GPUs that a host itself gave its workloads",
     need="report",
     body=schema_of(HostsChoices)(),
-    example={"workloads": [{"id": "pod1", "devices": ["gpu1"]}]},
+    example={"workloads": [{"id": "vm1", "devices": ["gpu1"]}]},
     replies={204: None},
 )
 def correct_devices(host_devices: HostDevices, id: str, body: HostsChoices) -> None:

@@ -38,7 +38,7 @@ def list_decisions(candidates: CandidateManager, history: HistoryManager, query:
 @routes.add("GET /v1/history/<id>", "Show and explain an id's latest attempt", replies={200: replies.HistoryReply})
 def show(history: HistoryManager, queue: QueueManager, id: str) -> views.Document:
     entry = history.get(id)
-    document = views.history_entry(entry, history.fate_of(entry))
+    document = views.history_entry(entry, history.names(entry), history.fate_of(entry))
     if waiting := queue.waiting([id] if entry.decision.queued else ()).get(id):
         document["explanation"] = [*tell_standing(waiting.standing), "", "When it came:", *document["explanation"]]
     return document
@@ -46,13 +46,13 @@ def show(history: HistoryManager, queue: QueueManager, id: str) -> views.Documen
 
 @routes.add(
     "GET /v1/history/<id>/hosts/<host>",
-    "Say why a decision did not choose this host",
+    "Say why a decision did not choose the host with this id or name",
     query=queries.VerdictQuery(),
     replies={200: replies.VerdictReply},
     conflicts=("replay_unavailable",),
 )
 def why_not(history: HistoryManager, id: str, host: str, query: dict[str, Any]) -> views.Document:
-    return views.verdict(history.why_not(id, host, **query))
+    return views.verdict(history.why_not(id, host, **query), history.names(history.get(id)))
 
 
 @routes.add(
@@ -65,4 +65,5 @@ def why_not(history: HistoryManager, id: str, host: str, query: dict[str, Any]) 
     conflicts=("replay_unavailable",),
 )
 def replay(history: HistoryManager, id: str, body: dict[str, Any]) -> views.Document:
-    return views.replay(history.replay(id, **body))
+    again = history.replay(id, **body)
+    return views.replay(again, history.names(again.entry))

@@ -21,8 +21,7 @@ from scheduler.managers.data import DataManager, Written
 from scheduler.managers.expire import ExpireManager
 from scheduler.model.errors import ForbiddenError, InvalidError
 from scheduler.model.inventory.agent import HARDWARE
-from scheduler.model.inventory.governance import label_match_of
-from scheduler.model.inventory.objects import Host, HostFilter, HostType
+from scheduler.model.inventory.objects import Host
 from scheduler.model.placement.booking import COLLECTIONS, Booking, WorkloadFilter, noun_of
 from scheduler.model.record import checksum
 from scheduler.model.values import limits
@@ -32,11 +31,16 @@ routes = Routes("Inventory")
 _APPLYING: dict[str, Any] = {
     "body": InventorySchema(),
     "max_body_bytes": limits.INVENTORY_BYTES,
-    "example": {"zones": [{"id": "a"}], "hosts": [{"id": "h1", "zone": "a", "cpus": 64, "memory_mib": 262144}]},
+    "example": {
+        "zones": [{"id": "a"}],
+        "hosts": [
+            {"id": id, "zone": "a", "cpus": 64, "memory_mib": 262144, "devices": [{"id": "gpu1", "type": "gpu"}]}
+            for id in ("h1", "h2")
+        ],
+    },
     "replies": {200: replies.ApplyReply},
 }
 _CONFLICTS = ("in_use", "id_conflict", "no_capacity")
-_HOST_TYPES: dict[str, tuple[HostType, ...]] = {"all": (), "host": ("hypervisor", "container")}
 _AGENT_REPORT = AgentReportSchema()
 _HOST_PAGE = replies.page_of(replies.HostReply)
 
@@ -70,10 +74,9 @@ def replace(data: DataManager, body: dict[str, Any], query: dict[str, Any]) -> v
     return apply(data, body, {"remove_from": query.pop("remove", COLLECTIONS), **query})
 
 
-@routes.add("GET /v1/hosts", "List hosts by id, with usage", query=queries.HostQuery(), replies={200: _HOST_PAGE})
+@routes.add("GET /v1/hosts", "List hosts, with usage", query=queries.HostQuery(), replies={200: _HOST_PAGE})
 def list_hosts(candidates: CandidateManager, query: dict[str, Any]) -> flask.Response:
-    filters, window = queries.split_window(query)
-    return page_reply(candidates.list_hosts(_host_filter(filters), window), views.item)
+    return page_reply(candidates.list_hosts(*queries.split_host_query(query)), views.item)
 
 
 @routes.add(
@@ -83,8 +86,7 @@ def list_hosts(candidates: CandidateManager, query: dict[str, Any]) -> flask.Res
     replies={200: _HOST_PAGE},
 )
 def list_candidates(candidates: CandidateManager, query: dict[str, Any]) -> flask.Response:
-    filters, window = queries.split_window(query)
-    return page_reply(candidates.list_hosts(_host_filter(filters), window, bare_metal_last=True), views.item)
+    return page_reply(candidates.list_hosts(*queries.split_host_query(query), bare_metal_last=True), views.item)
 
 
 @routes.add(
@@ -122,14 +124,6 @@ def list_workloads(candidates: CandidateManager, data: DataManager, query: dict[
 )
 def release_workload(expire: ExpireManager, id: str) -> None:
     expire.release_workload(id, if_match())
-
-
-def _host_filter(filters: dict[str, Any]) -> HostFilter:
-    type = filters.pop("type", "all")
-    # An id may itself hold a comma, so each value counts whole as well as in parts.
-    names = tuple(name for value in filters.pop("ids", ()) for name in (value, *value.split(",")))
-    labels = label_match_of(filters.pop("label", ()))
-    return HostFilter(types=_HOST_TYPES.get(type, (type,)), names=names, labels=labels, **filters)
 
 
 def _hardware_from_agent(id: str, host: Mapping[str, Any]) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from typing import Any
 import flask
 
 from scheduler.api import queue_views, views
-from scheduler.api.access import caller
 from scheduler.api.routing import Routes, json_reply, page_reply
 from scheduler.api.schemas.placements import ExtensionSchema, PlacementRequestSchema
 from scheduler.api.schemas.queries import PlacementQuery, split_window
@@ -26,19 +25,18 @@ routes = Routes("Placements")
 
 @routes.add(
     "POST /v1/placements",
-    "Place workloads: 201 if reserved, 202 if queued, 200 for a retry or a dry run, which is all that a reader may ask",
-    need="read",
+    "Place workloads: 201 if reserved, 202 if queued, 200 for a retry or a dry run",
+    need="place",
+    dry_run_need="read",
     body=PlacementRequestSchema(),
     example={
         "id": "train-7",
-        "workloads": [{"count": 4, "cpus": 8, "devices": [{"type": "gpu", "count": 2}]}],
+        "workloads": [{"id": "vm1", "cpus": 8, "memory_mib": 32768, "devices": [{"type": "gpu"}]}],
     },
     replies={200: PlacementReply, 201: PlacementReply, 202: PlacementReply, 409: RefusalReply},
     conflicts=("no_capacity", "id_conflict", "expired", "released", "change_pending", "not_movable", "queue_full"),
 )
 def place(queue: QueueManager, tasks: TaskManager, body: PlacementRequest) -> flask.Response:
-    if not body.dry_run:
-        caller().require("place")
     entry, status = tasks.place(body)
     if status and status.state == "queued":
         queue.victims.for_queued(body)

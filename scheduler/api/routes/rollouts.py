@@ -5,7 +5,6 @@ from typing import Any
 import flask
 
 from scheduler.api import rollout_views as views
-from scheduler.api.access import caller
 from scheduler.api.routing import Routes, json_reply, page_reply
 from scheduler.api.schemas.derive import schema_of
 from scheduler.api.schemas.queries import PageQuery
@@ -20,16 +19,14 @@ routes = Routes("Rollouts")
 
 @routes.add(
     "POST /v1/rollouts",
-    "Start a rollout: 201 if it is new, 200 for a retry or a dry run, which is all that a reader may ask",
-    need="read",
+    "Start a rollout: 201 if it is new, 200 for a retry or a dry run",
+    dry_run_need="read",
     body=RolloutRequestSchema(),
     example={"id": "firmware", "plan": {"kind": "maintenance", "hosts": ["h1"]}, "max_hosts_down": 2},
     replies={200: RolloutReply, 201: RolloutReply},
     conflicts=("id_conflict", "in_use", "no_capacity"),
 )
 def start(rollouts: RolloutManager, body: RolloutRequest) -> flask.Response:
-    if not body.dry_run:
-        caller().require("administer")
     status, is_new = rollouts.start(body)
     return json_reply(views.whole(status), 201 if is_new and not body.dry_run else 200)
 

@@ -39,7 +39,7 @@ def list_recommendations(usage: UsageManager, query: dict[str, Any]) -> Document
     order = query.pop("order")
     filters, window = split_window(query)
     listed, total = usage.list_advice(UsageFilter(**filters), window, order)
-    return {"items": list(map(_advice, listed.items)), "total": listed.total} | _reclaimable(total)
+    return {"items": list(map(_advice, listed.items)), "total": listed.total} | totals(usage, total)
 
 
 @routes.add(
@@ -49,6 +49,10 @@ def list_recommendations(usage: UsageManager, query: dict[str, Any]) -> Document
 )
 def show(usage: UsageManager, **names: str) -> Document:
     return advice_with_histograms(*usage.get(UsageKey(**names)))
+
+
+def totals(usage: UsageManager, reclaimable: Reclaimable) -> Document:
+    return _reclaimable(reclaimable) | {"buffer_percent": usage.buffer_percent}
 
 
 def advice_with_histograms(advice: Advice, histograms: Histograms) -> Document:

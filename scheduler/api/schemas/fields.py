@@ -11,7 +11,7 @@ from scheduler.files.long_lists import LongList
 from scheduler.model.values import limits
 from scheduler.model.values.ids import is_id
 from scheduler.model.values.packed import Packed
-from scheduler.model.values.times import iso_time, ms_of
+from scheduler.model.values.times import iso_time, last_ms_of, ms_of
 from scheduler.model.values.units import Amount, from_milli, to_milli
 from scheduler.topology.cpu_lists import format_cpu_list, listed_cpus, parse_cpu_list
 
@@ -67,6 +67,11 @@ class Moment(fields.String):
 
     def _parse(self, text: str) -> Any:
         return ms_of(text)
+
+
+class LastMoment(Moment):
+    def _parse(self, text: str) -> Any:
+        return last_ms_of(text)
 
 
 class Time(Moment):

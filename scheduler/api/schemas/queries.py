@@ -6,14 +6,17 @@ from typing import Any, get_args
 from marshmallow import ValidationError, fields, validate
 
 from scheduler.api.schemas.base import Schema
-from scheduler.api.schemas.fields import Moment, Name, OneOf, described
+from scheduler.api.schemas.fields import LastMoment, Moment, Name, OneOf, described
 from scheduler.model.event import KINDS, Cause, Cursor
-from scheduler.model.inventory.objects import HostType
+from scheduler.model.inventory.governance import label_match_of
+from scheduler.model.inventory.objects import HostFilter, HostOrder, HostType
 from scheduler.model.page import Window
 from scheduler.model.placement.booking import COLLECTIONS, Kind, State
 from scheduler.model.placement.decision import Outcome
 from scheduler.model.values import limits
 from scheduler.model.values.suggestions import did_you_mean
+
+_HOST_TYPES: dict[str, tuple[HostType, ...]] = {"all": (), "host": ("hypervisor", "container")}
 
 
 def _switch(description: str | None = None) -> fields.Boolean:
@@ -66,8 +69,12 @@ class HostQuery(PageQuery):
     type = OneOf(get_args(HostType))
     zone = Name()
     available = _switch("Open to new work: online, enabled, in an enabled zone and, if bare metal, unoccupied.")
+    closed = _switch("Offline, disabled, cordoned or in a disabled zone.")
     overcommitted = _switch()
     tag = Name("Listed by the host or its zone.")
+    device_model = Name("Of any of the host's devices, in any letter case.")
+    search = Name("Words that must each be a zone, tag, label or device model, or else part of the id or name.")
+    order = OneOf(get_args(HostOrder), "By id, or with the fullest or the most free first.", load_default="id")
     storage = Name("Reached by the host.")
     network = Name("Reached by the host.")
     label = fields.List(
@@ -81,6 +88,15 @@ class HostQuery(PageQuery):
 
 class CandidateQuery(HostQuery):
     type = OneOf(("all", "host", *get_args(HostType)), "`host` is any but `baremetal`. Default `all`.")
+
+
+def split_host_query(query: Mapping[str, Any]) -> tuple[HostFilter, Window, HostOrder]:
+    filters, window = split_window(query)
+    type, order = filters.pop("type", "all"), filters.pop("order")
+    # An id may itself hold a comma, so each value counts whole as well as in parts.
+    names = tuple(name for value in filters.pop("ids", ()) for name in (value, *value.split(",")))
+    labels = label_match_of(filters.pop("label", ()))
+    return HostFilter(types=_HOST_TYPES.get(type, (type,)), names=names, labels=labels, **filters), window, order
 
 
 class WorkloadQuery(PageQuery):
@@ -102,19 +118,22 @@ class PlacementQuery(PageQuery):
     kind = OneOf(get_args(Kind), "What was asked for. A resize that relocates is a `resize`.")
 
 
-class HistoryQuery(PageQuery):
+class _Period(Schema):
     since_ms = Moment(data_key="since")
-    until_ms = Moment(data_key="until")
+    until_ms = LastMoment("Includes all of the day, minute or second that it names.", data_key="until")
+
+
+class HistoryQuery(PageQuery, _Period):
     outcome = OneOf(get_args(Outcome))
     dry_run = _switch()
     project = Name()
     host = Name("Decisions that chose this host, or were to move or resize a workload that was on it.")
     workload = Name()
-    name = Name("Decisions whose workloads all have this name.")
+    name = Name("Decisions that placed, moved or resized a workload of this name.")
     request_id = Name("Decisions made for the call whose reply had this `X-Request-Id`.")
 
 
-class EventFilterQuery(Schema):
+class EventFilterQuery(_Period):
     kinds = _EventKinds(
         fields.String(),
         data_key="kind",
@@ -125,8 +144,6 @@ class EventFilterQuery(Schema):
     project = Name()
     actor = Name()
     cause = OneOf(get_args(Cause))
-    since_ms = Moment(data_key="since")
-    until_ms = Moment(data_key="until")
 
 
 class EventQuery(EventFilterQuery):
@@ -141,7 +158,7 @@ class EventQuery(EventFilterQuery):
 
 
 class VerdictQuery(Schema):
-    workload = Name("Default: the one that was refused, or else the first.")
+    workload = Name("An id or a name. Default: the one that was refused, or else the first.")
 
 
 class ApplyQuery(Schema):

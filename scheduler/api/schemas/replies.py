@@ -101,6 +101,12 @@ class PageUsage(Reply):
     free: Annotated[int, Spec("Less what all workloads take. A node's figure leaves out those that are not pinned.")]
 
 
+class GpuUsage(Reply):
+    models: list[str]
+    total: int
+    free: Annotated[float, Spec("Without those that are disabled.")]
+
+
 class HostUsage(Reply):
     cpus: Usage
     memory_mib: Usage
@@ -109,6 +115,8 @@ class HostUsage(Reply):
     workloads: int
     huge_pages: Annotated[list[PageUsage] | None, Spec("By size. Absent if the host has none.")] = None
     numa_nodes: Annotated[list[NodeUsage] | None, Spec("Absent if the host lists none.")] = None
+    gpus: Annotated[GpuUsage | None, Spec("The sum of its devices of the type `gpu`. Absent if it has none.")] = None
+    notes: Annotated[list[str] | None, Spec("Why capacity is held, or cannot be had, for people to read.")] = None
 
 
 class HostAgent(Reply):
@@ -359,7 +367,7 @@ class SourceReply(SourceHealth):
 
 class CapacityTotals(Reply):
     total: float
-    held: float
+    held: Annotated[float, Spec("With what is left on hosts that are at their limit of workloads.")]
     used: float
     pending: float
     free: Annotated[float, Spec("On hosts that are open to new work.")]
@@ -459,6 +467,7 @@ class RecommendationReply(Reclaimable):
 
 class RecommendationPage(Reclaimable):
     items: list[RecommendationReply]
+    buffer_percent: Annotated[float, Spec("What the webhook adds to a recommendation. It is not reclaimable.")]
     total: Annotated[int, Spec("Across all pages.")]
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from scheduler.engine.arrays import EVERY_HOST, Ints, sum_by
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.state.resources import CPUS, MEMORY
-from scheduler.engine.views.stranded_gpus import is_gpu
+from scheduler.engine.views.usage import is_gpu
 from scheduler.model.placement.workload import Wants
 from scheduler.model.values.units import to_milli
 

@@ -11,6 +11,8 @@ document.addEventListener("DOMContentLoaded", () => {
   document.querySelectorAll(".map").forEach(steerWithArrows);
   document.addEventListener("keydown", focusSearch);
   document.addEventListener("formdata", tidyFields);
+  document.addEventListener("submit", keepPlace);
+  window.addEventListener("pageshow", showAddressedFilters);
   window.addEventListener("hashchange", openLinkedDetails);
   openLinkedDetails();
   fetchLateParts();
@@ -62,10 +64,27 @@ function focusSearch(event) {
 // What is pasted often has a space at its end. For a shorter link to share, empty fields go, but for one:
 // a form of defaults must still be told from no question at all.
 function tidyFields({ formData, target }) {
-  for (const [name, value] of [...formData].reverse()) {
-    if (target.elements[name].type !== "hidden") formData.set(name, value.trim());
-    if (formData.get(name) === "" && [...formData].length > 1) formData.delete(name);
+  const tidied = [...formData].map(([name, value]) => [name, target.elements[name].type === "hidden" ? value : value.trim()]);
+  const filled = tidied.filter(([, value]) => value);
+  tidied.forEach(([name]) => formData.delete(name));
+  (filled.length ? filled : tidied.slice(0, 1)).forEach((field) => formData.append(...field));
+}
+
+function keepPlace({ target: form }) {
+  // The server never sees a link's #part, but the redirect after signing in inherits that of the form's address.
+  if (form.elements.next) form.action = form.action.split("#")[0] + location.hash;
+  // A dry run is posted, so its fields go into this page's address for Back to find.
+  if ("keep" in form.dataset) {
+    const fields = [...new FormData(form)].filter(([name]) => name !== "csrf");
+    history.replaceState(null, "", `?${new URLSearchParams(fields)}`);
   }
+}
+
+// On Back, a browser puts back what was last typed, which is not what this page's rows were filtered by.
+// It may do so just after the event.
+function showAddressedFilters({ persisted }) {
+  const isReturn = persisted || performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+  if (isReturn) setTimeout(() => [...document.forms].forEach((form) => form.method === "get" && form.reset()));
 }
 
 function openLinkedDetails() {

@@ -92,6 +92,11 @@ class DeviceNeed:
         indexes, owners, hosts = self.table.members.of(rows)
         return sum_by(owners, self.unit_capacity(indexes), hosts)
 
+    def total(self, row: int) -> dict[str, int]:
+        """For a shortfall: how many units the host could take if it were empty."""
+        indexes = self.table.members.of_owner(row)
+        return {"total": int((self.table.capacity[indexes] // self.grains(indexes) * self.suitable[indexes]).sum())}
+
     def free(self, rows: Rows) -> Ints:
         """Each host's free amount: the sum of whole devices or, for a share, the most that is free on one device."""
         if not self.is_part:
@@ -122,7 +127,7 @@ class DeviceNeed:
             supply = Supply(rule, "devices", self.milli, self.free, f"of one {label}", count=self.units)
         else:
             absent = f"has no {label}"
-            supply = Supply(rule, "devices", request.count * 1000, self.free, f"whole {label}")
+            supply = Supply(rule, "devices", request.count * 1000, self.free, f"whole {label}", self.total)
 
         def describe(row: int) -> str:
             present = dict.fromkeys(map(self._name_of, self._hosts[row].devices))

@@ -1,10 +1,11 @@
 """The inputs and the result of a host's ratios, for its page and for explanations."""
 
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.state.loads import is_measured
 from scheduler.engine.state.overcommit_ratio import ONE, assumed_load, measured_ratio
 from scheduler.engine.state.resources import CPUS, MEMORY, Resource
 from scheduler.model.load import KEPT_MS, Measurement, Reckoning
-from scheduler.model.values.units import from_milli
+from scheduler.model.values.units import from_milli, plural
 
 
 def measurement_of(fleet: Fleet, row: int) -> Measurement | None:
@@ -42,3 +43,11 @@ def _reckoning(fleet: Fleet, resource: Resource, row: int) -> Reckoning:
         ceiling=resource.ratio(host),
         ratio=loads.ratio(resource, row, requested).shown(),
     )
+
+
+def stale_load_note(fleet: Fleet, *, reads_all_load: bool = False) -> str | None:
+    """For an answer that counts on measured use: that of measured hosts, or with `reads_all_load` of any host."""
+    is_read = (fleet.hosts.column(is_measured) > 0) | reads_all_load
+    if not (count := int((is_read & ~fleet.loads.is_fresh).sum())):
+        return None
+    return f"There is no fresh load report for {plural(count, 'host')}, so all that is booked there counts as used."

@@ -1,11 +1,13 @@
 """The free capacity of each NUMA node of one host, as shown on the host's page and in a refusal."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec import to_builtins
 
+from scheduler.engine.arrays import Floats
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.numa.allocations import Allocations
 from scheduler.engine.numa.layout import CPUS, MEMORY, cpus_in
 from scheduler.engine.numa.need import NumaNeed, sets_matrix
 from scheduler.engine.numa.node_selection import device_wants
@@ -65,9 +67,13 @@ def shortfall_on(need: NumaNeed, row: int) -> Shortfall:
     sets = sets_matrix(len(layout.nodes), width)
     if own:
         sets = sets[sets[:, own].all(axis=1)]
-    frees = np.array([free[: len(layout.nodes)] for free, _ in wants], np.float64)
-    # With an even split, a set's capacity is its smallest node's, times the width.
-    sums = np.where(sets, frees[:, None], np.inf).min(axis=2) * width if split else frees @ sets.T
+
+    def by_set(by_node: Sequence[Sequence[float]]) -> Floats:
+        """With an even split, a set's capacity is its smallest node's, times the width."""
+        lines = np.array([each[: len(layout.nodes)] for each in by_node], np.float64)
+        return np.where(sets, lines[:, None], np.inf).min(axis=2) * width if split else lines @ sets.T
+
+    sums = by_set([free for free, _ in wants])
     shares = np.array(
         [each / amount if amount > 0 else each + 1 for each, (_, amount) in zip(sums, wants, strict=True)]
     )
@@ -79,6 +85,7 @@ def shortfall_on(need: NumaNeed, row: int) -> Shortfall:
         unit=unit,
         wanted=int(wants[at][1]),
         free=int(sums[at, best]),
+        total=int(by_set([Allocations().free(layout, list(amounts)[at])]).max()) if at < len(amounts) else None,
         detail=f"{what} {place}".strip(),
         nodes=free_by_node(
             need.table, row, [int(sum(each)) for each in zip(*(free for free, _ in devices), strict=True)]

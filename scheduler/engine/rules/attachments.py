@@ -61,7 +61,10 @@ def _room(fleet: Fleet, driver: str, volumes: Sequence[AttachedVolume]) -> Suppl
     def copies(rows: Rows) -> Ints:
         return np.where(free(rows) >= len(volumes), UNLIMITED, 0)
 
-    return Supply("attachments", "count", len(volumes), free, f"attachments of {driver}", count=copies)
+    def arithmetic(row: int) -> dict[str, int]:
+        return {"total": most.item(row)}
+
+    return Supply("attachments", "count", len(volumes), free, f"attachments of {driver}", arithmetic, copies)
 
 
 def _limits(fleet: Fleet, driver: str) -> Ints:

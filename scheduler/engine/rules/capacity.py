@@ -123,7 +123,9 @@ def _recount(free: Callable[[Rows], Ints], fleet: Fleet, resource: Resource, wan
 
 def _arithmetic(fleet: Fleet, resource: Resource, with_devices: bool, row: int) -> dict[str, Any]:
     load = measurement_of(fleet, row) if is_measured(fleet.hosts[row]) else None
-    return msgspec.structs.asdict(usage_of(fleet, resource, row, with_devices=with_devices)) | {"load": load}
+    kept = 0 if with_devices else fleet.kept_for_devices(resource, only(row)).item()
+    usage = msgspec.structs.asdict(usage_of(fleet, resource, row, with_devices=with_devices))
+    return usage | {"load": load, "held_for_devices": in_user_units(resource.unit, kept) or None}
 
 
 FREE_READS = {*SIZE_FIELDS, "role", "with_devices"}

@@ -18,7 +18,7 @@ def devices(fleet: Fleet, shape: Shape) -> Iterator[Check]:
     for need in needs if len(needs) < 2 else (DeviceNeed(fleet, each) for each in merged(shape.devices)):
         yield from need.checks("devices")
         if need.is_part and need.request.count > 1:
-            yield Supply("devices", "count", need.request.count, need.units, f"such parts of {need.label}")
+            yield Supply("devices", "count", need.request.count, need.units, f"such parts of {need.label}", need.total)
     if needs:
         shortfall = no_way("devices", "set of devices that meets all of its device requests at once")
         yield Pick(options, shortfall, always=len(needs) == 1, likeness=lambda: likeness_for(fleet, needs))

@@ -104,7 +104,14 @@ class PoolNeed:
         target = int(reached[free[reached].argmax()])
         usage = self.pool.usage(target, with_devices=self._shape.with_devices)
         measured = {"measured_free": int(free[target])} if free[target] < usage.free else {}
-        return {**msgspec.structs.asdict(usage), **measured, "subject": self.pool.table.ids[target]}
+        kept = {"held_for_devices": usage.held - self.pool.kind.held(self.pool.table[target]) or None}
+        return {**msgspec.structs.asdict(usage), **measured, **kept, "subject": self.pool.table.ids[target]}
+
+    def total(self, row: int) -> dict[str, Any]:
+        """For a shortfall: what all of the host's suitable storages would offer if they were empty."""
+        reached = (at for at in self.links.of_host(row).tolist() if self.suitable[at])
+        usages = (self.pool.usage(at, with_devices=self._shape.with_devices) for at in reached)
+        return {"total": sum(each.total - each.held for each in usages)}
 
     def best_first(self, row: int, wanted: int) -> dict[int, int]:
         """The free capacity of each suitable target that holds `wanted`, ordered by tags and then by most free."""

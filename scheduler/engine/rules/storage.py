@@ -103,7 +103,7 @@ def _supplies(need: PoolNeed, label: str, sizes: Sequence[int]) -> Iterator[Chec
 
     yield Supply("storage", "mib", largest, need.largest_free, f"on one {label}", need.arithmetic, pieces)
     if total > largest:
-        yield Supply("storage", "mib", total, need.total_free, f"of {label} for {len(sizes)} disks")
+        yield Supply("storage", "mib", total, need.total_free, f"of {label} for {len(sizes)} disks", need.total)
 
 
 STORAGE = Rule(

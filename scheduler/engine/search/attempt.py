@@ -201,4 +201,5 @@ class Attempt:
 
     def _answer(self, ranking: Ranking, question: Question, choice: Choice | None, entry: Entry) -> None:
         row, veto = self._fleet.hosts.row_of[question.host], self._veto(question.workload, entry, may_yield=True)
-        self.verdict = judge_host(ranking, question.workload, row, choice, veto)
+        verdict = judge_host(ranking, question.workload, row, choice, veto)
+        self.verdict = replace(verdict, placed_before=len(self.placed))

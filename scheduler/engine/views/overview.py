@@ -11,8 +11,8 @@ from scheduler.engine.fleet import Fleet
 from scheduler.engine.rules.status import open_hosts
 from scheduler.engine.state.resources import CPUS, MEMORY, RESOURCES, Resource
 from scheduler.engine.state.tagging import zone_of
-from scheduler.engine.views.stranded_gpus import GpuStock, gpu_stocks, is_gpu
-from scheduler.engine.views.usage import occupied_machines, overcommitted_hosts
+from scheduler.engine.views.stranded_gpus import GpuStock, gpu_stocks
+from scheduler.engine.views.usage import free_slots, free_to_any, is_gpu, occupied_machines, overcommitted_hosts
 from scheduler.model.inventory.objects import Host
 
 Gauge = Literal["booked", "cpus", "memory", "gpus", "measured"]
@@ -102,10 +102,10 @@ def fullness(fleet: Fleet, gauge: Gauge) -> Floats:
 
 def _capacity_by_host(fleet: Fleet, resource: Resource, is_open: Bools) -> Ints:
     """A row for each field of `Capacity`, and a column for each host."""
-    held, kept = fleet.hosts.column(resource.held), fleet.kept_for_devices(resource, EVERY_HOST)
+    held = fleet.hosts.column(resource.held)
     booked, pending = fleet.booked(resource, EVERY_HOST), fleet.pending(resource, EVERY_HOST)
     unbooked = np.maximum(fleet.free(resource, EVERY_HOST), 0)
-    left = np.where(occupied_machines(fleet), 0, np.maximum(unbooked - kept, 0))
+    left = np.maximum(free_to_any(fleet, resource), 0) * (free_slots(fleet) > 0)
     total = fleet.loads.offered[resource.index] + held
     return np.array([total, held + unbooked - left, booked - pending, pending, left * is_open, left * ~is_open])
 

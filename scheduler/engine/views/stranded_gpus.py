@@ -9,13 +9,10 @@ from scheduler.engine.arrays import UNLIMITED, Bools, Ints, sum_by
 from scheduler.engine.devices.need import DeviceNeed, milli_by_kind
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.state.resources import CPUS, MEMORY
-from scheduler.engine.views.usage import available_hosts
-from scheduler.model.inventory.objects import Device
+from scheduler.engine.views.usage import available_hosts, free_slots, is_gpu
 from scheduler.model.placement.parts import DeviceRequest
 from scheduler.model.placement.request_mix import RequestSize
 from scheduler.model.values.units import to_milli
-
-GPU = "gpu"
 
 # For a GPU model with no recent requests, the CPUs and memory that a host must have free for it to be usable.
 _LEAST_MILLICORES, _LEAST_MEMORY_MIB = 1000, 1024
@@ -65,10 +62,6 @@ def gpu_stocks(fleet: Fleet) -> Iterator[GpuStock]:
         yield GpuStock(model or None, rows, booked, usable, free - usable, closed)
 
 
-def is_gpu(device: Device) -> bool:
-    return device.type.casefold() == GPU
-
-
 def _of_model(fleet: Fleet, model: str) -> Bools:
     return fleet.devices.kinds.where(lambda kind: is_gpu(kind) and (kind.model or "") == model)
 
@@ -77,8 +70,9 @@ def _usable_milli(fleet: Fleet, indexes: Ints, owners: Ints, rows: Ints) -> Ints
     """What each host could hand out of these devices, if it were filled with the recent size that suits it best."""
     table, usable = fleet.devices, np.zeros(len(rows), np.int64)
     free_cpus, free_memory = (np.maximum(fleet.free(resource, rows), 0) for resource in (CPUS, MEMORY))
+    slots = free_slots(fleet)[rows]
     if not (recent_sizes := _sizes_by_request(fleet, indexes)):
-        return UNLIMITED * ((free_cpus >= _LEAST_MILLICORES) & (free_memory >= _LEAST_MEMORY_MIB))
+        return UNLIMITED * ((free_cpus >= _LEAST_MILLICORES) & (free_memory >= _LEAST_MEMORY_MIB) & (slots > 0))
     for request, sizes in recent_sizes.items():
         need = DeviceNeed(fleet, request)
         fitting = sum_by(owners, table.open_milli[indexes] * need.fits(indexes), len(rows))
@@ -86,7 +80,7 @@ def _usable_milli(fleet: Fleet, indexes: Ints, owners: Ints, rows: Ints) -> Ints
         # For shares, all that is free on a device counts as usable while the device can still take one share.
         fitting = fitting * (fitting >= copy_milli) if need.is_part else fitting // copy_milli * copy_milli
         for size in sizes:
-            limited = fitting
+            limited = np.minimum(fitting, np.minimum(slots, fitting) * copy_milli)
             for free, wanted in ((free_cpus, to_milli(size.cpus)), (free_memory, size.memory_mib)):
                 limited = np.minimum(limited, free // wanted * copy_milli) if wanted else limited
             usable = np.maximum(usable, limited)

@@ -1,12 +1,14 @@
 """The usage figures that operators see, read from the same arrays that decisions use."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from scheduler.engine.arrays import EVERY_HOST, Bools, Rows, only, sum_by
+from scheduler.engine.arrays import EVERY_HOST, Bools, Ints, Rows, only, sum_by
 from scheduler.engine.domains import domains
+from scheduler.engine.explain.messages.amounts import tell_amount
 from scheduler.engine.explain.ratio_inputs import measurement_of
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.numa.free_capacity import node_usage
@@ -17,10 +19,11 @@ from scheduler.engine.rules.quota import quota_usage
 from scheduler.engine.rules.status import open_hosts
 from scheduler.engine.state.claims import Charge
 from scheduler.engine.state.pools import NETWORKS, STORAGES, PoolKind
-from scheduler.engine.state.resources import RESOURCES
+from scheduler.engine.state.resources import RESOURCES, Resource, in_user_units
 from scheduler.model.inventory.governance import Group, Quota
-from scheduler.model.inventory.objects import Item, Network, Storage
-from scheduler.model.values.units import from_milli
+from scheduler.model.inventory.objects import Device, Item, Network, Storage
+from scheduler.model.placement.shortfall import Usage
+from scheduler.model.values.units import format_mib, from_milli, plural, to_milli
 
 
 class ItemUsage(NamedTuple):
@@ -88,16 +91,74 @@ def free_milli_by_device(fleet: Fleet, row: int) -> dict[str, int]:
     return {device.id: milli for device, milli in zip(fleet.hosts[row].devices, free_milli, strict=True)}
 
 
+def free_to_any(fleet: Fleet, resource: Resource) -> Ints:
+    """Each host's `free`: without what is kept for devices, and what a workload leaves of a bare-metal machine."""
+    free = fleet.free(resource, EVERY_HOST) - fleet.kept_for_devices(resource, EVERY_HOST)
+    return np.where(occupied_machines(fleet), np.minimum(free, 0), free)
+
+
+def free_slots(fleet: Fleet) -> Ints:
+    """How many more workloads each host may take, whatever their size."""
+    return np.maximum(fleet.hosts.column(workload_limit) - fleet.workload_count(EVERY_HOST), 0)
+
+
 def _host_usage(fleet: Fleet, row: int) -> dict[str, Any]:
+    host, workloads = fleet.hosts[row], fleet.workload_count(only(row)).item()
+    amounts = {resource.field: usage_of(fleet, resource, row) for resource in RESOURCES}
+    free_milli = free_milli_by_device(fleet, row)
+    notes = list(_usage_notes(fleet, row, workloads))
+    if host.type == "baremetal" and workloads:
+        amounts = {field: _with_the_rest_held(usage) for field, usage in amounts.items()}
+        free_milli = {id: min(milli, 0) for id, milli in free_milli.items()}
     storages = fleet.links(STORAGES).of_host(row).tolist()
     return {
-        **{resource.field: usage_of(fleet, resource, row) for resource in RESOURCES},
-        "devices": {id: {"free": from_milli(milli)} for id, milli in free_milli_by_device(fleet, row).items()},
+        **amounts,
+        "devices": {id: {"free": from_milli(milli)} for id, milli in free_milli.items()},
         "storages": {fleet.pools[STORAGES].table.ids[at]: _pool_usage(fleet, STORAGES, at) for at in storages},
-        "workloads": fleet.workload_count(only(row)).item(),
+        "workloads": workloads,
+        **({"gpus": _gpu_usage(gpus, free_milli)} if (gpus := list(filter(is_gpu, host.devices))) else {}),
         **({"huge_pages": pages} if (pages := page_usage(fleet, row)) else {}),
-        **({"numa_nodes": list(node_usage(fleet, row))} if fleet.hosts[row].numa_nodes else {}),
+        **({"numa_nodes": list(node_usage(fleet, row))} if host.numa_nodes else {}),
+        **({"notes": notes} if notes else {}),
     }
+
+
+def _with_the_rest_held(usage: Usage) -> Usage:
+    held = from_milli(to_milli(usage.held) + to_milli(usage.free))
+    return msgspec.structs.replace(usage, held=held, free=0) if usage.free > 0 else usage
+
+
+def is_gpu(device: Device) -> bool:
+    return device.type.casefold() == "gpu"
+
+
+def _gpu_usage(gpus: list[Device], free_milli: dict[str, int]) -> dict[str, Any]:
+    return {
+        "models": sorted({each.model for each in gpus if each.model}),
+        "total": sum(each.slots for each in gpus),
+        "free": from_milli(sum(max(free_milli[each.id], 0) for each in gpus if each.enabled)),
+    }
+
+
+def _usage_notes(fleet: Fleet, row: int, workloads: int) -> Iterator[str]:
+    """What the figures do not say by themselves."""
+    host = fleet.hosts[row]
+    if host.type == "baremetal" and workloads:
+        yield "A bare-metal machine takes one workload, so all that its workload leaves is held."
+        return
+    if workloads >= workload_limit(host):
+        yield f"It is at its limit of {plural(workloads, 'workload')}, so only a resize can have what is free."
+    kept = [
+        tell_amount(each.unit, in_user_units(each.unit, amount))
+        for each in RESOURCES
+        if each.device_held(host) and (amount := fleet.kept_for_devices(each, only(row)).item())
+    ]
+    pool = fleet.pools[STORAGES]
+    for at in fleet.links(STORAGES).of_host(row).tolist():
+        if pool.table[at].device_held_mib and (mib := pool.usage(at).held - pool.table[at].held_mib):
+            kept.append(f"{format_mib(mib)} on {pool.table.ids[at]}")
+    if kept:
+        yield f"Held includes {' and '.join(kept)} that only workloads with devices may have."
 
 
 def _pool_usage(fleet: Fleet, kind: PoolKind, row: int) -> dict[str, Any]:

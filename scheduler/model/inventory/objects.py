@@ -200,6 +200,9 @@ class Host(Owned, frozen=True, kw_only=True):
         return self.online and not (self.agent and self.agent.silent)
 
 
+HostOrder = Literal["id", "fullness", "free_cpus", "free_memory"]
+
+
 class HostFilter(Record, frozen=True, kw_only=True):
     types: tuple[HostType, ...] = ()
     zone: str | None = None
@@ -208,6 +211,8 @@ class HostFilter(Record, frozen=True, kw_only=True):
     """Unavailable, and not merely because it is occupied."""
     overcommitted: bool | None = None
     tag: str | None = None
+    device_model: str | None = None
+    search: str = ""
     storage: str | None = None
     network: str | None = None
     names: tuple[str, ...] = ()

@@ -56,7 +56,7 @@ class Choice(Record, frozen=True, kw_only=True):
 
 
 class Refusal(Record, frozen=True, kw_only=True):
-    """Why the first workload that found no host found none."""
+    """Why a workload found no host. Those of the same kind that follow it have the same cause."""
 
     workload: Annotated[str, Spec("The first workload that found no host.")]
     fits: Annotated[int, Spec("How many of the workloads could be placed.")]
@@ -73,6 +73,9 @@ class Decision(Record, frozen=True, kw_only=True):
     unplaced: tuple[str, ...] = ()
     choices: Annotated[tuple[Choice, ...], Spec("How the first few workloads' hosts won.")] = ()
     refusal: Refusal | None = None
+    other_refusals: Annotated[
+        tuple[Refusal, ...], Spec("With `best_effort`, for the next few kinds of workload that found no host.")
+    ] = ()
     repacked: Annotated[bool, Spec("The policy's order left a workload out, and tight packing fitted all.")] = False
     rearranged: Annotated[bool, Spec("A search chose the hosts for the request as a whole, and not by score.")] = False
     superseded: Annotated[
@@ -113,4 +116,5 @@ class Verdict(Record, frozen=True, kw_only=True):
     scored: ScoredHost | None
     choice: Choice | None
     funnel: Funnel
+    placed_before: Annotated[int, Spec("The request's own workloads that went first. They count as pending.")] = 0
     approximate: Annotated[bool, Spec("Load reports that the decision saw have been pruned.")] = False

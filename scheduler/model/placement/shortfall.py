@@ -36,6 +36,7 @@ class Shortfall(Record, frozen=True, kw_only=True):
     ratio: Amount | None = None
     reserved: Amount | None = None
     held: Amount | None = None
+    held_for_devices: Annotated[Amount | None, Spec("The part of `held` that workloads with devices may have.")] = None
     used: Amount | None = None
     pending: Amount | None = None
     measured_free: Annotated[int | None, Spec("Set where a storage's measured use is the limit.")] = None

@@ -19,6 +19,7 @@ class Size(Record, frozen=True, kw_only=True):
 
 class WorkloadChange(Record, frozen=True, kw_only=True):
     workload: str
+    name: Annotated[str | None, Spec("The workload's, if it has one.")] = None
     kind: Annotated[
         Literal["move", "resize", "standby_move"],
         Spec("What was asked for. A resize that relocates is a `resize`. A `standby_move` has the standby's hosts."),

@@ -1,11 +1,14 @@
 """Times as users see them, in ISO 8601, and as the arithmetic has them, in milliseconds since 1970."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 NEVER_MS = 2**62
 """Later than any time."""
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_TIME_OF_DAY = re.compile(r"[Tt ]([0-9:]+[.,]?)")
+_MS_BY_DIGITS = {0: 86_400_000, 2: 3_600_000, 4: 60_000, 6: 1000}
 
 
 def iso_time(at_ms: int) -> str:
@@ -23,3 +26,9 @@ def zoned_ms_of(text: str) -> int:
     if not datetime.fromisoformat(text).tzinfo:
         raise ValueError(text)
     return ms_of(text)
+
+
+def last_ms_of(text: str) -> int:
+    """The end of the day, hour, minute or second that the text names, since "until 10:30" includes 10:30:20."""
+    stated = _TIME_OF_DAY.search(text)
+    return ms_of(text) + _MS_BY_DIGITS.get(len(stated[1].replace(":", "")) if stated else 0, 1) - 1

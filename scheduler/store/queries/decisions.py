@@ -68,7 +68,7 @@ def keys_of(entry: HistoryEntry) -> list[Key]:
     workloads = [*entry.request.workload_ids(), *entry.request.release]
     hosts = list(dict.fromkeys([*entry.hosts(), *entry.moved_from.values()])) if entry.moved_from else entry.hosts()
     values = {"project": entry.projects(), "host": hosts, "workload": workloads}
-    values["name"] = list(dict.fromkeys(_as_key(each.name) for each in entry.request.workloads if each.name))
+    values["name"] = list({_as_key(name) for name in (*entry.names(), *entry.subject_names.values()) if name})
     if entry.request_id:
         values["request_id"] = [entry.request_id]
     values["name"] = sorted({way for name in values["name"] for way in ways_to_name(name)})

@@ -34,9 +34,12 @@ class Explainer:
             return self._standing(pod) or self._try(pod, title)
         wanted = HistoryFilter(workload=pod["metadata"]["uid"], dry_run=False) if pod else HistoryFilter(name=title)
         if entries := self._history.list_entries(wanted, Window(limit=1)).items:
-            document = _naming(views.history_entry(entries[0], self._history.fate_of(entries[0])), entries[0])
+            document = self._document(entries[0])
             return document | {"explanation": [*self._refusal_of(document["id"]), *document["explanation"]]}
         raise NotFoundError("record that this service bound the pod" if pod else "decision about the pod", title)
+
+    def _document(self, entry: HistoryEntry) -> views.Document:
+        return views.history_entry(entry, self._history.names(entry), self._history.fate_of(entry))
 
     def _pod(self, namespace: str, name: str) -> Document | None:
         """History outlasts the pod, and an outage of the cluster."""
@@ -61,14 +64,14 @@ class Explainer:
         with self._gateway.view() as view:
             queued = filter(None, map(view.fleet.queue.get, (entry.request.id, *waiting.standing.ahead)))
             names = _names_in(each.request for each in queued)
-        document = _naming(views.history_entry(entry, self._history.fate_of(entry)), entry)
+        document = self._document(entry)
         standing = [_with_names(line, names) for line in tell_standing(waiting.standing)]
         return document | {"explanation": [*standing, "", "When it came:", *document["explanation"]]}
 
     def _try(self, pod: Document, title: str) -> views.Document:
         arrived, pod_request = time.perf_counter(), self._pod_request_of(pod)
         entry = pod_request.record_dry_run(self._gateway, arrived)
-        document = _naming(views.history_entry(entry), entry)
+        document = self._document(entry)
         unmodelled = ", ".join(pod_request.workload.unmodelled)
         # The loop checks volumes, but only the process that follows the cluster knows them.
         speaker, checker = ("Its condition", "dry run") if pod_request.is_ours else ("kube-scheduler", "service")
@@ -82,12 +85,6 @@ def _why_it_waits(pod: Document) -> Iterator[str]:
     for condition in pod.get("status", {}).get("conditions", ()):
         if condition["type"] == "PodScheduled" and condition.get("message"):
             yield condition["message"]
-
-
-def _naming(document: views.Document, entry: HistoryEntry) -> views.Document:
-    """Operators know a pod by its name. The headline keeps the id, which replay takes."""
-    names, (headline, *lines) = _names_in([entry.request]), document["explanation"]
-    return document | {"explanation": [headline, *(_with_names(line, names) for line in lines)]}
 
 
 def _names_in(requests: Iterable[PlacementRequest]) -> dict[str, str]:

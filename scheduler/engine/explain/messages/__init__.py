@@ -3,8 +3,10 @@
 from scheduler.engine.explain.messages.amounts import tell_change, tell_size
 from scheduler.engine.explain.messages.decisions import (
     APPROXIMATE,
-    REARRANGED,
+    OWN_WORKLOADS,
     refusal_message,
+    tell_circumstances,
+    tell_conclusion,
     tell_decision,
     tell_exhaustion,
     tell_verdict,
@@ -15,11 +17,13 @@ from scheduler.engine.explain.messages.shortfalls import nearest_miss, tell_advi
 
 __all__ = [
     "APPROXIMATE",
-    "REARRANGED",
+    "OWN_WORKLOADS",
     "nearest_miss",
     "refusal_message",
     "tell_advice",
     "tell_change",
+    "tell_circumstances",
+    "tell_conclusion",
     "tell_decision",
     "tell_exhaustion",
     "tell_failure",

@@ -1,7 +1,9 @@
 """Sizes, pins, NUMA nodes and measured load, in words."""
 
+from scheduler.engine.explain.names import Names
 from scheduler.model.inventory.numa import HugePages, NodeRoom, Pin
 from scheduler.model.load import FRESH_MS, Measurement, Reckoning
+from scheduler.model.placement.queue import ReservedShape
 from scheduler.model.placement.request import WorkloadRequest
 from scheduler.model.placement.shortfall import Unit
 from scheduler.model.placement.workload_change import Size, WorkloadChange, size_after
@@ -15,6 +17,10 @@ def tell_size(shape: WorkloadRequest) -> str:
         return "a live move" if shape.live else "a move"
     if shape.resize:
         return f"a resize to {_tell_sizes(size_after(Size(), shape))}"
+    return tell_resources(shape)
+
+
+def tell_resources(shape: WorkloadRequest | ReservedShape) -> str:
     sizes = {"cpus": plural(shape.cpus, "CPU"), "memory_mib": format_mib(shape.memory_mib)}
     parts = [size for field, size in sizes.items() if getattr(shape, field) or not shape.disks]
     parts += [_tell_pages(shape.huge_pages)] if shape.huge_pages else []
@@ -26,16 +32,20 @@ def tell_size(shape: WorkloadRequest) -> str:
     return ", ".join(parts)
 
 
-def tell_change(change: WorkloadChange) -> str:
+def tell_change(change: WorkloadChange, names: Names) -> str:
     """Such as "vm1: a move from h1 to h2"."""
-    words = [f"{change.workload}: a {'move of its standby' if change.kind == 'standby_move' else change.kind}"]
+    words = [
+        f"{change.name or change.workload}: a {'move of its standby' if change.kind == 'standby_move' else change.kind}"
+    ]
     words += [f"from {_tell_sizes(change.from_size)}"] if change.from_size else []
     words += [f"to {_tell_sizes(change.to_size)}"] if change.to_size else []
     if change.kind == "resize" and change.migrates:
         words[-1] += ", with a move"
     if change.from_host:
-        words.append(f"{'from' if change.migrates or change.kind != 'resize' else 'on'} {change.from_host}")
-    return " ".join([*words, f"to {change.to_host}"] if change.to_host not in (None, change.from_host) else words)
+        words.append(f"{'from' if change.migrates or change.kind != 'resize' else 'on'} {names.host(change.from_host)}")
+    if change.to_host and change.to_host != change.from_host:
+        words.append(f"to {names.host(change.to_host)}")
+    return " ".join(words)
 
 
 def _tell_sizes(size: Size) -> str:

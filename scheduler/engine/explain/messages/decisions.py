@@ -5,17 +5,20 @@ from collections.abc import Iterator, Sequence
 from scheduler.engine.explain.messages.amounts import tell_age, tell_change, tell_pin, tell_reckoning, tell_size
 from scheduler.engine.explain.messages.reasons import tell_reasons
 from scheduler.engine.explain.messages.shortfalls import nearest_miss, tell_advice, tell_shortfall, tell_workings
+from scheduler.engine.explain.names import Names
 from scheduler.engine.rules.failover import FAILOVER
+from scheduler.model.history import HistoryEntry
 from scheduler.model.load import Measurement
 from scheduler.model.placement.decision import Assignment, Choice, Decision, Refusal, ScoredHost, Verdict
 from scheduler.model.placement.request import PlacementRequest, WorkloadRequest
 from scheduler.model.placement.shortfall import Shortfall
-from scheduler.model.placement.workload_change import WorkloadChange
+from scheduler.model.values.times import iso_time
 from scheduler.model.values.units import format_mib, plural
 
 _CHANGES_TOLD = 50
 APPROXIMATE = "This is approximate: load reports of that time have been pruned, so their hosts count as stale."
-REARRANGED = (
+OWN_WORKLOADS = "What is taken includes the request's own workloads that went first, which count as pending."
+_REARRANGED = (
     "A search arranged the request as a whole, to fit more or use fewer hosts. Scores did not choose the hosts."
 )
 _ASSIGNMENTS_TOLD = 10
@@ -49,49 +52,73 @@ def why_refused(refusal: Refusal) -> str:
     return " ".join(sentences)
 
 
-def tell_decision(request: PlacementRequest, decision: Decision, changes: Sequence[WorkloadChange] = ()) -> list[str]:
-    shapes = {id: entry for entry, ids in request.entries() for id in ids}
+def tell_decision(entry: HistoryEntry, names: Names) -> list[str]:
+    request, decision, changes = entry.request, entry.decision, entry.changes()
+    shapes = {id: shape for shape, ids in request.entries() for id in ids}
     lines = [_headline(request, decision, len(shapes))]
-    lines += [f"{tell_change(change)}." for change in changes[:_CHANGES_TOLD]]
+    lines += [f"{tell_change(change, names)}." for change in changes[:_CHANGES_TOLD]]
     if more := len(changes[_CHANGES_TOLD:]):
         lines.append(f"It moves or resizes {plural(more, 'more workload')}.")
-    if request.release and decision.workloads:
-        verb = "would release" if request.dry_run else "released"
-        lines.append(f"To make room it {verb} {', '.join(request.release)}.")
-    if decision.repacked:
-        lines.append(f"Under {request.policy} a workload was left without room, so the request was packed tightly.")
-    if decision.rearranged and decision.workloads:
-        lines.append(REARRANGED)
-    if decision.superseded and decision.workloads:
-        count = plural(len(decision.superseded), "workload")
-        lines.append(f"Other writes took room while it was being decided, so it chose again for {count}.")
+    lines += tell_circumstances(entry, names)
     assignments = {assignment.id: assignment for assignment in decision.workloads}
     for choice in decision.choices:
-        lines += ["", *_tell_choice(choice, shapes[choice.workload], assignments[choice.workload])]
+        lines += ["", *_tell_choice(choice, shapes[choice.workload], assignments[choice.workload], names)]
     if (untold := len(decision.workloads) - len(decision.choices)) and decision.rearranged:
-        lines += ["", *(f"{each.id} went to {each.host}." for each in decision.workloads[:_ASSIGNMENTS_TOLD])]
-        untold = max(len(decision.workloads) - _ASSIGNMENTS_TOLD, 0)
+        told = decision.workloads[:_ASSIGNMENTS_TOLD]
+        lines += ["", *(f"{names.workload(each.id)} went to {names.host(each.host)}." for each in told)]
+        untold = len(decision.workloads) - len(told)
     if untold:
         lines += ["", f"For the other {plural(untold, 'workload')}, ask about a host and a workload."]
-    if decision.refusal:
-        lines += ["", *_tell_refusal(decision.refusal, shapes[decision.refusal.workload])]
+    for refusal in filter(None, (decision.refusal, *decision.other_refusals)):
+        lines += ["", *_tell_refusal(refusal, shapes[refusal.workload], names)]
     return lines
 
 
-def tell_verdict(verdict: Verdict) -> list[str]:
-    host, workload, choice = verdict.host, verdict.workload, verdict.choice
-    if not verdict.scored or not choice:
-        return [f"{host} could not take {workload}:", *_tell_shortfalls(verdict.shortfalls, "  ")]
-    winner = choice.winner
-    if winner.host == host:
-        return [f"{host} was chosen for {workload}.", *_score_table(choice, [winner])]
+def tell_circumstances(entry: HistoryEntry, names: Names) -> Iterator[str]:
+    """What shaped the decision besides the rules and the scores."""
+    request, decision = entry.request, entry.decision
+    if together := request.together:
+        yield f"It asked to be in {'one' if together.strict else 'the fewest domains of'} {together.domain}."
+    if request.capacity_reservation:
+        yield f"It draws on the capacity reservation {request.capacity_reservation}."
+    for kept in entry.kept:
+        holder = "set aside for" if kept.rule == "queue" else "held by the capacity reservation"
+        since = f", from {iso_time(kept.from_ms)[:19]}Z" if kept.from_ms else ""
+        yield f"It was kept off capacity that was {holder} {', '.join(kept.holders)}{since}."
+    if not decision.workloads:
+        return
+    if request.release:
+        verb = "would release" if request.dry_run else "released"
+        yield f"To make room it {verb} {', '.join(map(names.workload, request.release))}."
+    if decision.repacked:
+        yield f"Under {request.policy} a workload was left without room, so the request was packed tightly."
+    if decision.rearranged:
+        yield _REARRANGED
+    if decision.superseded:
+        count = plural(len(decision.superseded), "workload")
+        yield f"Other writes took room while it was being decided, so it chose again for {count}."
+
+
+def tell_verdict(verdict: Verdict, names: Names) -> list[str]:
+    if not verdict.scored or not verdict.choice:
+        lines = [f"{tell_conclusion(verdict, names)[:-1]}:", *_tell_shortfalls(verdict.shortfalls, "  ")]
+        return lines + [OWN_WORKLOADS] * bool(verdict.placed_before)
+    winner = verdict.choice.winner
+    compared = [winner] if winner.host == verdict.host else [winner, verdict.scored]
+    return [tell_conclusion(verdict, names), *_score_table(verdict.choice, compared, names)]
+
+
+def tell_conclusion(verdict: Verdict, names: Names) -> str:
+    host, workload = names.host(verdict.host), names.workload(verdict.workload)
+    if not verdict.scored or not verdict.choice:
+        return f"{host} could not take {workload}."
+    winner = verdict.choice.winner
+    if winner.host == verdict.host:
+        return f"{host} was chosen for {workload}."
     lost = "scored higher" if winner.score != verdict.scored.score else "scored the same and has the lower id"
-    if (verdict.scored.score, winner.host) > (winner.score, host):
+    if (verdict.scored.score, winner.host) > (winner.score, verdict.host):
         lost = "was chosen by a search that arranged the request as a whole"
-    return [
-        f"{host} could take {workload}, but {winner.host} {lost}.",
-        *_score_table(choice, [winner, verdict.scored]),
-    ]
+    return f"{host} could take {workload}, but {names.host(winner.host)} {lost}."
 
 
 def _headline(request: PlacementRequest, decision: Decision, requested: int) -> str:
@@ -107,27 +134,27 @@ def _headline(request: PlacementRequest, decision: Decision, requested: int) -> 
     return f"{name}: {fate}.{fits}"
 
 
-def _tell_choice(choice: Choice, shape: WorkloadRequest, assignment: Assignment) -> Iterator[str]:
+def _tell_choice(choice: Choice, shape: WorkloadRequest, assignment: Assignment, names: Names) -> Iterator[str]:
     rivals = "the only host that fitted"
     if choice.candidates > 1:
         rivals = f"the best of {choice.candidates:,} hosts that fitted"
-    yield f"{choice.workload} ({tell_size(shape)}) went to {choice.winner.host}, {rivals}."
+    yield f"{names.workload(choice.workload)} ({tell_size(shape)}) went to {names.host(choice.winner.host)}, {rivals}."
     parts = [use.id if use.share == 1 else f"{use.share} of {use.id}" for use in assignment.devices]
     parts += [f"{format_mib(disk.size_mib)} on {disk.storage or f'volume {disk.volume}'}" for disk in assignment.disks]
     parts += [f"an address on {nic.network}" for nic in assignment.nics]
     parts += map(tell_pin, assignment.numa)
-    parts += [f"a standby on {assignment.standby_host}"] if assignment.standby_host else []
+    parts += [f"a standby on {names.host(assignment.standby_host)}"] if assignment.standby_host else []
     if parts:
         yield f"  It has {', '.join(parts)}."
     yield from (f"  {note}" for note in choice.notes)
     if choice.weights:
-        yield from _score_table(choice, [choice.winner, *choice.runners_up])
+        yield from _score_table(choice, [choice.winner, *choice.runners_up], names)
     if choice.runners_up and choice.runners_up[0].score == choice.winner.score:
         yield "  Of equal scores, the lowest host id wins."
 
 
-def _score_table(choice: Choice, hosts: Sequence[ScoredHost]) -> Iterator[str]:
-    rows = [["score", "weight", *(each.host for each in hosts)]]
+def _score_table(choice: Choice, hosts: Sequence[ScoredHost], names: Names) -> Iterator[str]:
+    rows = [["score", "weight", *(names.host(each.host) for each in hosts)]]
     for name, weight in choice.weights.items():
         rows.append([name, f"{weight:g}", *(f"{each.parts[name]:.4f}" for each in hosts)])
     rows.append(["weighted mean", "", *(f"{each.score:.4f}" for each in hosts)])
@@ -137,7 +164,7 @@ def _score_table(choice: Choice, hosts: Sequence[ScoredHost]) -> Iterator[str]:
         yield f"  {name.ljust(widths[0])}  {'  '.join(figures)}"
     for position, each in enumerate(hosts):
         if each.load and (position == 0 or "measured_load" in choice.weights):
-            yield from _tell_load(each.host, each.load)
+            yield from _tell_load(names.host(each.host), each.load)
 
 
 def _tell_load(host: str, load: Measurement) -> Iterator[str]:
@@ -146,26 +173,21 @@ def _tell_load(host: str, load: Measurement) -> Iterator[str]:
     yield f"    memory: {tell_reckoning('mib', load.memory_mib)}"
 
 
-def _tell_refusal(refusal: Refusal, shape: WorkloadRequest) -> Iterator[str]:
+def _tell_refusal(refusal: Refusal, shape: WorkloadRequest, names: Names) -> Iterator[str]:
+    workload = names.workload(refusal.workload)
+    reasons = [f"  {reason.rule}: {tell_reasons([reason])}" for reason in refusal.reasons]
     if refusal.search_exhausted:
-        yield f"No host was found for {refusal.workload} ({tell_size(shape)}): {tell_exhaustion(refusal)}."
-        yield from (f"  {reason.rule}: {tell_reasons([reason])}" for reason in refusal.reasons)
+        yield from (f"No host was found for {workload} ({tell_size(shape)}): {tell_exhaustion(refusal)}.", *reasons)
         return
     if not refusal.near_misses:
-        yield f"No host could take {refusal.workload}: the inventory has no hosts."
+        yield f"No host could take {workload}: the inventory has no hosts."
         return
-    counting = ", counting the request's own workloads that went first" if refusal.fits else ""
-    yield f"No host could take {refusal.workload} ({tell_size(shape)}){counting}:"
-    for reason in refusal.reasons:
-        yield f"  {reason.rule}: {tell_reasons([reason])}"
-    yield from refusal.notes
-    yield ""
-    yield "Nearest misses:"
+    yield from (f"No host could take {workload} ({tell_size(shape)}):", *reasons, *refusal.notes, "", "Nearest misses:")
     for miss in refusal.near_misses:
-        yield f"  {miss.host}"
+        yield f"  {names.host(miss.host)}"
         yield from _tell_shortfalls(miss.shortfalls, "    ")
-    yield ""
-    yield tell_advice(refusal.workload, refusal.near_misses)
+    yield from [OWN_WORKLOADS] * bool(refusal.fits)
+    yield from ("", tell_advice(refusal, names))
 
 
 def _tell_shortfalls(shortfalls: Sequence[Shortfall], indent: str) -> Iterator[str]:

@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import get_args
 
 from scheduler.engine.explain.messages.amounts import tell_age, tell_amount, tell_free_capacity, tell_reckoning
+from scheduler.engine.explain.names import Names
+from scheduler.engine.rules.capacity import OCCUPIED
 from scheduler.engine.rules.failover import FAILOVER
+from scheduler.model.placement.decision import Refusal
 from scheduler.model.placement.queue import HoldRule
 from scheduler.model.placement.shortfall import NearMiss, Shortfall
-from scheduler.model.values.units import from_milli, to_milli
+from scheduler.model.values.units import Amount, from_milli, to_milli
 
 
 def nearest_miss(miss: NearMiss, name: str | None = None) -> str:
@@ -33,23 +36,25 @@ def tell_workings(shortfall: Shortfall) -> Iterator[str]:
         yield tell_reckoning(shortfall.unit, load.cpus if shortfall.unit == "cpus" else load.memory_mib)
 
 
-def tell_advice(workload: str, near_misses: Sequence[NearMiss]) -> str:
+def tell_advice(refusal: Refusal, names: Names) -> str:
+    workload, near_misses = names.workload(refusal.workload), refusal.near_misses
     short = [miss for miss in near_misses if all(each.wanted is not None for each in miss.shortfalls)]
+    nearest = (short or near_misses)[0]
+    host, shortfalls = names.host(nearest.host), nearest.shortfalls
     if not short:
-        return (
-            f"Freeing room would not help: {near_misses[0].host}, the nearest, {tell_lacks(near_misses[0].shortfalls)}."
-        )
-    if all(each.rule == "quota" for each in short[0].shortfalls):
-        quotas = " and ".join(dict.fromkeys(f"quota {each.subject}" for each in short[0].shortfalls))
-        return f"There is room on {short[0].host}, but not under {quotas}."
-    if short[0].shortfalls[0].rule == FAILOVER.name:
-        return f"There is room on {short[0].host}, but the zone keeps it for a failover."
-    if all(each.rule in get_args(HoldRule) for each in short[0].shortfalls):
-        return f"There is room on {short[0].host}, but it is held for later."
-    curable = next((miss for miss in short if not any(map(_exceeds_host, miss.shortfalls))), None)
-    if not curable:
-        return f"None of these would hold {workload} even if it were empty."
-    return f"To fit on {curable.host}, {workload} lacks {' and '.join(map(tell_lack, curable.shortfalls))}."
+        return f"Freeing room would not help: {host}, the nearest, {tell_lacks(shortfalls)}."
+    if all(each.rule == "quota" for each in shortfalls):
+        quotas = " and ".join(dict.fromkeys(f"quota {each.subject}" for each in shortfalls))
+        return f"There is room on {host}, but not under {quotas}."
+    if shortfalls[0].rule == FAILOVER.name:
+        return f"There is room on {host}, but the zone keeps it for a failover."
+    if all(each.rule in get_args(HoldRule) for each in shortfalls):
+        return f"There is room on {host}, but it is held for later."
+    if curable := next((miss for miss in short if not any(map(_exceeds_host, miss.shortfalls))), None):
+        lacks = " and ".join(map(tell_lack, curable.shortfalls))
+        return f"To fit on {names.host(curable.host)}, {workload} lacks {lacks}."
+    most = " and ".join(_tell_quantity(each, _most(each)) for each in shortfalls if _exceeds_host(each))
+    return f"None of the nearest hosts would hold {workload} even if it were empty: {host} has only {most}."
 
 
 def tell_lacks(shortfalls: Sequence[Shortfall]) -> str:
@@ -59,6 +64,8 @@ def tell_lacks(shortfalls: Sequence[Shortfall]) -> str:
 def _tell_host_lacks(shortfall: Shortfall) -> str:
     if shortfall.wanted is None:
         return tell_shortfall(shortfall)
+    if shortfall.rule == OCCUPIED.name:
+        return "is occupied" if "machine" in (shortfall.detail or "") else "is at its limit of workloads"
     if shortfall.rule in get_args(HoldRule):
         return f"has no {shortfall.detail}"
     return f"is short of {shortfall.rule} ({tell_shortfall(shortfall)})"
@@ -75,6 +82,8 @@ def _arithmetic(shortfall: Shortfall) -> str:
     words += "".join(
         f" - {field} {shown(field)}" for field in ("held", "used", "pending") if getattr(shortfall, field) is not None
     )
+    if shortfall.held_for_devices:
+        words += f"; held includes {shown('held_for_devices')} that only workloads with devices may have"
     if shortfall.measured_free is not None:
         words += f", but its measured use leaves only {shown('measured_free')}"
     taken = sum(to_milli(each or 0) for each in (shortfall.held, shortfall.used, shortfall.pending))
@@ -84,10 +93,18 @@ def _arithmetic(shortfall: Shortfall) -> str:
 
 
 def tell_lack(shortfall: Shortfall) -> str:
-    lack = from_milli(to_milli(shortfall.wanted or 0) - to_milli(shortfall.free or 0))
+    return _tell_quantity(shortfall, from_milli(to_milli(shortfall.wanted or 0) - to_milli(shortfall.free or 0)))
+
+
+def _tell_quantity(shortfall: Shortfall, amount: Amount) -> str:
     what = shortfall.detail or (f"of {shortfall.rule}" if shortfall.unit == "mib" else "")
-    return f"{tell_amount(shortfall.unit, lack)} {what}".strip()
+    return f"{tell_amount(shortfall.unit, amount)} {what}".strip()
+
+
+def _most(shortfall: Shortfall) -> Amount:
+    """What the host would have free if it were empty."""
+    return from_milli(max(to_milli(shortfall.total or 0) - to_milli(shortfall.held or 0), 0))
 
 
 def _exceeds_host(shortfall: Shortfall) -> bool:
-    return shortfall.total is not None and (shortfall.wanted or 0) > shortfall.total - (shortfall.held or 0)
+    return shortfall.total is not None and (shortfall.wanted or 0) > _most(shortfall)
