@@ -27,6 +27,7 @@ PAGES = {
     "Fleet, by measured load": "/?colour=measured",
     "Candidates": "/console/candidates",
     "Candidates, searched and ordered": "/console/candidates?search=a100&order=fullness&offset=100",
+    "Candidates, by device model": "/console/candidates?device_model=A100&order=free_memory",
     "A host": f"/console/candidates/{host_id(0)}",
     "History": "/console/history",
     "History, filtered": "/console/history?outcome=placed&since=2020-01-01T00:00",
@@ -34,6 +35,11 @@ PAGES = {
     "A refusal, with a host asked about and a replay": f"/console/history/refusal?host={host_id(1)}&policy=pack",
     "A decision from before 10,000 other workloads": "/console/history/early",
     "A decision of 1,000 workloads": "/console/history/bulk-9",
+    "Queue": "/console/queue",
+    "Activity": "/console/activity",
+    "Activity of one host": f"/console/activity?host={host_id(1)}",
+    "Rollouts": "/console/rollouts",
+    "A rollout of 100 hosts": "/console/rollouts/firmware",
     "What if, the form": PLANS,
     "Capacity": f"{PLANS}/capacity?cpus=2&memory=8GiB",
     "Drain a host": f"{PLANS}/drain?hosts={host_id(1)}",
@@ -63,6 +69,12 @@ def fill(client, url, ledger, hosts):
         client.place({"workloads": [{"cpus": chance.randrange(1, 9), "memory_mib": 4096, "devices": [device]}]})
     for number in range(10):
         client.place({"id": f"bulk-{number}", "workloads": [{"count": hosts // 5, "cpus": 0.5, "memory_mib": 1024}]})
+    for number in range(100):
+        client.place({"workloads": [{"cpus": 31 + number % 2}], "queue_seconds": 3600})
+    plan = {"kind": "maintenance", "hosts": list(map(host_id, range(hosts)[-100:]))}
+    assert (
+        urllib3.request("POST", f"{url}/v1/rollouts", json={"id": "firmware", "plan": plan}, timeout=300).status == 201
+    )
     client.place({"id": "latest", "workloads": [{"cpus": 1, "memory_mib": 1024}]})
     with suppress(RefusedError):
         client.place({"id": "refusal", "workloads": [{"cpus": 31}]})

@@ -58,7 +58,13 @@ def test_room_to_win_back_is_what_each_copy_asks_beyond_the_buffered_recommendat
 
     listed = api.get("/v1/recommendations?limit=0").json
 
-    assert listed == {"items": [], "total": 2, "reclaimable_cpus": 8.4, "reclaimable_memory_mib": 0}
+    assert listed == {
+        "items": [],
+        "total": 2,
+        "reclaimable_cpus": 8.4,
+        "reclaimable_memory_mib": 0,
+        "buffer_percent": 20,
+    }
     assert advice(api, "request_cpus", "request_memory_mib", "copies") == [(None, None, 0), (4, 512, 3)]
 
 

@@ -12,6 +12,8 @@ def test_table_and_json_show_request_recommendation_samples_and_the_total(run, s
         "shop/web/app 3 4 1 2 GiB 954 MiB 1 - 8.4 CPUs and 2,710 MiB",
         "shop/web/proxy - - 0.077 - - 1 cpu 1 -",
     ]
-    assert "In all, 8.4 CPUs and 2,710 MiB could be won back.\nThat leaves out 1 " in table.err
+    assert (
+        "In all, 8.4 CPUs and 2,710 MiB could be won back, with a buffer of 20% kept.\nThat leaves out 1 " in table.err
+    )
     assert (len(document["items"]), document["total"], document["reclaimable_cpus"]) == (1, 2, 8.4)
     assert run("recommend", "--namespace", "none") == (0, "", "No containers found.\n")

@@ -228,7 +228,7 @@ def test_each_kind_of_workload_that_was_left_out_is_explained(region, visitor):
 
     page, told = visitor.open("/console/history/p"), region.get("/v1/history/p").json["explanation"]
 
-    for words in ("short of CPUs", "short of memory", "has no gpu"):
+    for words in ("short of CPUs", "hold tall even if", "has no gpu"):
         assert words in page.text("answer")
     assert "cpus wanted 999 CPUs" in visitor.open(page.link("wide (p-1)")).text("near-misses")
     assert sum(line.startswith("No host could take") for line in told) == 3

@@ -168,7 +168,9 @@ def test_plan_shows_what_has_yet_to_leave(region, visitor, question):
 
 def test_standby_s_move_is_marked_in_a_plan_and_on_its_new_host(api, visitor):
     api.apply(host("a"), host("b"), host("c"), workloads=[vm(id="w", host="a", cpus=2, standby_host="b")])
-    assert "the standby of w" in visitor.open("/console/what-if/drain?hosts=b&ordered_labels=kernel&wait=1").text("moves")
+    assert "the standby of w" in visitor.open("/console/what-if/drain?hosts=b&ordered_labels=kernel&wait=1").text(
+        "moves"
+    )
 
     api.place({"move": "w", "standby": True}, id="p")
 
