@@ -14,7 +14,7 @@ from scheduler.model.event import some_of
 from scheduler.model.placement.decision import Refusal
 from scheduler.model.placement.queue import Queued, SetAside
 from scheduler.model.placement.shortfall import Reason
-from scheduler.model.values.times import iso_time
+from scheduler.model.values.times import tell_time
 from scheduler.model.values.units import plural
 from scheduler.queueing.admission import trial_of
 from scheduler.queueing.order import Order
@@ -84,7 +84,7 @@ def standings(
 def tell_wait(standing: Standing) -> str:
     """One line."""
     if standing.paused_until_ms:
-        until = iso_time(standing.paused_until_ms)
+        until = tell_time(standing.paused_until_ms)
         return f"The ledger was restored, so it waits until {until} for the inventory to be brought up to date."
     if standing.is_over_limit:
         return f"Project {standing.share.project} is at the limit of its quota, so others go ahead."
@@ -101,7 +101,7 @@ def tell_standing(standing: Standing) -> list[str]:
     project, weight = f"Project {share.project}" if share.project else "Work without a project", share.terms.weight
     use = f"{share.dominant:.1%} of all {share.dominant_resource}, its dominant resource"
     lines = [
-        f"{queued.id} is number {standing.position:,} in the queue, and waits until {iso_time(queued.expires_at_ms)}.",
+        f"{queued.id} is number {standing.position:,} in the queue, and waits until {tell_time(queued.expires_at_ms)}.",
         f"  priority: {queued.priority}",
         f"  fair share: {project} has {use if share.dominant else 'nothing running'}.",
     ]
@@ -113,7 +113,7 @@ def tell_standing(standing: Standing) -> list[str]:
             f"    By this request's turn, with up to half of it, it borrows {standing.share_at_turn * weight:.1%}. "
             f"Divided by its weight of {weight:g}, that is {standing.share_at_turn:.1%}. The lowest goes first."
         )
-    lines += [f"  age: queued at {iso_time(queued.queued_at_ms)}", f"It waits for: {tell_wait(standing)}"]
+    lines += [f"  age: queued at {tell_time(queued.queued_at_ms)}", f"It waits for: {tell_wait(standing)}"]
     if set_aside:
         lines.append(
             f"It is the head of its line, and capacity is set aside for it, now on {some_of(set_aside.hosts)}."
@@ -123,4 +123,4 @@ def tell_standing(standing: Standing) -> list[str]:
     if not standing.estimated_start_ms:
         return [*lines, "Its start is unknown: it depends on work without run_seconds, or on more than capacity."]
     ground = "enough will have ended for it to fit" if set_aside else "those ahead will have left enough in sum"
-    return [*lines, f"Estimated start: {iso_time(standing.estimated_start_ms)}, when {ground}, if run times hold."]
+    return [*lines, f"Estimated start: {tell_time(standing.estimated_start_ms)}, when {ground}, if run times hold."]

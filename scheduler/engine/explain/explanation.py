@@ -1,12 +1,13 @@
 """Why a host won and why the others did not, from the ranking that made the decision."""
 
 from collections.abc import Mapping
+from functools import partial
 from itertools import islice, takewhile
 
 import numpy as np
 
 from scheduler.engine import effort
-from scheduler.engine.arrays import only
+from scheduler.engine.arrays import EVERY_HOST, Bools, only
 from scheduler.engine.checks import Veto
 from scheduler.engine.effort import UNSEARCHED
 from scheduler.engine.explain.funnel import funnel_of
@@ -60,7 +61,7 @@ def explain_refusal(ranking: Ranking, workload_id: str, turned_down: Mapping[int
         reasons=reasons,
         near_misses=near_misses,
         notes=(
-            *default_type_notes(ranking.fleet, ranking.shape),
+            *default_type_notes(ranking.fleet, ranking.shape, partial(_fits_but_for_type, ranking)),
             *obstacle_notes(ranking.shape),
             *hold_notes(ranking.shape),
             *condition_notes(ranking.fleet, ranking.matches),
@@ -68,6 +69,12 @@ def explain_refusal(ranking: Ranking, workload_id: str, turned_down: Mapping[int
         search_exhausted=any(reason.rule == UNSEARCHED.rule for reason in reasons)
         or any(map(is_unproved, turned_down.values())),
     )
+
+
+def _fits_but_for_type(ranking: Ranking) -> Bools:
+    passes = [match.at(EVERY_HOST) for match in ranking.matches if match.rule != "host_type"]
+    passes += [supply.free(EVERY_HOST) >= supply.wanted for supply in ranking.supplies]
+    return np.logical_and.reduce([np.ones(len(ranking.fleet.hosts), np.bool_), *passes])
 
 
 def _near_miss(ranking: Ranking, row: int, known: Shortfall | None) -> NearMiss:

@@ -10,7 +10,7 @@ from scheduler.engine.checks import Check, Rule, Supply
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.shape import Shape
 from scheduler.model.placement.queue import HoldRule, Kept
-from scheduler.model.values.times import iso_time
+from scheduler.model.values.times import tell_time
 
 # A host that is only held is a nearer miss than one that is full.
 _DISTANCE = 0.001
@@ -29,7 +29,7 @@ def limits(rule: HoldRule, fleet: Fleet, shape: Shape) -> Iterator[Check]:
 
 def hold_notes(shape: Shape) -> Iterator[str]:
     for kept in shape.kept:
-        unless = f" Work whose run_seconds end by {iso_time(kept.from_ms)} may use it." if kept.from_ms else ""
+        unless = f" Work whose run_seconds end by {tell_time(kept.from_ms)} may use it." if kept.from_ms else ""
         yield f"Capacity is {_held_for(kept)}.{unless}"
 
 

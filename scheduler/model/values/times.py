@@ -15,6 +15,11 @@ def iso_time(at_ms: int) -> str:
     return (_EPOCH + timedelta(milliseconds=at_ms)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+def tell_time(at_ms: int) -> str:
+    """To the second, for a sentence."""
+    return f"{iso_time(at_ms)[:19]}Z"
+
+
 def ms_of(text: str) -> int:
     """A time without an offset is UTC."""
     moment = datetime.fromisoformat(text)

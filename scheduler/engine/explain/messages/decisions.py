@@ -12,7 +12,7 @@ from scheduler.model.load import Measurement
 from scheduler.model.placement.decision import Assignment, Choice, Decision, Refusal, ScoredHost, Verdict
 from scheduler.model.placement.request import PlacementRequest, WorkloadRequest
 from scheduler.model.placement.shortfall import Shortfall
-from scheduler.model.values.times import iso_time
+from scheduler.model.values.times import tell_time
 from scheduler.model.values.units import format_mib, plural
 
 _CHANGES_TOLD = 50
@@ -83,7 +83,7 @@ def tell_circumstances(entry: HistoryEntry, names: Names) -> Iterator[str]:
         yield f"It draws on the capacity reservation {request.capacity_reservation}."
     for kept in entry.kept:
         holder = "set aside for" if kept.rule == "queue" else "held by the capacity reservation"
-        since = f", from {iso_time(kept.from_ms)[:19]}Z" if kept.from_ms else ""
+        since = f", from {tell_time(kept.from_ms)}" if kept.from_ms else ""
         yield f"It was kept off capacity that was {holder} {', '.join(kept.holders)}{since}."
     if not decision.workloads:
         return
