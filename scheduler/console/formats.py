@@ -26,11 +26,11 @@ def thousandths(milli: Amount) -> str:
 
 def size(mib: Amount) -> str:
     """At most a hundredth too low, and never too high, so that what is shown as free does fit."""
-    for unit, factor in _SIZES:
-        if abs(mib) >= factor and (abs(mib) >= 10 * factor or mib * 4 % factor == 0):
-            scale = 1 if abs(mib) >= 100 * factor else 4 if mib * 4 % factor == 0 else 10
-            return f"{number(int(mib * scale / factor) / scale)} {unit}"
-    return f"{number(mib)} MiB" if mib else "0"
+    unit, factor = next((each for each in _SIZES if abs(mib) >= each[1]), ("MiB", 1))
+    if unit == "TiB" and abs(mib) < 10 * factor and mib * 4 % factor:
+        unit, factor = "GiB", 1024
+    scale = 1 if abs(mib) >= 100 * factor else 10 if abs(mib) >= 10 * factor and mib * 4 % factor else 100
+    return f"{number(mib * scale // factor / scale)} {unit}" if mib else "0"
 
 
 def exact_size(mib: Amount) -> str:

@@ -54,6 +54,8 @@ def _groups() -> dict[str, list[Operation]]:
 def curl_line(route: Route) -> str:
     """A part of the path that no example creates is in capitals."""
     path = _PATH_PART.sub(lambda part: f"{part[1]}/{_EXAMPLE_IDS.get(part[1], part[2].upper())}", route.path)
+    # Pasted into a live region, this example would remove the region's other hosts.
+    path += "?dry_run=true" * ((route.method, route.path) == ("PUT", "/v1/inventory"))
     words = ["curl", *(["-X", route.method] if route.method != "GET" else []), f'"$SCHEDULER_URL{path}"']
     if route.need != "nothing":
         words.append('-H "Authorization: Bearer $SCHEDULER_TOKEN"')

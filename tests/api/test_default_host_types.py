@@ -28,7 +28,7 @@ def test_workload_without_a_type_goes_to_a_hypervisor(api):
     assert hosts_of(api.place(vm(cpus=1, host_type="container"))) == ["kube"]
 
 
-def test_refusal_names_the_setting_only_if_it_ruled_out_a_shared_host(api):
+def test_refusal_names_the_setting_only_if_it_ruled_out_a_shared_host_with_room(api):
     api.apply(*HOSTS)
 
     refusal = api.place(vm(cpus=8), id="big").json
@@ -38,6 +38,7 @@ def test_refusal_names_the_setting_only_if_it_ruled_out_a_shared_host(api):
     assert note in refusal["message"]
     assert note in api.get("/v1/history/big").json["explanation"]
     assert api.place(vm(cpus=8, host_type="hypervisor")).json["notes"] == []
+    assert api.place(vm(cpus=65)).json["notes"] == []
     api.delete("/v1/hosts/kube")
     assert api.place(vm(cpus=8)).json["notes"] == []
 

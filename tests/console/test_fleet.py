@@ -135,9 +135,9 @@ def test_host_at_its_limit_of_workloads_has_no_free_cpus_in_the_total_and_says_w
         (1120 * GIB, "1,120 GiB"),
         (1030 * GIB, "1,030 GiB"),
         (1536 * GIB, "1.5 TiB"),
-        (1030, "1,030 MiB"),
+        (1120, "1.09 GiB"),
         (15_000, "14.6 GiB"),
-        (-15_000, "-14.6 GiB"),
+        (-15_000, "-14.7 GiB"),
         (10_496, "10.25 GiB"),
     ],
 )

@@ -17,7 +17,7 @@ from scheduler.model.values.units import format_mib, plural
 
 _CHANGES_TOLD = 50
 APPROXIMATE = "This is approximate: load reports of that time have been pruned, so their hosts count as stale."
-OWN_WORKLOADS = "What is taken includes the request's own workloads that went first, which count as pending."
+OWN_WORKLOADS = "Pending includes any of the request's own workloads that went first."
 _REARRANGED = (
     "A search arranged the request as a whole, to fit more or use fewer hosts. Scores did not choose the hosts."
 )
