@@ -31,6 +31,7 @@ PAGES = {
     "A host": f"/console/candidates/{host_id(0)}",
     "History": "/console/history",
     "History, filtered": "/console/history?outcome=placed&since=2020-01-01T00:00",
+    "History, by a workload's name": "/console/history?name=web",
     "A placement": "/console/history/latest",
     "A refusal, with a host asked about and a replay": f"/console/history/refusal?host={host_id(1)}&policy=pack",
     "A decision from before 10,000 other workloads": "/console/history/early",

@@ -41,11 +41,23 @@ def history(history: HistoryManager, queue: QueueManager) -> flask.Response:
     filters, window = read_paged_query(ListQuery(), rows=_ROWS)
     if id := filters.pop("id", None):
         return redirect(link("decision", id=id))
+    found = history.workloads_named(filters["name"]) if "name" in filters else []
+    filters |= {"namesakes": tuple(each.id for each in found)} if "name" in filters else {}
     listed = history.list_decisions(HistoryFilter(**filters), window)
     fates = history.fates(listed.items)
     waiting = queue.waiting([id for id, fate in fates.items() if fate.state == "queued"])
     names = Names(host_names())
-    return page("history", listed=listed, fates=fates, waiting=waiting, window=window, messages=messages, names=names)
+    return page(
+        "history",
+        listed=listed,
+        fates=fates,
+        waiting=waiting,
+        window=window,
+        messages=messages,
+        names=names,
+        found=found,
+        placed={each.placement: each.id for each in reversed(found)},
+    )
 
 
 def decision(
@@ -60,7 +72,8 @@ def decision(
     query = read_query(DecisionQuery())
     entry = _entry(history, id, query["at"])
     shapes = {id: shape for shape, ids in entry.request.entries() for id in ids}
-    workload = workload_of(entry, query["workload"])
+    names = history.names(entry)
+    workload = workload_of(entry, names, query["workload"])
     refusals = filter(None, (entry.decision.refusal, *entry.decision.other_refusals))
     seeks_victims = _seeks_victims(entry)
     is_deferred = not query["wait"] and (seeks_victims or not history.is_quick_to_replay(entry))
@@ -74,7 +87,7 @@ def decision(
         entry=entry,
         summary=entry.summary(),
         workload=workload,
-        names=history.names(entry),
+        names=names,
         refusals={each.workload: each for each in refusals},
         is_host_answered=bool(verdict and query["host"] and "host" not in found["problems"]),
         shapes=shapes,

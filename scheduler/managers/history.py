@@ -34,6 +34,7 @@ _QUICK_WORKLOADS = 100
 _QUICK_REPORTS = 500
 _QUICK_LOG_BYTES = 500_000
 _RECENT_MS = 86_400_000
+_MOST_RENAMED = 200
 _MOST_REFUSALS = 500
 _SHORT: tuple[Outcome, ...] = ("refused", "partial")
 
@@ -123,9 +124,16 @@ class HistoryManager:
             return _latest(transaction, id, at_ms)
 
     def names(self, entry: HistoryEntry) -> Names:
-        """Hosts have the names that they have now, since those are what the reader can look up."""
-        with self._snapshot.view(with_overdue=True) as (_, fleet):
-            return Names(fleet.hosts.derived(host_names), workload_names(entry))
+        """Hosts and the first workloads have the names that they have now, since those are what the reader knows."""
+        with self._snapshot.view(with_overdue=True) as (transaction, fleet):
+            ids = [each.id for each in entry.decision.workloads[:_MOST_RENAMED]]
+            own = (each for each in bookings.by_ids(transaction, ids).values() if each.placement == entry.request.id)
+            present = {each.id: each.workload.name for each in own if each.workload.name}
+            return Names(fleet.hosts.derived(host_names), workload_names(entry, present))
+
+    def workloads_named(self, name: str) -> list[Booking]:
+        with read(self._database) as transaction:
+            return bookings.named(transaction, name)
 
     def replay(self, id: str, policy: str | None = None, at_ms: int | None = None) -> Replay:
         """Decide again on the fleet as it then was, with the weights of the time or another policy's."""
@@ -142,13 +150,13 @@ class HistoryManager:
     def why_not(self, id: str, host: str, workload: str | None = None, at_ms: int | None = None) -> Verdict:
         """How a host stood for a workload. Each is given by its id or its name."""
         entry, fleet, subjects = self.rewind(id, at_ms)
+        names = self.names(entry)
         if not fleet.hosts.get(host):
-            names = {**fleet.hosts.derived(host_names), **self.names(entry).hosts}
-            if not fleet.hosts.get(host := id_of(host, names)):
-                raise NotFoundError(
-                    f"record, at the time of {id!r}, of a host", host, [*fleet.hosts.ids, *names.values()]
-                )
-        question = Question(workload_of(entry, workload), host)
+            known = {**fleet.hosts.derived(host_names), **names.hosts}
+            if not fleet.hosts.get(host := id_of(host, known)):
+                noun = f"record, at the time of {id!r}, of a host"
+                raise NotFoundError(noun, host, [*fleet.hosts.ids, *known.values()])
+        question = Question(workload_of(entry, names, workload), host)
         effort = _effort_of(entry)
         with fleet.caching_afresh():
             *_, verdict = place(
@@ -209,12 +217,12 @@ class HistoryManager:
         return entry, fleet, subjects
 
 
-def workload_of(entry: HistoryEntry, id_or_name: str | None) -> str:
+def workload_of(entry: HistoryEntry, names: Names, id_or_name: str | None) -> str:
     """The id. By default that of the workload that was refused, or else of the first."""
     ids, refusal = entry.request.workload_ids(), entry.decision.refusal
     if not id_or_name:
         return refusal.workload if refusal else ids[0]
-    if (id := id_of(id_or_name, workload_names(entry))) not in ids:
+    if (id := id_of(id_or_name, names.workloads)) not in ids:
         raise InvalidError({"workload": f"{entry.request.id!r} has no workload {id_or_name!r}"})
     return id
 

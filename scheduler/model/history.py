@@ -160,4 +160,6 @@ class HistoryFilter(Record, frozen=True, kw_only=True):
     host: str | None = None
     workload: str | None = None
     name: str | None = None
+    namesakes: tuple[str, ...] | None = None
+    """The ids of the workloads that have that name now, if the caller has searched for them already."""
     request_id: str | None = None

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from scheduler.engine.arrays import EVERY_HOST, UNLIMITED, Bools, Floats
 from scheduler.engine.checks import Match
 from scheduler.engine.effort import UNSEARCHED
+from scheduler.engine.explain.explanation import default_type_notes
 from scheduler.engine.explain.messages import tell_reasons
 from scheduler.engine.explain.reasons import reasons_of
 from scheduler.engine.placement import guarded
 from scheduler.engine.policies import Policies, weights_of
-from scheduler.engine.rules.identity import default_type_notes
 from scheduler.engine.search.batch_placement import LARGEST_BATCH, BatchPlacer, Turn
 from scheduler.engine.search.entries import Entry, entries_of
 from scheduler.engine.search.ranking import Ranking, ranking_of
@@ -56,7 +56,7 @@ def plan_capacity(box: Sandbox, request: Capacity, policies: Policies) -> Capaci
     is_lower_bound = reasons is None or any(reason.rule == UNSEARCHED.rule for reason in reasons)
     message = f"There is room for {'at least ' * is_lower_bound}{by_zone.total():,} more"
     message += f"; then there are {tell_reasons(ordered)}." if ordered else "."
-    message = " ".join([message, *default_type_notes(fleet, entry.shape)])
+    message = " ".join([message, *default_type_notes(ranking_of(fleet, entry.shape, {}))])
     if left := len(unplaced(drained.stranded)) + len(drained.waiting):
         message += f" That leaves out {plural(left, 'workload')} of the removed hosts, for which no place was found."
     hosts_needed, stopped_early = None, reasons is None

@@ -66,6 +66,8 @@ def test_guest_of_a_batch_is_found_by_its_own_name_which_the_request_did_not_hav
     [page] = decisions_about(operator, "web-3")
 
     assert (len(set(hosts)), page.link(hosts[2])) == (3, f"/console/candidates/{hosts[2]}")
+    assert all(words in page.text() for words in ("web-3: 2 CPUs", f"Why {hosts[2]} won"))
+    assert f"web-3 is on {hosts[2]}." in operator.open("/console/history", name="web-3").text()
     assert decisions_about(operator, "web-4") == []
 
 
@@ -74,7 +76,9 @@ def test_guest_that_was_only_reported_has_no_decision_and_is_named_on_its_host(c
     call(follower, "clean-cache/h2?sync_clean=true")
 
     assert decisions_about(operator, "legacy") == []
-    assert "legacy" in operator.open("/console/candidates/h2").text()
+    page = operator.open("/console/history", name="legacy")
+    assert "legacy is on h2. It was reported there" in page.text()
+    assert "legacy" in operator.open(page.link("h2")).text()
 
 
 def assert_pod_is_found(api, name, *words):
@@ -96,7 +100,7 @@ def test_pods_of_the_loop_are_found_with_or_without_their_namespace(cluster, sta
     assert_pod_is_found(api, "web-3", "went to large")
     assert_pod_is_found(api, "huge", "host could take")
     assert decisions_about(Visitor(api), "legacy") == []
-    assert "default/legacy" in Visitor(api).open("/console/candidates/small").text()
+    assert "default/legacy is on small. It was reported" in Visitor(api).open("/console/history", name="legacy").text()
 
 
 def test_pod_bound_through_the_extender_is_found_even_after_it_has_gone(cluster, start_replica):

@@ -1,13 +1,12 @@
 """Why a host won and why the others did not, from the ranking that made the decision."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
 from itertools import islice, takewhile
 
 import numpy as np
 
 from scheduler.engine import effort
-from scheduler.engine.arrays import EVERY_HOST, Bools, only
+from scheduler.engine.arrays import only
 from scheduler.engine.checks import Veto
 from scheduler.engine.effort import UNSEARCHED
 from scheduler.engine.explain.funnel import funnel_of
@@ -15,7 +14,7 @@ from scheduler.engine.explain.reasons import reasons_of
 from scheduler.engine.rules.conditions import condition_notes
 from scheduler.engine.rules.failover import is_unproved
 from scheduler.engine.rules.holds import hold_notes
-from scheduler.engine.rules.identity import default_type_notes
+from scheduler.engine.rules.identity import HOST_TYPE, of_types, type_of
 from scheduler.engine.rules.relocation import obstacle_notes
 from scheduler.engine.search.ranking import Ranking
 from scheduler.engine.search.selection import pick, select
@@ -61,7 +60,7 @@ def explain_refusal(ranking: Ranking, workload_id: str, turned_down: Mapping[int
         reasons=reasons,
         near_misses=near_misses,
         notes=(
-            *default_type_notes(ranking.fleet, ranking.shape, partial(_fits_but_for_type, ranking)),
+            *default_type_notes(ranking),
             *obstacle_notes(ranking.shape),
             *hold_notes(ranking.shape),
             *condition_notes(ranking.fleet, ranking.matches),
@@ -71,10 +70,20 @@ def explain_refusal(ranking: Ranking, workload_id: str, turned_down: Mapping[int
     )
 
 
-def _fits_but_for_type(ranking: Ranking) -> Bools:
-    passes = [match.at(EVERY_HOST) for match in ranking.matches if match.rule != "host_type"]
-    passes += [supply.free(EVERY_HOST) >= supply.wanted for supply in ranking.supplies]
-    return np.logical_and.reduce([np.ones(len(ranking.fleet.hosts), np.bool_), *passes])
+def default_type_notes(ranking: Ranking) -> Iterator[str]:
+    """A note for when the setting `default_host_types`, and not the request, rules out hosts that have room."""
+    fleet, shape, allowed = ranking.fleet, ranking.shape, ranking.fleet.rule_settings.default_host_types
+    if shape.host_type or shape.role != "new" or HOST_TYPE.name in shape.ignore_rules:
+        return
+    for other in sorted(set(fleet.hosts.facet(type_of).values) - {*allowed, "baremetal"}):
+        rows = np.flatnonzero(of_types(fleet, (other,)))
+        passes = [match.at(rows) for match in ranking.matches if match.rule != HOST_TYPE.name]
+        passes += [supply.free(rows) >= supply.wanted for supply in ranking.supplies]
+        if np.logical_and.reduce(passes).any():
+            yield (
+                f"Without a host_type it goes only to type {' or '.join(allowed)}, by the setting default_host_types; "
+                f"ask for host_type {other} to use those hosts."
+            )
 
 
 def _near_miss(ranking: Ranking, row: int, known: Shortfall | None) -> NearMiss:

@@ -26,9 +26,10 @@ def host_names(hosts: Table[Host]) -> dict[str, str]:
     return _unambiguous({host.id: host.name for host in hosts if host.name}, hosts.row_of)
 
 
-def workload_names(entry: HistoryEntry) -> dict[str, str]:
+def workload_names(entry: HistoryEntry, present: Mapping[str, str]) -> dict[str, str]:
+    """`present` has the names that some have now."""
     stated = {id: shape.name for shape, ids in entry.request.entries() if shape.name for id in ids}
-    return _unambiguous(stated | entry.subject_names, set(entry.request.workload_ids()))
+    return _unambiguous({**stated, **entry.subject_names, **present}, set(entry.request.workload_ids()))
 
 
 def id_of(text: str, names: Mapping[str, str]) -> str:

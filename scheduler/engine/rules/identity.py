@@ -1,6 +1,6 @@
 """Which hosts a workload asks for: by type, place, name and architecture."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 import numpy as np
@@ -27,19 +27,6 @@ def host_type(fleet: Fleet, shape: Shape) -> Iterator[Check]:
     yield Match(
         "host_type", fleet.derived(of_types, allowed), lambda row: f"is of type {fleet.hosts[row].type}, {unless}"
     )
-
-
-def default_type_notes(fleet: Fleet, shape: Shape, fits_but_for_type: Callable[[], Bools]) -> Iterator[str]:
-    """A note for a refusal when the setting `default_host_types`, and not the request, ruled out hosts with room."""
-    allowed = fleet.rule_settings.default_host_types
-    if shape.host_type or shape.role != "new" or "host_type" in shape.ignore_rules:
-        return
-    for other in sorted(set(fleet.hosts.facet(type_of).values) - {*allowed, "baremetal"}):
-        if (of_types(fleet, (other,)) & fits_but_for_type()).any():
-            yield (
-                f"Without a host_type it goes only to type {' or '.join(allowed)}, by the setting default_host_types; "
-                f"ask for host_type {other} to use those hosts."
-            )
 
 
 def of_types(fleet: Fleet, types: tuple[HostType, ...]) -> Bools:

@@ -68,10 +68,10 @@ def keys_of(entry: HistoryEntry) -> list[Key]:
     workloads = [*entry.request.workload_ids(), *entry.request.release]
     hosts = list(dict.fromkeys([*entry.hosts(), *entry.moved_from.values()])) if entry.moved_from else entry.hosts()
     values = {"project": entry.projects(), "host": hosts, "workload": workloads}
-    values["name"] = list({_as_key(name) for name in (*entry.names(), *entry.subject_names.values()) if name})
+    names = filter(None, (*entry.names(), *entry.subject_names.values()))
+    values["name"] = sorted({way for name in names for way in ways_to_name(_as_key(name))})
     if entry.request_id:
         values["request_id"] = [entry.request_id]
-    values["name"] = sorted({way for name in values["name"] for way in ways_to_name(name)})
     return [(kind, value) for kind in values for value in values[kind]]
 
 
@@ -122,7 +122,11 @@ def _numbers(transaction: Transaction, wanted: HistoryFilter) -> sa.Select[int]:
     numbers: list[sa.ColumnElement[int]] = [decisions.c.number] if conditions else []
     for kind in ("request_id", "name", "workload", "host", "project"):
         if (value := getattr(wanted, kind)) is not None:
-            keys = _with_key(kind, [_as_key(value)]).subquery() if kind != "name" else _about_name(transaction, value)
+            keys = (
+                _with_key(kind, [_as_key(value)]).subquery()
+                if kind != "name"
+                else _about_name(transaction, value, wanted.namesakes)
+            )
             conditions += [keys.c.number == n for n in numbers[:1]]
             numbers.insert(0, keys.c.number)
     return sa.select(numbers[0] if numbers else decisions.c.number).where(*conditions)
@@ -132,9 +136,9 @@ def _with_key(kind: str, values: Sequence[str]) -> sa.Select[int]:
     return sa.select(decision_keys.c.number).where(decision_keys.c.kind == kind, decision_keys.c.value.in_(values))
 
 
-def _about_name(transaction: Transaction, name: str) -> sa.Subquery:
+def _about_name(transaction: Transaction, name: str, ids: Sequence[str] | None) -> sa.Subquery:
     """Also by the name that a workload has now, because its owner may name or rename it after the decision."""
-    ids = [each.id for each in bookings.named(transaction, name)]
+    ids = [each.id for each in bookings.named(transaction, name)] if ids is None else ids
     as_asked = _with_key("name", [_as_key(name)])
     return (sa.union(as_asked, _with_key("workload", ids)) if ids else as_asked).subquery()
 
