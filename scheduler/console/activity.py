@@ -6,6 +6,7 @@ import flask
 
 from scheduler.api import event_views, views
 from scheduler.api.schemas.queries import CursorField, EventFilterQuery
+from scheduler.console.names import host_id
 from scheduler.console.queries import read_query
 from scheduler.console.rendering import page
 from scheduler.events.manager import SEARCH_SECONDS, EventManager
@@ -34,6 +35,7 @@ class Timeline(NamedTuple):
 def activity(events: EventManager) -> flask.Response:
     query = read_query(ActivityQuery())
     before = query.pop("before")
+    query |= {"host": host_id(query["host"])} if "host" in query else {}
     found, _ = events.latest(EventFilter(**query), _ROWS, before)
     older = str(found.cursor) if found.has_more else None
     return page("activity", rows=list(map(_row, found.events)), older=older, kinds=KINDS, causes=get_args(Cause))

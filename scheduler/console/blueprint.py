@@ -85,9 +85,9 @@ def console_blueprint(manager: SchedulerManager, gate: Gate) -> flask.Blueprint:
     return blueprint
 
 
-def _show(hosts: CandidateManager, show: Callable[..., Any], /, **ids: str) -> Any:
+def _show(candidates: CandidateManager, show: Callable[..., Any], /, **ids: str) -> Any:
     check_path_ids(ids)
-    flask.g.host_names = cache(hosts.host_names)
+    flask.g.names_of = cache(candidates.names)
     return show(**ids)
 
 

@@ -7,7 +7,8 @@ import flask
 from scheduler.api.schemas.fields import OneOf
 from scheduler.api.schemas.queries import CandidateQuery, PageQuery, split_host_query
 from scheduler.console.activity import host_timeline
-from scheduler.console.queries import host_id, read_paged_query
+from scheduler.console.names import host_id
+from scheduler.console.queries import read_paged_query
 from scheduler.console.rendering import page
 from scheduler.events.manager import EventManager
 from scheduler.managers.candidates import CandidateManager

@@ -8,7 +8,8 @@ import flask
 from scheduler.api.schemas.base import Schema
 from scheduler.api.schemas.fields import OneOf
 from scheduler.console.host_map import zone_maps
-from scheduler.console.queries import host_names, read_query
+from scheduler.console.names import names_of
+from scheduler.console.queries import read_query
 from scheduler.console.rendering import page
 from scheduler.engine.views.overview import Gauge, Overview
 from scheduler.engine.views.stranded_gpus import summed_gpus
@@ -32,7 +33,7 @@ def fleet(
         "fleet",
         overview=overview,
         gauge=gauge,
-        maps=zone_maps(overview, gauge, host_names()),
+        maps=zone_maps(overview, gauge, names_of("hosts")),
         gpus=summed_gpus(None, overview.gpus),
         gpu_models=[summed_gpus(stock.model, [stock]) for stock in overview.gpus],
         stranded_hosts=sorted(_stranded_hosts(overview), key=lambda each: -each[1])[:_MOST_STRANDED_HOSTS],

@@ -69,7 +69,8 @@ def moment(at_ms: int) -> str:
 def sentence(message: str) -> str:
     """From a message of the API. One that starts with a field's name keeps its case."""
     starts_with_field = message.partition(" ")[0].endswith(":")
-    return (message if starts_with_field else message[:1].upper() + message[1:]).removesuffix(".") + "."
+    ending = "" if message.endswith((".", "?")) else "."
+    return (message if starts_with_field else message[:1].upper() + message[1:]) + ending
 
 
 def as_json(document: Any) -> str:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from scheduler.console.queries import host_id, understood
+from scheduler.console.names import host_id, host_problem, names_of
+from scheduler.console.queries import understood
 from scheduler.model.errors import InvalidError
 from scheduler.model.values.units import format_mib, parse_huge_pages, parse_mib
 
@@ -59,8 +60,15 @@ def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
-def host_ids(text: str) -> list[str]:
-    return list(map(host_id, names(text)))
+def known_host(text: str) -> str:
+    if problem := host_problem(text):
+        raise ValueError(problem)
+    return host_id(text)
+
+
+def known_hosts(text: str) -> list[str]:
+    """A name may itself hold a comma, so the whole text is tried first."""
+    return [whole] if (whole := host_id(text)) in names_of("hosts") else list(map(known_host, names(text)))
 
 
 def fields_of(workload: Document) -> dict[str, str]:

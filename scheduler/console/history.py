@@ -9,7 +9,8 @@ from scheduler.api import queue_views, views
 from scheduler.api.schemas.fields import Name, OneOf
 from scheduler.api.schemas.queries import HistoryQuery
 from scheduler.console.activity import placement_timeline
-from scheduler.console.queries import AttemptQuery, host_names, read_paged_query, read_query
+from scheduler.console.names import host_id, names_of
+from scheduler.console.queries import AttemptQuery, read_paged_query, read_query
 from scheduler.console.rendering import link, page, redirect
 from scheduler.engine.explain import messages
 from scheduler.engine.explain.names import Names
@@ -41,12 +42,13 @@ def history(history: HistoryManager, queue: QueueManager) -> flask.Response:
     filters, window = read_paged_query(ListQuery(), rows=_ROWS)
     if id := filters.pop("id", None):
         return redirect(link("decision", id=id))
+    filters |= {"host": host_id(filters["host"])} if "host" in filters else {}
     found = history.workloads_named(filters["name"]) if "name" in filters else []
     filters |= {"namesakes": tuple(each.id for each in found)} if "name" in filters else {}
     listed = history.list_decisions(HistoryFilter(**filters), window)
     fates = history.fates(listed.items)
     waiting = queue.waiting([id for id, fate in fates.items() if fate.state == "queued"])
-    names = Names(host_names())
+    names = Names(names_of("hosts"))
     return page(
         "history",
         listed=listed,

@@ -1,6 +1,5 @@
 """Reads a page's query with the API's schemas."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import flask
@@ -8,7 +7,6 @@ import flask
 from scheduler.api.routing import load, parameters_of, query_for
 from scheduler.api.schemas.base import Schema
 from scheduler.api.schemas.queries import split_window, whole_number
-from scheduler.engine.explain.names import id_of
 from scheduler.model.page import Window
 
 _MOST_ROWS = 500
@@ -35,20 +33,9 @@ def read_query(schema: Schema, **defaults: Any) -> dict[str, Any]:
     understood().update(known := parameters_of(schema))
     given = ((name, list(filter(str.strip, flask.request.values.getlist(name)))) for name in known)
     query = query_for(schema, ((name, values) for name, values in given if values))
-    if "host" in query:
-        query["host"] = host_id(query["host"])
     return load(schema, defaults | query)  # type: ignore[no-any-return]
 
 
 def read_paged_query(schema: Schema, rows: int) -> tuple[dict[str, Any], Window]:
     filters, window = split_window(read_query(schema, limit=rows))
     return filters, window._replace(limit=min(window.limit or rows, _MOST_ROWS))
-
-
-def host_names() -> Mapping[str, str]:
-    """By id. They are read from the ledger once for a page, and only if it names a host."""
-    return flask.g.host_names()  # type: ignore[no-any-return]
-
-
-def host_id(id_or_name: str) -> str:
-    return id_of(id_or_name, host_names())

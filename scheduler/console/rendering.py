@@ -11,7 +11,8 @@ import jinja2
 from scheduler import __version__
 from scheduler.console import formats
 from scheduler.console.forgery import csrf_token
-from scheduler.console.queries import host_names, understood
+from scheduler.console.names import host_problem, name_of, names_of, with_names
+from scheduler.console.queries import understood
 from scheduler.model.values.times import ms_of
 
 
@@ -32,10 +33,6 @@ def link(endpoint: str, /, **values: Any) -> str:
     return flask.url_for(f"console.{endpoint}", **values)
 
 
-def host_name(id: str) -> str:
-    return host_names().get(id, id)
-
-
 def here(**changes: Any) -> str:
     """This page, with some of its query changed. None takes a field out."""
     kept = {name: values for name, values in flask.request.args.lists() if name in understood() and any(values)}
@@ -54,12 +51,14 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    templates.filters |= formats.FILTERS | {"ms_of": ms_of}
+    templates.filters |= formats.FILTERS | {"ms_of": ms_of, "with_names": with_names}
     templates.globals |= {
         "link": link,
         "here": here,
         "csrf_token": csrf_token,
-        "host_name": host_name,
+        "host_problem": host_problem,
+        "name_of": name_of,
+        "names_of": names_of,
         "version": __version__,
     }
     return templates

@@ -13,8 +13,8 @@ from scheduler.api.schemas.fields import Name
 from scheduler.api.schemas.placements import PlacementRequestSchema
 from scheduler.api.schemas.plans import PlanRequestSchema
 from scheduler.console.formats import as_json
-from scheduler.console.forms import Document, Form, fields_of, host_ids, names, number, workload_of
-from scheduler.console.queries import AttemptQuery, filled_in, host_id, read_query, understood
+from scheduler.console.forms import Document, Form, fields_of, known_host, known_hosts, names, number, workload_of
+from scheduler.console.queries import AttemptQuery, filled_in, read_query, understood
 from scheduler.console.rendering import link, page, redirect
 from scheduler.engine.explain import messages
 from scheduler.managers.candidates import CandidateManager
@@ -127,8 +127,7 @@ def _try_out(tasks: TaskManager, request: PlacementRequest) -> flask.Response:
 def _page(
     candidates: CandidateManager, policies: Mapping[str, Weights], kind: str, form: Form, **result: object
 ) -> flask.Response:
-    choices = {"zones": candidates.filter_choices().zones, "policies": policies}
-    choices["default_host_types"] = candidates.rule_settings.default_host_types
+    choices = {"policies": policies, "default_host_types": candidates.rule_settings.default_host_types}
     values = (
         {"document": None, "plan": None, "stale_load": None, "messages": messages, "rows": _ROWS} | choices | result
     )
@@ -136,10 +135,10 @@ def _page(
 
 
 def _capacity(form: Form) -> Document:
-    purchase = form.read("add_count", "add_hosts.count", number) | form.read("add_like", "add_hosts.like", host_id)
+    purchase = form.read("add_count", "add_hosts.count", number) | form.read("add_like", "add_hosts.like", known_host)
     if purchase and "like" not in purchase:
         form.problems["add_like"] = "name a host to copy"
-    changes = ({"add_hosts": [purchase]} if purchase else {}) | form.read("remove_hosts", "remove_hosts", host_ids)
+    changes = ({"add_hosts": [purchase]} if purchase else {}) | form.read("remove_hosts", "remove_hosts", known_hosts)
     return {"workload": workload_of(form)} | form.read("policy", "policy") | changes
 
 
@@ -152,8 +151,8 @@ def _share_of_percent(text: str) -> float:
 _OF_MOVES: dict[str, Callable[[str], object]] = {"live": bool, "same_labels": names, "ordered_labels": names}
 # The fields of each kind's form that go into the request under their own names, with their parsers.
 _PLANS: dict[str, dict[str, Callable[[str], object]]] = {
-    "capacity": {"wanted": number, "like": host_id},
-    "drain": {"hosts": host_ids, "zone": str, "policy": str, **_OF_MOVES},
+    "capacity": {"wanted": number, "like": known_host},
+    "drain": {"hosts": known_hosts, "zone": str, "policy": str, **_OF_MOVES},
     "rebalance": {"max_moves": number, "tolerance": _share_of_percent, "load": str, **_OF_MOVES},
     "consolidate": {"max_moves": number, "free": str, **_OF_MOVES},
     "make_room": {"policy": str, **_OF_MOVES},

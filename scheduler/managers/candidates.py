@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from scheduler.engine.explain.names import host_names
+from scheduler.engine.explain.names import item_names
 from scheduler.engine.explain.ratio_inputs import stale_load_note
 from scheduler.engine.views.failure_headroom import FailureHeadroom, failure_headroom_of
 from scheduler.engine.views.host_detail import HostDetail, host_detail_of
@@ -49,9 +49,10 @@ class CandidateManager:
         with self._snapshot.view(with_overdue=True) as (_, fleet):
             return filter_choices(fleet)
 
-    def host_names(self) -> Mapping[str, str]:
+    def names(self, collection: str) -> Mapping[str, str]:
+        """What each of its objects is called, by id."""
         with self._snapshot.view(with_overdue=True) as (_, fleet):
-            return fleet.hosts.derived(host_names)
+            return fleet.tables[collection].derived(item_names)
 
     def stale_load_note(self) -> str | None:
         with self._snapshot.view() as (_, fleet):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from scheduler.config.settings import HistorySettings
 from scheduler.engine.effort import Effort
-from scheduler.engine.explain.names import Names, host_names, id_of, workload_names
+from scheduler.engine.explain.names import Names, id_of, item_names, tell_unknown, workload_names
 from scheduler.engine.fleet import Fleet
 from scheduler.engine.placement import place
 from scheduler.engine.policies import weights_of
@@ -129,7 +129,7 @@ class HistoryManager:
             ids = [each.id for each in entry.decision.workloads[:_MOST_RENAMED]]
             own = (each for each in bookings.by_ids(transaction, ids).values() if each.placement == entry.request.id)
             present = {each.id: each.workload.name for each in own if each.workload.name}
-            return Names(fleet.hosts.derived(host_names), workload_names(entry, present))
+            return Names(fleet.hosts.derived(item_names), workload_names(entry, present))
 
     def workloads_named(self, name: str) -> list[Booking]:
         with read(self._database) as transaction:
@@ -152,10 +152,10 @@ class HistoryManager:
         entry, fleet, subjects = self.rewind(id, at_ms)
         names = self.names(entry)
         if not fleet.hosts.get(host):
-            known = {**fleet.hosts.derived(host_names), **names.hosts}
+            known = {id: names.hosts.get(id, name) for id, name in fleet.hosts.derived(item_names).items()}
             if not fleet.hosts.get(host := id_of(host, known)):
                 noun = f"record, at the time of {id!r}, of a host"
-                raise NotFoundError(noun, host, [*fleet.hosts.ids, *known.values()])
+                raise NotFoundError(noun, host, {*known, *known.values()})
         question = Question(workload_of(entry, names, workload), host)
         effort = _effort_of(entry)
         with fleet.caching_afresh():
@@ -222,8 +222,9 @@ def workload_of(entry: HistoryEntry, names: Names, id_or_name: str | None) -> st
     ids, refusal = entry.request.workload_ids(), entry.decision.refusal
     if not id_or_name:
         return refusal.workload if refusal else ids[0]
-    if (id := id_of(id_or_name, names.workloads)) not in ids:
-        raise InvalidError({"workload": f"{entry.request.id!r} has no workload {id_or_name!r}"})
+    known = {id: names.workload(id) for id in ids}
+    if (id := id_of(id_or_name, known)) not in known:
+        raise InvalidError({"workload": f"in {entry.request.id!r}, {tell_unknown('workload', id_or_name, known)}"})
     return id
 
 

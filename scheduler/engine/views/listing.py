@@ -30,7 +30,6 @@ _PART_OF_MODEL = re.compile(r"[^\W_]+")
 
 
 class FilterChoices(NamedTuple):
-    zones: Sequence[str]
     tags: Sequence[str]
     device_models: Sequence[str]
 
@@ -78,7 +77,7 @@ def ordered(fleet: Fleet, rows: Ints, order: HostOrder) -> Ints:
 def filter_choices(fleet: Fleet) -> FilterChoices:
     lists = (*fleet.hosts.facet(tags_of).values, *(zone.tags for zone in fleet.zones))
     models = {kind.model for kind in fleet.devices.kinds.values if kind.model}
-    return FilterChoices(fleet.zones.ids, sorted({tag for tags in lists for tag in tags}), sorted(models))
+    return FilterChoices(sorted({tag for tags in lists for tag in tags}), sorted(models))
 
 
 def check_device_model(fleet: Fleet, model: str | None) -> None:
