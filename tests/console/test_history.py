@@ -271,3 +271,20 @@ def test_advice_never_asks_for_more_than_the_host_has(api, visitor, wanted, advi
     api.place(wanted, id="r")
 
     assert advice in visitor.open("/console/history/r").text("answer")
+
+
+@pytest.mark.parametrize(
+    ("cpus", "lacks", "advice"),
+    [
+        (12, "is occupied", "r-0 lacks 1 unoccupied machine."),
+        (17, "is occupied and has only 16 CPUs", "Freeing room would not help"),
+    ],
+)
+def test_near_miss_on_occupied_bare_metal_counts_nothing_as_free(api, visitor, cpus, lacks, advice):
+    api.apply(host("metal", 16, type="baremetal"))
+    api.place(vm(cpus=8, host_type="baremetal"))
+
+    refusal = api.place(vm(cpus=cpus, host_type="baremetal"), id="r").json
+
+    assert refusal["message"].endswith(f"Nearest miss: metal {lacks}")
+    assert advice in visitor.open("/console/history/r").text("answer")

@@ -1,6 +1,6 @@
 """Why a host won and why the others did not, from the ranking that made the decision."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, takewhile
 
 import numpy as np
@@ -10,7 +10,9 @@ from scheduler.engine.arrays import only
 from scheduler.engine.checks import Veto
 from scheduler.engine.effort import UNSEARCHED
 from scheduler.engine.explain.funnel import funnel_of
+from scheduler.engine.explain.messages.shortfalls import exceeds_host, tell_most
 from scheduler.engine.explain.reasons import reasons_of
+from scheduler.engine.rules.capacity import OCCUPIED
 from scheduler.engine.rules.conditions import condition_notes
 from scheduler.engine.rules.failover import is_unproved
 from scheduler.engine.rules.holds import hold_notes
@@ -106,7 +108,18 @@ def shortfalls_of(ranking: Ranking, row: int, veto: Veto | None = None) -> tuple
     ]
     if not found and isinstance(picked := pick(ranking, row, {}, veto), Shortfall):
         found.append(picked)
+    if ranking.fleet.hosts[row].type == "baremetal" and any(each.rule == OCCUPIED.name for each in found):
+        found = list(_of_occupied_machine(found))
     return tuple(dict.fromkeys(found))
+
+
+def _of_occupied_machine(shortfalls: Iterable[Shortfall]) -> Iterator[Shortfall]:
+    """Nobody can have what a bare-metal machine's workload leaves, so only the size of the whole machine counts."""
+    for each in shortfalls:
+        if each.wanted is None or each.rule not in ("cpus", "memory", "devices"):
+            yield each
+        elif exceeds_host(each):
+            yield Shortfall(rule=each.rule, detail=f"has only {tell_most(each)}")
 
 
 def judge_host(ranking: Ranking, workload_id: str, row: int, choice: Choice | None, veto: Veto | None) -> Verdict:

@@ -50,10 +50,10 @@ def tell_advice(refusal: Refusal, names: Names) -> str:
         return f"There is room on {host}, but the zone keeps it for a failover."
     if all(each.rule in get_args(HoldRule) for each in shortfalls):
         return f"There is room on {host}, but it is held for later."
-    if curable := next((miss for miss in short if not any(map(_exceeds_host, miss.shortfalls))), None):
+    if curable := next((miss for miss in short if not any(map(exceeds_host, miss.shortfalls))), None):
         lacks = " and ".join(map(tell_lack, curable.shortfalls))
         return f"To fit on {names.host(curable.host)}, {workload} lacks {lacks}."
-    most = " and ".join(_tell_quantity(each, _most(each)) for each in shortfalls if _exceeds_host(each))
+    most = " and ".join(tell_most(each) for each in shortfalls if exceeds_host(each))
     return f"None of the nearest hosts would hold {workload} even if it were empty: {host} has only {most}."
 
 
@@ -101,10 +101,14 @@ def _tell_quantity(shortfall: Shortfall, amount: Amount) -> str:
     return f"{tell_amount(shortfall.unit, amount)} {what}".strip()
 
 
+def tell_most(shortfall: Shortfall) -> str:
+    return _tell_quantity(shortfall, _most(shortfall))
+
+
 def _most(shortfall: Shortfall) -> Amount:
     """What the host would have free if it were empty."""
     return from_milli(max(to_milli(shortfall.total or 0) - to_milli(shortfall.held or 0), 0))
 
 
-def _exceeds_host(shortfall: Shortfall) -> bool:
+def exceeds_host(shortfall: Shortfall) -> bool:
     return shortfall.total is not None and (shortfall.wanted or 0) > _most(shortfall)
