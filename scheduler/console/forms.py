@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from scheduler.console.names import host_id, host_problem, names_of
-from scheduler.console.queries import understood
+from scheduler.console.queries import is_repeated, understood
 from scheduler.model.errors import InvalidError
 from scheduler.model.values.units import format_mib, parse_huge_pages, parse_mib
 
@@ -30,6 +30,8 @@ class Form:
         """The field under the last key of `path`, or nothing if it is empty."""
         self._field_at[path] = field
         understood().add(field)
+        if is_repeated(field):
+            self.problems[field] = "is given more than once"
         try:
             return {path.rpartition(".")[2]: parse(self.values[field].strip())} if field in self.values else {}
         except ValueError as error:
@@ -47,6 +49,12 @@ def number(text: str) -> int | float:
     if not _NUMBER.fullmatch(text):
         raise ValueError(f"{text!r} is not a number such as 4 or 0.5")
     return float(text) if "." in text else int(text)
+
+
+def switch(text: str) -> bool:
+    if text not in ("1", "true"):
+        raise ValueError("must be 1, or be left out")
+    return True
 
 
 def size_mib(text: str) -> int:
@@ -103,7 +111,7 @@ def workload_of(form: Form) -> Document:
     parts = {
         "devices": [{"type": "gpu"} | gpus] if gpus and gpus.get("count") != 0 else [],
         "disks": [disk] if disk.get("size_mib") else [],
-        "nics": [{}] if form.read("nic", "nics") else [],
+        "nics": [{}] if form.read("nic", "nics", switch) else [],
     }
     workload |= {name: listed for name, listed in parts.items() if listed}
     if not form.problems and workload.keys().isdisjoint(("cpus", "memory_mib", "huge_pages", *parts)):

@@ -6,7 +6,7 @@ from typing import Any
 import flask
 
 from scheduler.api import queue_views, views
-from scheduler.api.schemas.fields import Name, OneOf
+from scheduler.api.schemas.fields import Id, Name, OneOf
 from scheduler.api.schemas.queries import HistoryQuery
 from scheduler.console.activity import placement_timeline
 from scheduler.console.names import host_id, names_of
@@ -28,7 +28,7 @@ _ROWS = 50
 
 
 class ListQuery(HistoryQuery):
-    id = Name()
+    id = Id()
 
 
 class DecisionQuery(AttemptQuery):

@@ -3,6 +3,7 @@
 from typing import Any
 
 import flask
+from werkzeug.datastructures import MultiDict
 
 from scheduler.api.routing import load, parameters_of, query_for
 from scheduler.api.schemas.base import Schema
@@ -20,8 +21,15 @@ class AttemptQuery(Schema):
 
 def filled_in() -> dict[str, str]:
     """A form sends its empty fields too. Nothing is trimmed, since an id may end in a space."""
-    values = flask.request.form if flask.request.method == "POST" else flask.request.args
-    return {name: value for name, value in values.items() if value.strip() and name != "csrf"}
+    return {name: value for name, value in _sent().items() if value.strip() and name != "csrf"}
+
+
+def is_repeated(field: str) -> bool:
+    return len(_sent().getlist(field)) > 1
+
+
+def _sent() -> MultiDict[str, str]:
+    return flask.request.form if flask.request.method == "POST" else flask.request.args
 
 
 def understood() -> set[str]:

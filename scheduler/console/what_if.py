@@ -13,7 +13,17 @@ from scheduler.api.schemas.fields import Name
 from scheduler.api.schemas.placements import PlacementRequestSchema
 from scheduler.api.schemas.plans import PlanRequestSchema
 from scheduler.console.formats import as_json
-from scheduler.console.forms import Document, Form, fields_of, known_host, known_hosts, names, number, workload_of
+from scheduler.console.forms import (
+    Document,
+    Form,
+    fields_of,
+    known_host,
+    known_hosts,
+    names,
+    number,
+    switch,
+    workload_of,
+)
 from scheduler.console.queries import AttemptQuery, filled_in, read_query, understood
 from scheduler.console.rendering import link, page, redirect
 from scheduler.engine.explain import messages
@@ -148,7 +158,7 @@ def _share_of_percent(text: str) -> float:
     return round(percent / 100, 3)
 
 
-_OF_MOVES: dict[str, Callable[[str], object]] = {"live": bool, "same_labels": names, "ordered_labels": names}
+_OF_MOVES: dict[str, Callable[[str], object]] = {"live": switch, "same_labels": names, "ordered_labels": names}
 # The fields of each kind's form that go into the request under their own names, with their parsers.
 _PLANS: dict[str, dict[str, Callable[[str], object]]] = {
     "capacity": {"wanted": number, "like": known_host},

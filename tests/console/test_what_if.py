@@ -233,3 +233,20 @@ def test_answer_that_rests_on_stale_load_reports_says_so(api, visitor):
     api.clock.advance(3000)
 
     assert (fresh, mentions()) == ({False}, {True})
+
+
+@pytest.mark.parametrize(
+    ("path", "problem"),
+    [
+        ("what-if/drain?hosts=a&hosts=b", "hosts: is given more than once"),
+        ("what-if/drain?hosts=a&live=0", "live: must be 1, or be left out"),
+        ("what-if/capacity?cpus=1&nic=false", "nic: must be 1, or be left out"),
+        ("history?id=..", "id: must not contain"),
+    ],
+)
+def test_address_that_would_answer_another_question_is_refused(api, visitor, path, problem):
+    api.apply(host("a"), host("b"))
+
+    page = visitor.open(f"/console/{path}")
+
+    assert (page.status, problem in page.alert()) == (422, True)
