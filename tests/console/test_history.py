@@ -3,6 +3,7 @@ from datetime import datetime
 import pytest
 
 from scheduler.managers import history
+from scheduler.model.values.times import iso_time, last_ms_of
 from tests.support.builders import GIB, disk, gpu, gpus, host, storage, vm, zones
 from tests.support.pages import text_of
 
@@ -288,3 +289,8 @@ def test_near_miss_on_occupied_bare_metal_counts_nothing_as_free(api, visitor, c
 
     assert refusal["message"].endswith(f"Nearest miss: metal {lacks}")
     assert advice in visitor.open("/console/history/r").text("answer")
+
+
+@pytest.mark.parametrize("until", ["2030-01-31T10:30", "2030-01-31_10:30", "2030-01-31-10:30", "20300131T1130+01"])
+def test_until_ends_with_its_minute_whatever_stands_between_date_and_time(until):
+    assert iso_time(last_ms_of(until)) == "2030-01-31T10:30:59.999Z"

@@ -7,7 +7,8 @@ NEVER_MS = 2**62
 """Later than any time."""
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_TIME_OF_DAY = re.compile(r"[Tt ]([0-9:]+[.,]?)")
+# `fromisoformat` takes any one character between the date and the time.
+_TIME_OF_DAY = re.compile(r"\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d).([0-9:]+[.,]?)")
 _MS_BY_DIGITS = {0: 86_400_000, 2: 3_600_000, 4: 60_000, 6: 1000}
 
 
@@ -35,5 +36,5 @@ def zoned_ms_of(text: str) -> int:
 
 def last_ms_of(text: str) -> int:
     """The end of the day, hour, minute or second that the text names, since "until 10:30" includes 10:30:20."""
-    stated = _TIME_OF_DAY.search(text)
+    stated = _TIME_OF_DAY.match(text)
     return ms_of(text) + _MS_BY_DIGITS.get(len(stated[1].replace(":", "")) if stated else 0, 1) - 1
