@@ -84,12 +84,13 @@ def place(
         prelude = []
     placed = [attempt.placed[id] for id in ids if id in attempt.placed]
     changes = [change for _, change in placed]
+    explains_all = request.best_effort and not (effort.ran_out or question)
     decision = Decision(
         workloads=tuple(assignment for assignment, _ in placed),
         unplaced=tuple(id for id in ids if id not in attempt.placed) if placed else (),
         choices=tuple(attempt.choices),
         refusal=attempt.refusal,
-        other_refusals=_other_refusals(fleet, entries, attempt) if request.best_effort and not effort.ran_out else (),
+        other_refusals=_other_refusals(fleet, entries, attempt) if explains_all else (),
         repacked=attempt.weights is not weights,
         rearranged=attempt.is_rearranged,
     )

@@ -8,7 +8,7 @@ import heapq
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice, takewhile
+from itertools import compress, islice, takewhile
 from operator import is_, itemgetter
 from typing import NamedTuple
 
@@ -124,6 +124,7 @@ class Outlook:
         self.is_hopeless = False
         """Some would not fit even if every workload ended."""
         self._made: list[Change]
+        self._ids_of_heads: set[str] = set()
         requests = [(hold, request) for hold in holds if (request := hold.request(fleet)).workloads]
         # Where many workloads end, those on the former hosts usually settle the question at a fraction of the cost.
         is_quick = bool(near) and fleet.endings.count_until(at_ms) > MANY_ENDINGS
@@ -145,6 +146,11 @@ class Outlook:
         self._state, self._fitting = fleet.state_of_hosts(self._rows), self._hosts_that_fit(fleet)
         self._departures_seen = fleet.departures
         self._limits: dict[bytes, dict[str, int]] = {}
+
+    def hosts_of_heads(self) -> tuple[str, ...]:
+        """Its hosts, without those that only a capacity reservation needs."""
+        own = (each for each in self._made if each.collection == "workloads" and each.id in self._ids_of_heads)
+        return tuple(sorted({host for each in own for host in each.after.hosts}))
 
     def is_current(self, fleet: Fleet, holds: Sequence[Hold]) -> bool:
         return (
@@ -230,9 +236,14 @@ class Outlook:
 
         Holds that may go anywhere are placed as one request, so that the engine arranges them around each other.
         """
-        loose = [each for hold, request in requests for each in request.workloads if _is_loose(hold, request)]
+        loose = [(hold, request) for hold, request in requests if _is_loose(hold, request)]
         turns = [(hold.set_aside, request) for hold, request in requests if not _is_loose(hold, request)]
-        turns += [(None, PlacementRequest(id=f"/held{requests[0][1].id}", workloads=tuple(loose)))] if loose else []
+        self._ids_of_heads.update(id for set_aside, request in turns if set_aside for id in request.workload_ids())
+        if loose:
+            shapes = tuple(each for _, request in loose for each in request.workloads)
+            turns.append((None, merged := PlacementRequest(id=f"/held{requests[0][1].id}", workloads=shapes)))
+            is_head = (bool(hold.set_aside) for hold, request in loose for _ in range(request.workload_count))
+            self._ids_of_heads.update(compress(merged.workload_ids(), is_head))
         if allowed is not None and (fewest := sum(fewest_missing(fleet, request) for _, request in turns)) > allowed:
             return fewest
         missing, start = 0, len(changes)

@@ -36,7 +36,7 @@ def _timed(fleet: Fleet, head: Queued, reservations: list[Hold]) -> SetAside | N
                 allowed = outlook_of(fleet, moment_ms, holds[:-1]).missing if holds[:-1] else 0
                 if (outlook := outlook_of(fleet, moment_ms, holds, allowed)).missing > allowed:
                     return False
-                found.setdefault(at_ms, replace(set_aside, hosts=tuple(outlook.hosts)))
+                found.setdefault(at_ms, replace(set_aside, hosts=outlook.hosts_of_heads()))
         return True
 
     if (earliest_ms := _enough_by_count(fleet, head)) is None:
@@ -96,6 +96,7 @@ def _draining(fleet: Fleet, head: Queued, reservations: list[Hold], former: SetA
     outlook = outlook_of(fleet, now_ms, [*in_force, hold_for(head, former, now_ms)])
     if outlook.is_hopeless:
         return None
-    blockers = int(fleet.workload_count(EVERY_HOST)[among(fleet, outlook.hosts)].sum())
+    hosts = outlook.hosts_of_heads()
+    blockers = int(fleet.workload_count(EVERY_HOST)[among(fleet, hosts)].sum())
     progress = {"blockers": blockers, "progress_at_ms": now_ms} if blockers < former.blockers else {}
-    return replace(former, hosts=tuple(outlook.hosts), **progress)
+    return replace(former, hosts=hosts, **progress)

@@ -223,3 +223,15 @@ def test_short_work_may_not_push_an_earlier_reservation_onto_the_host_of_a_later
 
     assert rules_of(api.place(job(hosts=["n01"]), run_seconds=150))[0] == "capacity_reservation"
     assert start(api, "short", job(), run_seconds=150) == ["n00"]
+
+
+@pytest.mark.parametrize("run_time", [{"run_seconds": 100}, {}])
+def test_head_s_set_aside_names_none_of_a_reservation_s_hosts(api, run_time):
+    api.apply(*nodes(1), *nodes(1, gpus=0, first=1))
+    start(api, "running", job(), **run_time)
+    assert promise(api, "r", {"cpus": 60}).status_code == 200
+
+    submit(api, "head", job(count=2, gpus=4))
+    settle(api)
+
+    assert api.get("/v1/queue").json["items"][0]["set_aside"] == ["n00"]
