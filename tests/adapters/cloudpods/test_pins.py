@@ -57,6 +57,12 @@ def test_migration_keeps_its_node_count_and_a_host_that_cannot_is_listed_in_the_
     assert pins(api, body) == [[entry(0, [0], 2048), entry(1, [8], 2048)]]
 
 
+def test_migration_of_a_guest_without_pins_gets_none(api):
+    api.apply(pinning_host("h1"), host("source"))
+
+    assert pins(api, guest(host_id="source")) == [[]]
+
+
 def test_repinning_stays_on_the_guests_host_near_the_nodes_that_it_prefers(api):
     api.apply(pinning_host("empty", gib=64), pinning_host("h1"))
 

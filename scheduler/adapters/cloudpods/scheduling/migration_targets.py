@@ -44,6 +44,9 @@ def within_reserved_move(edit: Edit, request: Request, wanted: WorkloadRequest) 
     fleet = edit.fleet.copy()
     fleet.apply([Change("workloads", guest.id, guest, guest.lapsed())])
     on_target = replace(wanted, id=MigrationTarget(guest.id).workload_id, hosts=(move.host,))
+    if not request.get("live_migrate"):
+        # The region asks for a stopped guest's full size. The move holds as much of that as the guest counts for.
+        on_target = replace(on_target, cpus=0, memory_mib=0)
     decision = place(fleet, PlacementRequest(id=request["session_id"], workloads=(on_target,)), {}).decision
     return None if decision.refusal else (fleet, decision)
 

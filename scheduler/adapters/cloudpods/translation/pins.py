@@ -5,7 +5,7 @@ from typing import Any
 
 from scheduler.adapters.cloudpods.conventions import PINS
 from scheduler.adapters.cloudpods.translation.lookup import values_where
-from scheduler.adapters.cloudpods.translation.request import Request
+from scheduler.adapters.cloudpods.translation.request import Request, is_migration
 from scheduler.engine.fleet import Fleet
 from scheduler.model.inventory.numa import EvenSplit, Pin
 from scheduler.model.inventory.objects import Host
@@ -26,7 +26,9 @@ def pinning(*, is_pod: bool, nodes: int | None = None, near: Sequence[int] = ())
 def asked_by(fleet: Fleet, request: Request, ignored: frozenset[str]) -> dict[str, Any]:
     """A change of configuration asks only for what it adds, and the region appends those pins to the guest's."""
     has_size = request.get("vcpu_count") or (request.get("change_config") and request.get("vmem_size"))
-    is_pinnable = has_size and request["hypervisor"] != "baremetal" and not request.get("is_unpinned")
+    # The region fails a migration that is given pins for a guest without any. A stopped guest is pinned at its start.
+    is_unpinned = request.get("is_unpinned") or (is_migration(request) and not request.get("cpu_numa_pin"))
+    is_pinnable = has_size and request["hypervisor"] != "baremetal" and not is_unpinned
     if not is_pinnable or ignored & {"host_cpu", "host_memory"} or not values_where(fleet, "hosts", PINS):
         return {}
     return pinning(

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from scheduler.adapters.cloudpods import conventions
 from scheduler.adapters.cloudpods.region.mapping.devices import devices_on, use_of
+from scheduler.adapters.cloudpods.region.mapping.migrations import move_fields
 from scheduler.adapters.cloudpods.region.mapping.numa import pinned
 from scheduler.adapters.cloudpods.region.mapping.values import labels, text
 from scheduler.adapters.cloudpods.region.mirror import Mirror
@@ -65,6 +66,7 @@ def guest(mirror: Mirror, row: guest_rows.Guest, host: host_rows.Host, *, count_
         "standby_host": standby,
         "standby_devices": tuple(standby_devices.values()),
         "standby_disks": tuple(_copies(mirror, counted)) if standby else (),
+        **move_fields(row, host, has_devices=bool(devices)),
         **pinned(row, host, counts=counts),
         **({"host_type": "baremetal"} if host.host_type == "baremetal" else {}),
     }
@@ -76,7 +78,8 @@ def guest(mirror: Mirror, row: guest_rows.Guest, host: host_rows.Host, *, count_
     )
 
 
-def disk_alone(disk: guest_rows.Disk, host: str) -> Fields:
+def disk_alone(disk: guest_rows.Disk, host: str, *, is_shared: bool) -> Fields:
+    """A shared disk is on `host` in name only, so it must not keep that host from being emptied."""
     return {
         "id": disk.id,
         "name": text(disk.name),
@@ -90,6 +93,8 @@ def disk_alone(disk: guest_rows.Disk, host: str) -> Fields:
         "nics": (),
         "groups": (),
         "standby_host": None,
+        "serves_host": is_shared,
+        "stays_because": None if is_shared else "It is a disk without a guest. Run climc disk-migrate, or delete it.",
     }
 
 

@@ -16,8 +16,8 @@ class Workloads:
         self._count_stopped = count_stopped
         self._guests: dict[str, MappedGuest] = {}
         self._disks_alone: dict[str, Fields] = {}
-        self._homes: dict[str, str | None] = {}
-        """For each storage, the host on which its disks alone stand."""
+        self._homes: dict[str, list[str]] = {}
+        """For each storage, the host on which its disks alone stand, and a second host if the storage is shared."""
         self._held_disks: dict[str, guest_rows.Disk] = {}
         self._held_nics: dict[int, guest_rows.GuestNic] = {}
         self._held_devices: dict[int, guest_rows.GuestDevice] = {}
@@ -82,11 +82,11 @@ class Workloads:
         rehomed = []
         for id in touched.union(storage.id for storage in mirror.storages.changed()):
             storage = mirror.storages.rows.get(id)
-            home = min((host.id for host in mirror.hosts_of(id) if storage and offers(host, storage)), default=None)
-            if home != self._homes.pop(id, None):
+            homes = sorted(host.id for host in mirror.hosts_of(id) if storage and offers(host, storage))[:2]
+            if homes != self._homes.pop(id, []):
                 rehomed.append(id)
-            if home:
-                self._homes[id] = home
+            if homes:
+                self._homes[id] = homes
         return rehomed
 
     def _map_disk(self, id: str) -> None:
@@ -95,8 +95,8 @@ class Workloads:
         if not (disk := self._mirror.disks.rows.get(id)):
             return
         users = [self._guests.get(link.guest_id) for link in self._mirror.guest_disks.where("disk_id", id)]
-        if not users and (home := self._homes.get(disk.storage_id)):
-            self._disks_alone[id] = disk_alone(disk, home)
+        if not users and (homes := self._homes.get(disk.storage_id)):
+            self._disks_alone[id] = disk_alone(disk, homes[0], is_shared=len(homes) > 1)
         elif not any(user and id in user.disks for user in users):
             self._held_disks[id] = disk
 

@@ -44,6 +44,7 @@ class Guest(Item, frozen=True):
     backup_host_id: Omissible[Id] = ""
     tenant_id: Id = ""
     domain_id: Id = ""
+    hypervisor: str = ""
     status: str = ""
     pending_deleted: bool = False
     vcpu_count: Cpus = 0
