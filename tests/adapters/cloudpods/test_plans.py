@@ -1,4 +1,4 @@
-"""Plans propose only the moves that a region would make. Each refusal here is one that a real region gave."""
+"""Plans propose only the moves that a region would make."""
 
 import pytest
 
@@ -32,7 +32,6 @@ def read_again(api):
         ({"devices": ["gpu1"]}, "isolated devices"),
         ({"backup_host": "h3"}, "server-delete-backup"),
         ({"status": "migrate_failed"}, "server-syncstatus"),
-        ({"status": "ready", "pending_deleted": True}, "recycle bin"),
         ({"hypervisor": "pod"}, "a pod"),
     ],
 )
@@ -78,6 +77,17 @@ def test_guest_of_another_platform_stays_with_its_provider(region, follow):
     region.guest("neighbour", "e3", hypervisor="esxi")
 
     assert targets(follow(), "e1") == ["e3"]
+
+
+def test_pinned_guest_is_moved_only_to_a_host_that_pins_it_again(region, follow):
+    node = {"id": 0, "cores": [{"logical_processors": [cpu]} for cpu in range(32)]}
+    pinning = {"enable_numa_allocate": True, "sys_info": {"topology": {"nodes": [node]}}}
+    region.change("hosts", "h1", **pinning)
+    region.host("h3", **pinning)
+    region.guest("neighbour", "h3", vmem_size=64 * GIB)
+    region.guest("vm", "h1", cpu_numa_pin=[{"node_id": 0, "cpu_pin": [0, 1]}])
+
+    assert targets(follow()) == ["h3"]
 
 
 def test_host_that_a_create_named_neither_holds_the_guest_nor_opens_excluded_hosts_to_it(region, follow):

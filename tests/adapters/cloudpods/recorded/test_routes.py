@@ -84,7 +84,12 @@ def test_on_the_host_that_upstream_chose_we_pin_as_many_cpus_in_the_same_form(ap
     def first_entry(exchange):
         return (exchange["response"].get("candidates") or [{"cpu_numa_pin": None}])[0]
 
+    def moves_unpinned_guest(request):
+        """Upstream's pins make the region fail such a migration, so the service gives none."""
+        return request.get("host_id") and not (request["reset_cpu_numa_pin"] or request.get("cpu_numa_pin"))
+
     pinned = [exchange for exchange in recordings.read("region-to-upstream") if cpus_pinned(first_entry(exchange))]
+    pinned = [exchange for exchange in pinned if not moves_unpinned_guest(exchange["request"])]
     for exchange in pinned:
         exchange["request"]["prefer_host_id"] = first_entry(exchange)["host_id"]
     assert pinned

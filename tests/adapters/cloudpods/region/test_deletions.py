@@ -59,7 +59,8 @@ def test_list_that_stays_empty_frees_nothing(api, region, follow, collection):
     for host in ("h1", None, None):
         follow(host)
 
-    assert api.get("/v1/workloads/vm").json == before
+    # `stays_because` takes no capacity, and follows the list.
+    assert api.get("/v1/workloads/vm").json | {"stays_because": before["stays_because"]} == before
 
 
 def test_table_that_is_empty_once_is_listed_again_in_the_same_reading(api, region, follow):

@@ -19,9 +19,13 @@ def move_fields(row: guest_rows.Guest, host: host_rows.Host, *, has_devices: boo
     }
     closed = [key for key, value in kinds.items() if not value]
     closed += [conventions.RESOURCE_TYPE] if host.resource_type in ("", "shared") else []
+    required: dict[str, tuple[str, ...]] = {key: (value,) for key, value in kinds.items() if value}
+    if row.cpu_numa_pin and host.enable_numa_allocate:
+        # On a host that gives it no new pins, the region leaves a guest with those of the host that it left.
+        required[conventions.PINS] = ()
     return {
         **_ONLY_AT_CREATION,
-        "require_labels": {key: (value,) for key, value in kinds.items() if value},
+        "require_labels": required,
         "exclude_labels": dict.fromkeys(closed, ()),
         "stays_because": _why_it_stays(row, host, has_devices=has_devices),
     }
@@ -36,8 +40,6 @@ def _why_it_stays(row: guest_rows.Guest, host: host_rows.Host, *, has_devices: b
         return "Cloudpods cannot migrate a guest that has isolated devices. Detach them first."
     if row.backup_host_id:
         return "Cloudpods cannot migrate a guest that has a backup. Run climc server-delete-backup first."
-    if row.pending_deleted:
-        return "It is in the recycle bin. Restore it, or delete it for good."
     if row.status.endswith(("_fail", "_failed")):
-        return "Cloudpods cannot migrate a guest whose last operation failed. Check it, and run climc server-syncstatus."
+        return "Cloudpods cannot migrate a guest after a failure. Check it, and run climc server-syncstatus."
     return None
