@@ -1,6 +1,7 @@
 """What the API promises, in dictionaries. It says whether a request fits, and leaves the choice of host open."""
 
 from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 
@@ -18,6 +19,7 @@ class Workload:
     changed: "Workload | None" = None
     """What it will be, once the placement `changed_by` is confirmed. Without that, what a late report shows."""
     disputed_until: float = 0
+    draws_on: str | None = None
 
     def is_like(self, other):
         return (self.host, self.cpus, self.memory_mib) == (other.host, other.cpus, other.memory_mib)
@@ -31,7 +33,8 @@ class Workload:
 
 @dataclass
 class Placement:
-    request: dict
+    request: dict | None
+    """None for a rollout's."""
     assigned: list
     expires_at: float
     states: dict
@@ -44,16 +47,105 @@ class Placement:
 
 
 @dataclass
+class Wait:
+    request: dict
+    like: Workload
+    gpu_count: int
+    count: int
+    expires_at: float
+    state: str = "queued"
+    paused_until: float = 0
+
+
+@dataclass
+class Promise:
+    """A capacity reservation of one shape, which has started."""
+
+    id: str
+    like: Workload
+    gpu_count: int
+    count: int
+
+
+@dataclass
 class Model:
     addresses: int
     hosts: dict = field(default_factory=dict)
     workloads: dict = field(default_factory=dict)
     placements: dict = field(default_factory=dict)
     history: list = field(default_factory=list)
+    superseded: set = field(default_factory=set)
+    """The positions in `history` of a rollout's refusals, whose id its next move takes."""
     cordoned: set = field(default_factory=set)
     now: float = 0
     former: dict = field(default_factory=dict)
     """For each workload that has been moved or resized, what it was before the last change, and until when."""
+    left_at: dict = field(default_factory=dict)
+    """By workload and host, when it last moved away from there."""
+    waits: dict = field(default_factory=dict)
+    """The requests that were queued, and have not been admitted."""
+    promise: Promise | None = None
+    has_failover_domain: bool = False
+    rollouts: dict = field(default_factory=dict)
+    """The plan of each that has not ended."""
+
+    def states(self):
+        return {id: each.state for id, each in (self.placements | self.waits).items()}
+
+    def waiting(self):
+        return {id: each for id, each in self.waits.items() if each.state == "queued"}
+
+    def guards(self):
+        """The rules that may refuse what has room."""
+        grounds = {"capacity_reservation": self.promise, "queue": self.waiting(), "failover": self.has_failover_domain}
+        return {rule for rule, applies in grounds.items() if applies}
+
+    def left(self):
+        return max(self.promise.count - sum(each.draws_on == self.promise.id for each in self.workloads.values()), 0)
+
+    def short(self, *, without=()):
+        if not (promise := self.promise):
+            return 0
+        rest = replace(self, cordoned=self.cordoned.union(without))
+        return max(self.left() - rest.copies_that_fit(promise.like, promise.gpu_count), 0)
+
+    def survives_any_loss(self):
+        """By trying every way to restart. Reserved moves and resizes count as made."""
+        made = {
+            id: replace(each.changed if each.changed_by else each, changed=None, nics=0)
+            for id, each in self.workloads.items()
+        }
+        return all(
+            replace(self, workloads=made, cordoned=self.cordoned | {host})._can_restart(
+                [id for id, each in made.items() if each.host == host]
+            )
+            for host in self.hosts
+        )
+
+    def _can_restart(self, lost):
+        if not lost:
+            return True
+        free, known = self.free(), self.workloads[lost[0]]
+        for id, host in self.hosts.items():
+            gpus = [device["id"] for device in host["devices"] if free[id, device["id"]] > 0][: len(known.gpus)]
+            there = replace(known, host=id, gpus=tuple(gpus))
+            fits = len(gpus) == len(known.gpus) and self.has_room(id, there.takes())
+            if fits and replace(self, workloads=self.workloads | {lost[0]: there})._can_restart(lost[1:]):
+                return True
+        return False
+
+    @contextmanager
+    def keeping_promises(self, *, leaving=None):
+        """What the service grants in the block leaves the reservation no shorter, and a safe zone safe."""
+        # A workload that cannot stay may use the zone's spare capacity.
+        may_stay = leaving not in self.cordoned and min(self.free().values()) >= 0
+        is_disputed = any(each.changed and not each.changed_by for each in self.workloads.values())
+        was_safe = self.has_failover_domain and may_stay and not is_disputed and self.survives_any_loss()
+        short = self.short()
+        yield
+        assert not was_safe or self.survives_any_loss()
+        # Under a failover_domain the reservation may be shorter than `short` can tell.
+        assert self.has_failover_domain or self.short() <= short
 
     def free(self):
         free = Counter(addresses=self.addresses)
@@ -91,6 +183,7 @@ class Model:
         if workload.changed_by:
             if not workload.is_like(workload.changed):
                 self.former[id] = replace(workload, changed=None, changed_by=None), self.now
+                self.left_at[id, workload.host] = self.now
             placement = self.placements[workload.changed_by]
             placement.states[id], placement.has_changed = "confirmed", True
             self.workloads[id] = workload.changed
@@ -122,3 +215,5 @@ class Model:
         for placement in self.placements.values():
             if placement.expires_at <= now:
                 self.end(placement, "expired", among=["pending"])
+        for wait in self.waiting().values():
+            wait.state = "expired" if wait.expires_at <= now else "queued"

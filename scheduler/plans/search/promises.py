@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from scheduler.engine.arrays import only
 from scheduler.engine.fleet import Fleet
+from scheduler.engine.placement import guard_of
 from scheduler.model.placement.booking import Change, StandbyMove
 from scheduler.model.placement.queue import Kept
 from scheduler.model.placement.request import PlacementRequest, WorkloadRequest
@@ -28,9 +29,15 @@ class Promises:
         """The solver knows nothing of reservations, so after a refusal it proves nothing."""
 
     def take_down(self, rows: Sequence[int], *, is_down: bool = True) -> None:
-        self.fleet.close(rows, is_down)
-        self.fleet.retire(rows, is_down)
-        self.fleet.outlooks.clear()
+        fleet = self.fleet
+        fleet.close(rows, is_down)
+        fleet.retire(rows, is_down)
+        # An outlook does not notice closed hosts. One that fits elsewhere still holds, unless a failover needs them.
+        lost = set(map(fleet.hosts.ids.__getitem__, rows)) if is_down else set()
+        holding = {
+            key: each for key, each in fleet.outlooks.items() if not each.missing and lost.isdisjoint(each.hosts)
+        }
+        fleet.outlooks = {} if guard_of(fleet) else holding
 
     def newly_short(self) -> dict[str, int]:
         self.fleet.outlooks.clear()
