@@ -72,7 +72,8 @@ class WholeConversation(Conversation):
             lambda: self.model.rollouts and self.drive(0, outcomes=[]),
             self.back_up,
             lambda: self.model.rollouts and self.drive(0, outcomes),
-            lambda: self.make_way(2) if goes_on else self.restore(seconds=1, releases=4),
+            lambda: goes_on and self.revoke(),
+            lambda: self.make_way(3) if goes_on else self.restore(seconds=1, releases=4),
         ):
             step()
             self.catch_up()
