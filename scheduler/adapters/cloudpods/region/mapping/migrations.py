@@ -40,6 +40,8 @@ def _why_it_stays(row: guest_rows.Guest, host: host_rows.Host, *, has_devices: b
         return "Cloudpods cannot migrate a guest that has isolated devices. Detach them first."
     if row.backup_host_id:
         return "Cloudpods cannot migrate a guest that has a backup. Run climc server-delete-backup first."
+    if row.status in ("start_migrate", "migrating", "live_migrating"):
+        return "Cloudpods is migrating it already. Wait until it has arrived."
     if row.status.endswith(("_fail", "_failed")):
         return "Cloudpods cannot migrate a guest after a failure. Check it, and run climc server-syncstatus."
     return None
