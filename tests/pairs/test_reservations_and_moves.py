@@ -173,3 +173,17 @@ def test_reservation_made_during_a_drain_is_kept_by_the_moves_that_were_planned_
     assert "held by reservation launch" in rollout.show()["reasons"][0]
     api.delete("/v1/capacity_reservations/launch")
     assert (len(rollout.drive()), rollout.show()["state"]) == (1, "done")
+
+
+def test_wave_says_that_it_waits_for_a_reserved_move_to_give_a_reservation_its_place(api):
+    api.apply(*nodes(3), workloads=[{"id": "vm", "host": "n00", "cpus": 40}])
+    move = api.place({"move": "vm", "hosts": ["n01"]}).json["id"]
+    promise(api, "launch", {"cpus": 40})
+    rollout = Rollout(api, "maintenance", hosts=["n02"])
+
+    standing = rollout.next()
+
+    assert (standing["state"], short(api)) == ("blocked", 0)
+    assert standing["reasons"][0].startswith("Until the reserved moves end, the capacity reservation launch")
+    api.post(f"/v1/placements/{move}/confirm")
+    assert [step["host"] for step in rollout.drive()] == ["n02"]

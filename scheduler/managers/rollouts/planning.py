@@ -28,7 +28,7 @@ from scheduler.model.rollout import Forecast, QueuedMove, Rollout, RolloutReques
 from scheduler.model.values import limits
 from scheduler.plans.drain import unplaced
 from scheduler.plans.maintenance import Ties
-from scheduler.plans.search.promises import short_without
+from scheduler.plans.search.promises import short_without, tell_short
 from scheduler.store.queries import bookings, rollouts
 
 _MOST_QUEUED = 2000
@@ -97,6 +97,9 @@ def adopt(progress: Progress, plan: Plan, *, may_act: bool) -> list[str] | None:
         tried = {each.host: _tell(rollout, each) for each in reversed(_left(plan))} | plan.needed
         progress.update(stuck={host: why for host, why in rollout.stuck.items() if host not in tried} | tried)
         obstacles = [] if plan.waves else _why_no_wave(progress.rollout, plan, has_tried=bool(tried))
+        # The plan takes reserved moves for done, but until then they count on both hosts.
+        if plan.waves and (short := short_without(progress.uow.fleet, plan.waves[0].hosts)):
+            return [f"Until the reserved moves end, {tell_short(short)} without the next wave's hosts."]
         if not (plan.waves and may_act and _begin_wave(progress, plan.waves[0].hosts)):
             return obstacles
     if may_act and plan.moves:
@@ -150,7 +153,7 @@ def _begin_wave(progress: Progress, hosts: Sequence[str]) -> bool:
         for host in booking.hosts:
             held[host].append(booking)
     ties = Ties(fleet, held.__getitem__, others)
-    if not (set(rollout.todo).issuperset(hosts) and all(map(ties.admit, hosts))) or short_without(fleet, hosts):
+    if not (set(rollout.todo).issuperset(hosts) and all(map(ties.admit, hosts))):
         return False
     progress.update(
         todo=without(rollout.todo, set(hosts)),

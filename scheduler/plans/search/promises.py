@@ -96,7 +96,7 @@ def short_without(fleet: Fleet, hosts: Sequence[str]) -> dict[str, int]:
         return {}
     promises = Promises(fleet)
     with promises.fleet.caching_afresh():
-        return promises.short_without([fleet.hosts.row_of[host] for host in hosts])
+        return promises.short_without([row for row in map(fleet.hosts.find, hosts) if row is not None])
 
 
 def guard_for_moves(fleet: Fleet, changes: Sequence[Change]) -> HoldGuard:
