@@ -11,6 +11,7 @@ from tests.support.queue import (
     job,
     nodes,
     placement,
+    promise,
     rules_of,
     seconds_until,
     settle,
@@ -296,3 +297,26 @@ def test_request_goes_ahead_though_one_like_it_would_take_the_quota_that_the_hea
     finish(api, "cpus")
 
     assert states(api, "p", "other") == ["queued", "confirmed"]
+
+
+def test_head_that_would_run_into_a_capacity_reservation_starts_when_that_ends(api):
+    api.apply(*nodes(3))
+    promise(api, "r", job(count=2), starts=100, ends=1000)
+    assert seconds_until(api, submit(api, "head", job(count=2), run_seconds=200)["estimated_start"]) == 1000
+
+    api.clock.advance(1000)
+    settle(api)
+
+    assert (states(api, "head"), api.get("/v1/capacity_reservations/r").json["state"]) == (["confirmed"], "ended")
+
+
+@pytest.mark.parametrize("run_time", [{"run_seconds": 100}, {}])
+def test_head_s_set_aside_names_none_of_a_reservation_s_hosts(api, run_time):
+    api.apply(*nodes(1), *nodes(1, gpus=0, first=1))
+    start(api, "running", job(), **run_time)
+    assert promise(api, "r", {"cpus": 60}).status_code == 200
+
+    submit(api, "head", job(count=2, gpus=4))
+    settle(api)
+
+    assert api.get("/v1/queue").json["items"][0]["set_aside"] == ["n00"]

@@ -3,19 +3,7 @@
 import pytest
 
 from tests.support.api import failure
-from tests.support.queue import (
-    events,
-    finish,
-    job,
-    nodes,
-    promise,
-    rules_of,
-    seconds_until,
-    settle,
-    start,
-    states,
-    submit,
-)
+from tests.support.queue import events, finish, job, nodes, promise, rules_of, seconds_until, start
 
 
 def shown(api, *fields):
@@ -172,15 +160,6 @@ def test_reservation_for_a_gang_keeps_one_domain_whole(api):
     start(api, "gang", job(count=2, project="p"), capacity_reservation="r", together={"domain": "rack"})
 
 
-def test_head_that_would_run_into_it_starts_when_it_ends(launch):
-    assert seconds_until(launch, submit(launch, "head", job(count=2), run_seconds=200)["estimated_start"]) == 1000
-
-    launch.clock.advance(1000)
-    settle(launch)
-
-    assert (states(launch, "head"), shown(launch, "state")) == (["confirmed"], ["ended"])
-
-
 def test_it_survives_an_export_and_a_round_trip(launch):
     assert launch.put("/v1/inventory", launch.get("/v1/inventory").json).json["capacity_reservations"]["unchanged"] == 1
     assert launch.put("/v1/capacity_reservations/r", launch.get("/v1/capacity_reservations/r").json).status_code == 200
@@ -223,15 +202,3 @@ def test_short_work_may_not_push_an_earlier_reservation_onto_the_host_of_a_later
 
     assert rules_of(api.place(job(hosts=["n01"]), run_seconds=150))[0] == "capacity_reservation"
     assert start(api, "short", job(), run_seconds=150) == ["n00"]
-
-
-@pytest.mark.parametrize("run_time", [{"run_seconds": 100}, {}])
-def test_head_s_set_aside_names_none_of_a_reservation_s_hosts(api, run_time):
-    api.apply(*nodes(1), *nodes(1, gpus=0, first=1))
-    start(api, "running", job(), **run_time)
-    assert promise(api, "r", {"cpus": 60}).status_code == 200
-
-    submit(api, "head", job(count=2, gpus=4))
-    settle(api)
-
-    assert api.get("/v1/queue").json["items"][0]["set_aside"] == ["n00"]
