@@ -84,6 +84,9 @@ def _disputed(
     def is_shown(state: FormerState) -> bool:
         if has_left:
             return state.host == reported.host
+        if not any(size) and state.host != reported.host:
+            # A workload that was moved while stopped has stopped again. No late report shows it on its new host.
+            return False
         return (state.cpus, state.memory_mib) == size and (
             not has_our_size or state.disk_mib == total_mib(reported.disks)
         )

@@ -124,3 +124,16 @@ def test_reserved_move_of_a_stopped_guest_needs_no_memory_on_its_target(region, 
     [answer] = schedule(api, guest(host_id="h1", guest_ids=["vm"], prefer_host_id="h2", disks=[{"size": GIB}]))
 
     assert (answer["host_id"], answer["disks"][0]["storage_ids"]) == ("h2", ["h2-local"])
+
+
+def test_stopped_guest_that_counted_while_it_migrated_is_not_disputed_when_it_rests_again(region, follow):
+    region.guest("vm", "h1", [GIB], status="ready")
+    api = follow()
+    api.post(f"/v1/placements/{api.place({'move': 'vm'}).json['id']}/confirm")
+    region.move_guest("vm", "h2")
+
+    for status in ("migrating", "ready"):
+        region.change("servers", "vm", status=status)
+        read_again(api)
+
+    assert (api.usage("h2", "cpus")["used"], targets(api, "h2")) == (0, ["h1"])
