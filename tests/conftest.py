@@ -68,6 +68,7 @@ _SLOW_PATHS = (
     "bench/test_simulator.py",
     "bench/test_simulator_and_service.py",
     "cli/test_completion.py",
+    "console/test_agrees_with_api.py",
     "console/test_behind_proxy.py",
     "console/test_every_page.py",
     "console/test_finding_by_name.py",

@@ -1,7 +1,5 @@
 """The queue in the ledger: what the audit finds wrong with it, and its way through a backup."""
 
-import io
-from contextlib import closing
 
 import msgspec
 import pytest
@@ -9,12 +7,9 @@ from msgspec.structs import replace
 
 from scheduler.audit.run import audit
 from scheduler.store import tables
-from scheduler.store.backup import back_up, restore
-from scheduler.store.backup_format import BackupReader
-from scheduler.store.database import Database
 from scheduler.store.queries import bookings, placements
 from scheduler.store.transaction import write
-from tests.support.api import Api
+from tests.support.api import Api, backup_of, restore_into
 from tests.support.queue import finish, in_seconds, job, nodes, rules_of, start, states, submit
 
 pytestmark = pytest.mark.parametrize("database_kind", ["sqlite"])
@@ -93,9 +88,8 @@ def test_backup_carries_the_queue_the_set_asides_and_the_capacity_reservations(a
     submit(api, "next", job())
     promise = {"project": "p", "workloads": [job()], "starts_at": in_seconds(api, 500)}
     assert api.put("/v1/capacity_reservations/launch", promise).status_code == 200
-    back_up(api.manager.database, file := io.BytesIO())
-    with closing(Database(url := f"sqlite:///{tmp_path}/restored.db")) as database:
-        restore(database, BackupReader(file, "backup"))
+    # No time passes, so the requests are not paused as those from before a restore are.
+    restore_into(url := f"sqlite:///{tmp_path}/restored.db", backup_of(api), api.clock)
 
     restored = Api(url, api.clock)
     try:
