@@ -61,7 +61,7 @@ def _operation(route: Route, tag: str) -> dict[str, Any]:
     responses = {
         str(status): {
             "description": HTTPStatus(status).phrase,
-            **({"content": _json(_reply_schema(shape))} if shape else {}),
+            **({"content": _json(_reply_instance(shape))} if shape else {}),
         }
         for status, shape in route.replies.items()
     }
@@ -70,7 +70,7 @@ def _operation(route: Route, tag: str) -> dict[str, Any]:
             description = "Codes: " + ", ".join(f"`{code}`" for code in codes)
             responses[str(status)] = {
                 "description": description,
-                "content": _json(_reply_schema(route.replies.get(status) or ErrorReply)),
+                "content": _json(_reply_instance(route.replies.get(status) or ErrorReply)),
             }
     operation = {
         "summary": route.summary,
@@ -90,6 +90,12 @@ def _operation(route: Route, tag: str) -> dict[str, Any]:
 
 def _json(schema: Any, **more: Any) -> dict[str, Any]:
     return {"application/json": {"schema": schema, **more}}
+
+
+@cache
+def _reply_instance(shape: type) -> Schema:
+    """apispec builds a new instance for each use of a class, and every route uses the errors' several times."""
+    return _reply_schema(shape)()
 
 
 @cache

@@ -31,7 +31,8 @@ class Operation(NamedTuple):
 
 
 def reference() -> flask.Response:
-    schemas = dict(sorted(description()["components"]["schemas"].items()))
+    """The objects are two thirds of the page, so they come after it."""
+    schemas = dict(sorted(description()["components"]["schemas"].items())) if "wait" in flask.request.args else {}
     return page("reference", groups=_groups(), schemas=schemas, type_of=type_of, prose=prose)
 
 

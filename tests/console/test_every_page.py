@@ -108,7 +108,7 @@ def test_recommendation_has_a_histogram_of_each_resource(api, visitor):
 
 
 def test_reference_has_every_operation_and_every_object_that_it_links_to(visitor):
-    page = visitor.open("/docs")
+    page = visitor.open("/docs", wait=1)
     ids = {each.get("id") for each in page.root.iter()}
 
     assert {each["operationId"] for path in description()["paths"].values() for each in path.values()} <= ids

@@ -299,3 +299,11 @@ def test_score_bars_share_one_scale_whatever_the_hosts_are_called(service, open_
     tab.goto("/console/history/p")
 
     assert len(set(tab.locator("#scores .bar").evaluate_all("all => all.map(each => each.clientWidth)"))) == 1
+
+
+def test_link_to_an_object_of_the_api_opens_it_once_it_has_arrived(served_demo, open_tab):
+    tab = open_tab(served_demo)
+
+    tab.goto("/docs#schema-PlacementRequest")
+
+    expect(tab.locator("#schema-PlacementRequest table")).to_be_in_viewport()

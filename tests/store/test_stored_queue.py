@@ -1,6 +1,5 @@
 """The queue in the ledger: what the audit finds wrong with it, and its way through a backup."""
 
-
 import msgspec
 import pytest
 from msgspec.structs import replace

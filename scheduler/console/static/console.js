@@ -89,7 +89,10 @@ function showAddressedFilters({ persisted }) {
 
 function openLinkedDetails() {
   const linked = document.getElementById(location.hash.slice(1));
-  if (linked instanceof HTMLDetailsElement) linked.open = true;
+  if (linked instanceof HTMLDetailsElement && !linked.open) {
+    linked.open = true;
+    linked.scrollIntoView();
+  }
 }
 
 async function fetchLateParts() {
@@ -99,7 +102,10 @@ async function fetchLateParts() {
   try {
     const reply = await fetch(link.href);
     const whole = new DOMParser().parseFromString(await reply.text(), "text/html");
-    if (reply.ok) return whole.querySelectorAll("[data-late]").forEach(putInPlace);
+    if (reply.ok) {
+      whole.querySelectorAll("[data-late]").forEach(putInPlace);
+      return openLinkedDetails();
+    }
     problem = whole.querySelector("[role=alert]")?.textContent ?? `The service answered ${reply.status}.`;
   } catch {
     // The link to try again is all that there is to offer.
