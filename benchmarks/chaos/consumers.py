@@ -93,7 +93,7 @@ class Consumer:
 
 def _with_defaults(workload):
     """The list leaves out the defaults within a workload's parts, and events spell them out."""
-    return workload | as_document(msgspec.convert(workload, Workload))
+    return workload | msgspec.json.decode(msgspec.json.encode(as_document(msgspec.convert(workload, Workload))))
 
 
 def judge(stretches, ledger, forks):

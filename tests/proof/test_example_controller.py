@@ -78,9 +78,12 @@ class Region:
         draft.write_text(json.dumps([{"id": id, "cpus": cpus} for id, cpus in self.wanted.items()]))
         draft.replace(self.directory / "wanted")
 
-    def destroy(self, id):
+    def destroy(self, id, *, is_controller_active=False):
         del self.wanted[id]
         self.want()
+        # A round that read the former list would create the VM again.
+        if is_controller_active:
+            self.wait_for_a_whole_round()
         (self.directory / f"{id}.vm").unlink()
 
     def strike(self, when, call, fault, **cpus_by_id):
@@ -270,7 +273,7 @@ def test_restore_just_before_a_placement_overfills_no_host(region):
     region.want(gone=2)
     region.settles()
     region.scheduler("db", "backup", region.directory / "backup")
-    region.destroy("gone")
+    region.destroy("gone", is_controller_active=True)
     region.want(a=CPUS, b=CPUS - 1)
     region.settles()
 
