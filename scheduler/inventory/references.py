@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from scheduler.engine.domains import check_domain
 from scheduler.engine.fleet import Fleet
-from scheduler.engine.state.tagging import tags_of
+from scheduler.engine.state.tagging import host_tags
 from scheduler.ledger.unit_of_work import UnitOfWork
 from scheduler.model.errors import ConflictError, InvalidError
 from scheduler.model.inventory.governance import Quota
@@ -192,8 +192,7 @@ def check_filters(fleet: Fleet, **filters: str | None) -> None:
             continue
         known = list(fleet.tables[f"{noun}s"].ids)
         if noun == "tag":
-            lists = (*fleet.hosts.facet(tags_of).values, *(zone.tags for zone in fleet.zones))
-            known += sorted({tag for tags in lists for tag in tags})
+            known += host_tags(fleet)
         if id not in known:
             raise InvalidError({noun: f"there is no {noun} {id!r}{did_you_mean_id(id, known)}"})
 

@@ -124,10 +124,10 @@ def without_capacity(booking: Booking, ranking: Ranking, *, has_rivals: bool) ->
     )
 
 
-def held_back(booking: Booking, rule: str, message: str, host: str | None = None) -> Stranded:
+def held_back(booking: Booking, rule: str, message: str) -> Stranded:
     """A workload that is stranded for a reason of its own, and not for lack of a host."""
     reasons = (Reason(rule=rule, hosts=0, short=0),)
-    name, host = booking.workload.name, host or booking.workload.host
+    name, host = booking.workload.name, booking.workload.host
     return Stranded(workload=booking.id, name=name, host=host, reasons=reasons, message=message)
 
 

@@ -82,6 +82,11 @@ def listing(fleet: Fleet, resource: Taggable, tag: str) -> Bools:
     return listed
 
 
+def host_tags(fleet: Fleet) -> list[str]:
+    """The tags that any host or zone lists, sorted."""
+    return sorted(fleet.hosts.derived(_listed_tags) | fleet.zones.derived(_listed_tags))
+
+
 def conditions_of(fleet: Fleet) -> list[str]:
     return [text for tag in fleet.tags for text in (tag.condition, *(each.condition for each in tag.requests)) if text]
 

@@ -17,7 +17,7 @@ from scheduler.engine.rules.status import open_hosts
 from scheduler.engine.state.pools import NETWORKS, STORAGES
 from scheduler.engine.state.resources import CPUS, MEMORY
 from scheduler.engine.state.table import Table
-from scheduler.engine.state.tagging import listing, tags_of, zone_of
+from scheduler.engine.state.tagging import host_tags, listing, zone_of
 from scheduler.engine.views.overview import fullness
 from scheduler.engine.views.usage import available_hosts, free_to_any, overcommitted_hosts
 from scheduler.model.errors import InvalidError
@@ -75,9 +75,8 @@ def ordered(fleet: Fleet, rows: Ints, order: HostOrder) -> Ints:
 
 
 def filter_choices(fleet: Fleet) -> FilterChoices:
-    lists = (*fleet.hosts.facet(tags_of).values, *(zone.tags for zone in fleet.zones))
     models = {kind.model for kind in fleet.devices.kinds.values if kind.model}
-    return FilterChoices(sorted({tag for tags in lists for tag in tags}), sorted(models))
+    return FilterChoices(host_tags(fleet), sorted(models))
 
 
 def check_device_model(fleet: Fleet, model: str | None) -> None:

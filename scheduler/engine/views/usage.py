@@ -106,10 +106,12 @@ def _host_usage(fleet: Fleet, row: int) -> dict[str, Any]:
     host, workloads = fleet.hosts[row], fleet.workload_count(only(row)).item()
     amounts = {resource.field: usage_of(fleet, resource, row) for resource in RESOURCES}
     free_milli = free_milli_by_device(fleet, row)
-    notes = list(_usage_notes(fleet, row, workloads))
     if host.type == "baremetal" and workloads:
+        notes = ["A bare-metal machine takes one workload, so all that its workload leaves is held."]
         amounts = {field: _with_the_rest_held(usage) for field, usage in amounts.items()}
         free_milli = {id: min(milli, 0) for id, milli in free_milli.items()}
+    else:
+        notes = list(_usage_notes(fleet, row, workloads))
     storages = fleet.links(STORAGES).of_host(row).tolist()
     return {
         **amounts,
@@ -143,9 +145,6 @@ def _gpu_usage(gpus: list[Device], free_milli: dict[str, int]) -> dict[str, Any]
 def _usage_notes(fleet: Fleet, row: int, workloads: int) -> Iterator[str]:
     """What the figures do not say by themselves."""
     host = fleet.hosts[row]
-    if host.type == "baremetal" and workloads:
-        yield "A bare-metal machine takes one workload, so all that its workload leaves is held."
-        return
     if workloads >= workload_limit(host):
         yield f"It is at its limit of {plural(workloads, 'workload')}, so only a resize can have what is free."
     kept = [
